@@ -1,0 +1,129 @@
+"""Every setting, with its default and its range."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from biomem._environment import Environment, describe
+from biomem._time import zone
+from biomem.prompt._errors import SettingsError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Field(ge=0)]
+
+
+class _Mechanisms(BaseSettings):
+    """Settings that are read by their bare name too. The `BIOMEM_` form wins."""
+
+    importance_weight_surprise: Weight = 0.60
+    importance_weight_relevance: Weight = 0.20
+    importance_weight_decay: Weight = 0.10
+    importance_weight_habituation: Weight = 0.10
+    gradient_threshold_full: Share = 0.75
+    gradient_threshold_chunks: Share = 0.50
+    gradient_threshold_summary: Share = 0.20
+
+    context_cache_enabled: bool = True
+    context_cache_persona_ttl: Seconds = 86400
+    context_cache_faq_ttl: Seconds = 3600
+    context_cache_memory_ttl: Seconds = 300
+    context_cache_max_size: Positive = 100
+
+    context_habituation_enabled: bool = True
+    habituation_decay_rate: Share = 0.8
+    habituation_threshold: Share = 0.1
+    habituation_reset_on_change: bool = True
+
+    attention_spotlight_enabled: bool = True
+    spotlight_focus_count: Count = 3
+    spotlight_token_budget: Count = 4000
+    periphery_token_budget: Count = 2000
+
+    processing_modes_enabled: bool = True
+    mode_detection_threshold: Share = 0.7
+    analytical_history_limit: Count = 10
+    creative_history_limit: Count = 3
+    conversational_history_limit: Count = 5
+
+    memory_decay_enabled: bool = True
+    decay_half_life_hours: Annotated[float, Field(gt=0)] = 168
+
+    semantic_chunking_enabled: bool = True
+    chunk_similarity_threshold: Share = 0.8
+    max_chunk_size: Positive = 5
+
+
+class Settings(_Mechanisms):
+    """biomem's settings: from arguments, then the environment, then `.env`, then the defaults.
+
+    Each is read from its name in capitals, after `BIOMEM_`. `docs/settings.md` describes them all.
+
+    Raises:
+        SettingsError: a value is wrong. The message names the variable, the value and what would work.
+    """
+
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    path: Path = Path(".biomem")
+    context_budget: Positive = 2000
+    prompt_budget: Positive = 8000
+    embedder: Annotated[str, Field(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
+    encoding: Annotated[str, Field(min_length=1)] = "o200k_base"
+    offline: bool = False
+    ranking: Literal["relevance", "importance"] = "relevance"
+    timezone: str = "UTC"
+    search: Literal["auto", "chroma", "scan"] = "auto"
+    cache_megabytes: Positive = 512
+    working_memory_enabled: bool = True
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise SettingsError(describe(error, values, Environment(type(self), _Mechanisms))) from None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, Environment(settings_cls, _Mechanisms)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        zone(name)
+        return name
+
+    @field_validator("ranking", "search", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not any(value for name, value in self if name.startswith("importance_weight_")):
+            raise ValueError("the four IMPORTANCE_WEIGHT_* settings are all 0; make at least one positive")
+        full, chunks, summary = (getattr(self, f"gradient_threshold_{n}") for n in ("full", "chunks", "summary"))
+        if not full >= chunks >= summary:
+            raise ValueError(
+                f"GRADIENT_THRESHOLD_FULL={full}, GRADIENT_THRESHOLD_CHUNKS={chunks} and "
+                f"GRADIENT_THRESHOLD_SUMMARY={summary} are out of order; use FULL >= CHUNKS >= SUMMARY"
+            )
+        return self
+
+
+def origins() -> dict[str, str]:
+    """For each setting that the environment or `.env` gives, its variable and where that was found."""
+    return {name: f"{v.name} in {v.origin}" for name, v in Environment(Settings, _Mechanisms).found.items()}

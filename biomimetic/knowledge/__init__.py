@@ -1,0 +1,1 @@
+"""Types, facts, standing instructions, consolidation and engrams. Internal."""

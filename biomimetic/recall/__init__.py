@@ -1,0 +1,1 @@
+"""Routes that propose candidates, and the ranker that orders them. Internal."""
