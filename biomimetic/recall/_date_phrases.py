@@ -182,7 +182,7 @@ def _month(p: Phrase) -> Span | None:
 
 
 def _weakly_led(p: Phrase) -> bool:
-    """ "Before May" is a date, but "a letter from April" may be from a person."""
+    """A month is meant in "before May", but "a letter from April" may be from a person."""
     return p["month"] in _MONTHS and p.lead in ("before", "after", "through") and not p.before.endswith("the ")
 
 
@@ -224,7 +224,7 @@ def _last_night(p: Phrase) -> Span | None:
 
 
 def _is_ordinal(p: Phrase) -> bool:
-    """ "Our last night" and "the next Friday" count from some other time than now."""
+    """Phrases like "our last night" and "the next Friday" count from some other time than now."""
     return p["which"] != "this" and bool(re.search(r"\b(?:the|my|our|your|his|their) $", p.before))
 
 
@@ -326,7 +326,7 @@ RULES = _compiled(
     (rf"q(?P<quarter>[1-4]) (?:of )?{_YEAR}", _quarter),
     (rf"{_PART}{_YEAR}", _year),
     (r"(?P<beyond>(?:the )?day (?:before|after) )?(?P<name>yesterday|tomorrow)\b", _named_day),
-    (r"(?:today|tonight|this (?:morning|afternoon|evening))\b", _named_day),
+    (r"(?:today|tonight|this (?:morning|afternoon|evening))\b(?!\()", _named_day),
     (r"last night\b(?! of\b)", _last_night),
     (rf"(?:the )?(?P<which>last|past|previous|next|coming) {_COUNT} {_UNIT}(?! of\b)", _rolling),
     (rf"the (?P<which>last|past|next|coming) (?!weekend|night|minute){_UNIT}(?! of\b)", _rolling),

@@ -19,6 +19,7 @@ EARLIEST = datetime(1, 1, 3, tzinfo=UTC)
 LATEST = datetime(9999, 12, 29, tzinfo=UTC)
 _REACH = 40  # characters from a phrase's start to its anchor, at most
 _SENTENCE_REACH = 160
+_MAX_TRIES = 2000  # phrases looked at closely, so that a log full of near misses can't stall a write
 
 
 def _any_of(rules: list[Rule]) -> re.Pattern[str]:
@@ -111,7 +112,7 @@ class _Reader:
 
     def spans(self) -> Iterator[Span]:
         """Each phrase in turn. Only the words shortly before an anchor are tried, each of them once."""
-        position = 0
+        position = tries = 0
         for anchor in _ANCHOR.finditer(self.lower):
             for word in _START.finditer(self.lower, max(position, anchor.start() - _REACH), anchor.start() + 1):
                 start = word.start()
@@ -121,6 +122,8 @@ class _Reader:
                     position = max(position, end)
                     if span:
                         yield span
+                    if (tries := tries + 1) == _MAX_TRIES:
+                        return
             position = max(position, anchor.start() + 1)
 
     def _tense(self, position: int) -> int:
@@ -146,15 +149,14 @@ class _Reader:
         return None, start
 
     def range_at(self, start: int, calendar: Calendar, *, sure: bool = False) -> tuple[Span, int] | None:
-        """ "Between X and Y" or "from X to Y", with X at `start`. An end with no year takes it from the other."""
+        """A range ("between X and Y", "from X to Y", "X - Y") with X at `start`. An end with no year takes it from the other."""
         opener = self.lower[max(0, start - 8) : start]
         between = opener == "between "
-        if not (sure or between or opener.endswith(("from ", "从"))):
-            return None
-        first, middle = self.phrase_at(start, calendar, sure=True)
+        opened = sure or between or opener.endswith(("from ", "从"))
+        first, middle = self.phrase_at(start, calendar, sure=opened)
         joined = _JOINED.match(self.lower, middle)
-        if not first or not joined or (joined[1] == "and") != between:
-            return None
+        if not first or not joined or (joined[1] == "and") != between or (joined[1] == "to" and not opened):
+            return None  # with no "from", "X to Y" may be a change of date
         last, end = self.phrase_at(joined.end(), calendar, sure=True)
         if last and last.floating:
             last = self.phrase_at(joined.end(), Calendar(first.start, 1), sure=True)[0]

@@ -78,6 +78,7 @@ PHRASES = {
     "between November 2022 and February": "2022-11-01 2023-02-28",
     "between August 11 and August 15, 2023": "2023-08-11 2023-08-15",
     "between May 3 and 5": "2024-05-03 2024-05-05",
+    "November 1 - November 15, 2022: set-up": "2022-11-01 2022-11-15",
     "from 2019 to 2021": "2019-01-01 2021-12-31",
     "我2024年3月2日搬家了": "2024-03-02 2024-03-02",
     "２０２３年１２月に": "2023-12-01 2023-12-31",
@@ -113,6 +114,7 @@ def test_a_phrase_gives_its_days(text, expected):
         "every Friday, and on Mondays",
         "Feb 30, 2023, 2023-02-30, 0000-01-01, 31 April 2020 and 2024年13月",
         "5/8/2023",
+        "year = date.today().year",
         "",
     ],
 )
