@@ -1,0 +1,20 @@
+"""The attention mechanisms. Each works alone, and knows no store."""
+
+from biomem.attention._cache import ContextCache
+from biomem.attention._chunking import SemanticChunker
+from biomem.attention._decay import Decay, Tier
+from biomem.attention._gradient import Gradient
+from biomem.attention._habituation import Habituation
+from biomem.attention._importance import Importance
+from biomem.attention._spotlight import Spotlight
+
+__all__ = [
+    "ContextCache",
+    "Decay",
+    "Gradient",
+    "Habituation",
+    "Importance",
+    "SemanticChunker",
+    "Spotlight",
+    "Tier",
+]
