@@ -149,7 +149,7 @@ class _Reader:
         return None, start
 
     def range_at(self, start: int, calendar: Calendar, *, sure: bool = False) -> tuple[Span, int] | None:
-        """A range ("between X and Y", "from X to Y", "X - Y") with X at `start`. An end with no year takes it from the other."""
+        """A range ("between X and Y", "X - Y") with X at `start`. An end with no year takes it from the other."""
         opener = self.lower[max(0, start - 8) : start]
         between = opener == "between "
         opened = sure or between or opener.endswith(("from ", "从"))
