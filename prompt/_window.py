@@ -1,0 +1,288 @@
+"""Fit a conversation, standing instructions and recalled context into one token budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from biomem.prompt._errors import BudgetError, InputError
+from biomem.prompt._messages import MESSAGE_TOKENS, REPLY_TOKENS, Message, content_text, message_tokens, tools_tokens
+from biomem.prompt._tokens import Counter
+from biomem.prompt._window_history import History, Kept
+from biomem.prompt._window_squeeze import Handle, least_tokens, squeeze
+from biomem.prompt._window_steps import SYSTEM_ROLES, Step, groups_from_end, sendable
+
+Source = Callable[[int, frozenset[int]], str]
+"""Given a token limit and the indexes of the messages that the prompt shows in full, fenced text or nothing."""
+
+_JOIN_TOKENS = 2
+RECALL_SHARE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Fitted:
+    """A prompt that fits."""
+
+    messages: list[Message]
+    origins: tuple[int | None, ...]
+    """For each message, the index of the input message that it came from, or None if it was added."""
+    tokens: int
+    """What the messages and the tools cost."""
+    recalled: str
+    """The recalled text that the prompt holds."""
+
+
+def fit(
+    messages: Sequence[Message],
+    *,
+    budget: int,
+    count: Counter,
+    tools: Sequence[Mapping[str, Any]] | None = None,
+    reserve: int = 0,
+    context_budget: int,
+    history_limit: int,
+    standing: Source | None = None,
+    recall: Source | None = None,
+    handle: Handle | None = None,
+) -> Fitted:
+    """The prompt for checked `messages`, in at most `budget - reserve` tokens.
+
+    `handle` gives the stored record of an input message, to be named where a tool result is shortened. Raises
+    `BudgetError` if the system messages, the tools, the newest user message and the last step can't fit even shortened.
+    """
+    systems = [(i, sendable(message)) for i, message in enumerate(messages) if message["role"] in SYSTEM_ROLES]
+    fixed = tools_tokens(tools, count) + sum(message_tokens(message, count) for _, message in systems)
+    fixed += REPLY_TOKENS if messages else 0
+    window = _Window(messages, budget - reserve - fixed, count, handle)
+    if messages and not systems and not window.required:
+        raise InputError("No message can be sent: each is empty, or a tool call or result without its other half.")
+    layout = window.arrange(standing, recall, context_budget, history_limit, tools=bool(tools))
+    if layout.tokens > window.room:
+        parts = {"system message": systems, "tools": tools, "newest messages": window.required, "reserve": reserve}
+        what = f"What must be sent ({', '.join(name for name, present in parts.items() if present)})"
+        raise BudgetError(fixed + layout.tokens + reserve, budget, what)
+    origins, sent = _in_order(systems, layout)
+    return Fitted(messages=sent, origins=origins, tokens=fixed + layout.tokens, recalled=layout.recalled)
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    added: list[str]
+    steps: list[Step]
+    recalled: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Opening:
+    """How the turn began. It depends on nothing after the newest user message, so it is the same all through a loop."""
+
+    kept: Kept
+    shown: frozenset[int]
+    recalled: str
+
+
+class _Window:
+    """Shares out `room`, the tokens that the system messages and the tools leave."""
+
+    def __init__(self, messages: Sequence[Message], room: int, count: Counter, handle: Handle | None) -> None:
+        self.room = room
+        self._count = count
+        self._handle = handle
+        self._history = history = History(groups_from_end(messages), room, count, handle)
+        # Steps are numbered from the end, so this is also how many follow the newest user message.
+        self._asked = 0
+        while (group := history.group(self._asked)) and group[1][0]["role"] != "user":
+            self._asked += 1
+        self._question = history.pin(self._asked)
+        self._last = history.whole(0) if self._asked else None
+        self.required = [step for step in (self._question, self._last) if step]
+
+    def arrange(
+        self, standing: Source | None, recall: Source | None, context_budget: int, turns: int, *, tools: bool
+    ) -> _Layout:
+        """The fullest layout that fits, or else the smallest there is."""
+        if self._least(self.required) > self.room:
+            return self._bare()
+        question = self._question
+        if question and question.tokens > self.room:
+            question = self._squeezed(question, self.room * 3 // 4)
+        free = self.room - _tokens(question)
+        rules = _Standing(standing, min(self.room // 4, free // 2), _shown([question]), self._count)
+        opening = None
+        if recall and question and context_budget > 0:
+            opening = self._open(recall, question, free, rules.tokens, context_budget, turns, tools)
+        if not (opening and opening.recalled) and (layout := self._unchanged(rules)):
+            return layout
+
+        claim = self._claim()
+        if question and question.tokens + claim > self.room:
+            question = self._squeezed(self.required[0], min(self.room // 2, self.room - claim))
+        if _tokens(question) + rules.tokens + claim > self.room and self._last:
+            claim = self._least([self._last])
+        if _tokens(question) + rules.tokens + claim > self.room:
+            rules = _Standing(None, 0, frozenset(), self._count)
+        recalled = ""
+        if recall and question and opening and opening.recalled:
+            question, recalled = self._recalling(recall, opening, question, self.room - rules.tokens, claim)
+        layout = self._filled(question, rules, recalled, opening.kept if opening and recalled else None, turns)
+        return layout if layout.tokens <= self.room else self._bare()
+
+    def _bare(self) -> _Layout:
+        steps = squeeze(self.required, self.room, self._count, self._handle)
+        return _Layout([], steps, "", sum(step.tokens for step in steps))
+
+    def _unchanged(self, rules: _Standing) -> _Layout | None:
+        everything = self._history.everything(0, self.room - _tokens(self._question))
+        if everything is None:
+            return None
+        layout = self._layout(self._question, everything.steps, "", rules, "")
+        return layout if layout.tokens <= self.room else None
+
+    def _open(
+        self, recall: Source, question: Step, free: int, reserved: int, context_budget: int, turns: int, tools: bool
+    ) -> _Opening:
+        """Divide the free room between history and recall, and recall."""
+        history, first = self._history, self._asked + 1
+        everything = history.everything(first, free)
+        free -= reserved + _JOIN_TOKENS
+        fair = max(0, min(context_budget, int(free * RECALL_SHARE)))
+        noted = history.uses_tools(first)
+        headroom = free // 3 if tools or noted else 0  # So that the first results don't push out what was shown.
+
+        def ask(kept: Kept, limit: int) -> _Opening:
+            shown = _shown([question, *kept.steps])
+            return _Opening(kept, shown, recall(limit, shown) if limit > 0 else "")
+
+        if everything:
+            # Nothing leaves until recall has found something that needs the room.
+            opening = ask(everything, min(context_budget, max(fair, free - everything.tokens - headroom)))
+            if not opening.recalled or everything.tokens + self._count(opening.recalled) <= free:
+                return opening
+            return ask(history.select(first, free - fair, noted=noted), fair)
+        recent = history.turns_tokens(first, turns, free)
+        room = min(free - fair, max(free - context_budget - headroom, 2 * recent))
+        kept = history.select(first, room, noted=noted, least=recent)
+        return ask(kept, min(context_budget, max(fair, free - kept.tokens - headroom)))
+
+    def _claim(self) -> int:
+        """The room that this turn's steps get before anything else is considered. It only grows during a loop."""
+        if self._last is None:
+            return 0
+        tokens = 0
+        for number in range(self._asked):
+            tokens += _tokens(self._history.whole(number))
+            if tokens >= self.room // 3:
+                break
+        return max(min(tokens, self.room // 3), self._least([self._last]))
+
+    def _recalling(self, recall: Source, opening: _Opening, question: Step, room: int, claim: int) -> tuple[Step, str]:
+        """The question with the recalled text before it, shrunk or left out only if this turn's steps need its room."""
+        joined = self._joined(opening.recalled, question)
+        if joined.tokens + claim <= room:
+            return joined, opening.recalled
+        limit = min(room - question.tokens, self._count(opening.recalled)) // 2
+        if limit > 0 and (smaller := recall(limit, opening.shown)):
+            joined = self._joined(smaller, question)
+            if joined.tokens + (self._least([self._last]) if self._last else 0) <= room:
+                return joined, smaller
+        return question, ""
+
+    def _joined(self, recalled: str, question: Step) -> Step:
+        [message] = question.messages
+        content = message["content"]
+        joined = f"{recalled}\n\n{content}" if isinstance(content, str) else [_text_block(recalled), *content]
+        message = {**message, "content": joined}
+        return replace(question, messages=[message], tokens=message_tokens(message, self._count))
+
+    def _filled(
+        self, question: Step | None, rules: _Standing, recalled: str, opened: Kept | None, turns: int
+    ) -> _Layout:
+        """Give what is left to the last step, and then to the steps before it."""
+        history, asked = self._history, self._asked
+        room = self.room - rules.tokens - _tokens(question)
+        noted = history.uses_tools(1)
+        last = self._last and self._last_within(self._last, room, noted)
+        room -= _tokens(last)
+        kept = history.extend(opened, asked, room) if opened else None
+        if kept is None:
+            # What recall was told is gone stays gone, or the prompt would say it twice.
+            most = asked + len(opened.steps) if opened else None
+            recent = history.turns_tokens(1, turns + bool(asked), room)
+            kept = history.select(1, room, noted=noted, least=recent, in_turn=asked, most=most)
+        return self._layout(question, [last, *kept.steps] if last else kept.steps, kept.notes, rules, recalled)
+
+    def _last_within(self, last: Step, room: int, noted: bool) -> Step:
+        """The last step, whole if it fits beside the notes. Once it must be cut, it leaves room for other steps too."""
+        history = self._history
+        if last.tokens <= room // 2 or history.everything(1, room - last.tokens):
+            return last
+        notes = history.notes(1, history.notes_room) if noted else ""
+        if last.tokens + (MESSAGE_TOKENS + self._count(notes) if notes else 0) <= room:
+            return last
+        share = min(room // 2, max(history.notes_room, room // 3))
+        others = history.everything(1, share)
+        query = content_text(self._question.messages[0]["content"]) if self._question else ""
+        return self._squeezed(last, room - (others.tokens if others else share), query)
+
+    def _layout(self, question: Step | None, steps: list[Step], notes: str, rules: _Standing, recalled: str) -> _Layout:
+        """`steps` are newest first, and the question takes its place among them."""
+        steps = [step for step in reversed(steps) if step is not self._history.pinned]
+        if question:
+            steps.insert(max(0, len(steps) - self._asked), question)
+        added = [text for text in (rules.text(_shown(steps)), notes) if text]
+        tokens = sum(MESSAGE_TOKENS + self._count(text) for text in added) + sum([step.tokens for step in steps])
+        return _Layout(added, steps, recalled, tokens)
+
+    def _squeezed(self, step: Step, room: int, query: str = "") -> Step:
+        return squeeze([step], room, self._count, self._handle, query)[0]
+
+    def _least(self, steps: list[Step]) -> int:
+        return sum(least_tokens(step, self._count, self._handle) for step in steps)
+
+
+class _Standing:
+    """Standing instructions. Room is kept for all of them, since any that history shows may leave with it."""
+
+    def __init__(self, source: Source | None, room: int, shown: frozenset[int], count: Counter) -> None:
+        self._source = source
+        self._count = count
+        self._limit = room - MESSAGE_TOKENS
+        self._shown = shown
+        self._all = source(self._limit, shown) if source and self._limit > 0 else ""
+        self.tokens = MESSAGE_TOKENS + count(self._all) if self._all else 0
+
+    def text(self, shown: frozenset[int]) -> str:
+        if not self._source or not self._all or shown == self._shown:
+            return self._all
+        text = self._source(self._limit, shown)
+        return text if MESSAGE_TOKENS + self._count(text) <= self.tokens else self._all
+
+
+def _tokens(step: Step | None) -> int:
+    return step.tokens if step else 0
+
+
+def _text_block(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def _shown(steps: Iterable[Step | None]) -> frozenset[int]:
+    return frozenset([i for step in steps if step for i in step.origins if i not in step.shortened])
+
+
+def _in_order(systems: list[tuple[int, Message]], layout: _Layout) -> tuple[tuple[int | None, ...], list[Message]]:
+    """Put each system message back in its place, but never between a call and its result."""
+    placed: list[tuple[int | None, Message]] = []
+    added: list[tuple[int | None, Message]] = [(None, {"role": "user", "content": text}) for text in layout.added]
+    waiting = systems[::-1]
+    for step in layout.steps:
+        while waiting and waiting[-1][0] < step.origins[0]:
+            placed.append(waiting.pop())
+        if added:
+            placed += added
+            added = []
+        placed += zip(step.origins, step.messages, strict=True)
+    placed += [*reversed(waiting), *added]
+    return tuple([origin for origin, _ in placed]), [message for _, message in placed]
