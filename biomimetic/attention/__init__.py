@@ -7,14 +7,17 @@ from biomem.attention._gradient import Gradient
 from biomem.attention._habituation import Habituation
 from biomem.attention._importance import Importance
 from biomem.attention._spotlight import Spotlight
+from biomem.attention._working_memory import Heat, WorkingMemory
 
 __all__ = [
     "ContextCache",
     "Decay",
     "Gradient",
     "Habituation",
+    "Heat",
     "Importance",
     "SemanticChunker",
     "Spotlight",
     "Tier",
+    "WorkingMemory",
 ]
