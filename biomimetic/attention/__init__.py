@@ -6,6 +6,7 @@ from biomem.attention._decay import Decay, Tier
 from biomem.attention._gradient import Gradient
 from biomem.attention._habituation import Habituation
 from biomem.attention._importance import Importance
+from biomem.attention._modes import Mode, ModeDetector
 from biomem.attention._spotlight import Spotlight
 from biomem.attention._working_memory import Heat, WorkingMemory
 
@@ -16,6 +17,8 @@ __all__ = [
     "Habituation",
     "Heat",
     "Importance",
+    "Mode",
+    "ModeDetector",
     "SemanticChunker",
     "Spotlight",
     "Tier",

@@ -65,6 +65,8 @@ class SemanticChunker:
         similarity = _word_cosines(texts) if vectors is None else _cosines(vectors, len(texts))
         near = similarity >= self._threshold
         np.fill_diagonal(near, False)
+        if not near.any():
+            return []
         involved: list[int] = np.flatnonzero(near.any(axis=1)).tolist()
         # Each statement under its first item, with all the items that make it.
         statements: dict[tuple[str, ...], list[int]] = {}
@@ -109,10 +111,11 @@ def _cosines(vectors: ArrayLike, rows: int) -> NDArray[np.float32]:
         raise InputError(f"vectors has the shape {matrix.shape}; give one row for each of the {rows} texts.")
     # A row of zeros or with a NaN gets NaN cosines, and so resembles nothing.
     with np.errstate(all="ignore"):
-        products = matrix @ matrix.T
+        products: NDArray[np.float32] = matrix @ matrix.T
         scale = 1 / np.sqrt(products.diagonal())
-        cosines: NDArray[np.float32] = products * scale * scale[:, None]
-    return cosines
+        products *= scale
+        products *= scale[:, None]
+    return products
 
 
 def _word_cosines(texts: Sequence[str]) -> NDArray[np.float32]:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 
-from biomem.attention._words import FUNCTION_WORDS, vocabulary, words
+from biomem.attention._words import FUNCTION_WORDS, edges, vocabulary, words
 
 # A longer turn has something of its own to say.
 _SHORT = 160
-# In a long paste, the request stands at the start or the end.
-_EDGE = 300
 
 _SOCIAL = re.compile(
     r"(?:(?:many )?(?:thanks?|thx|ty|cheers)(?: you)?(?: (?:so|very) much| a (?:lot|ton|million)| again| anyway)?"
@@ -85,7 +83,8 @@ _SAID = (
 )
 _OWN_PAST = re.compile(
     r"\b(?:(?:what|when|where|who|which|why|how)(?: \w+){0,4} (?:did|had|was|were) (?:i|we|you)\b(?! \w+ wrong)"
-    r"|(?:did|have|had|didn't|haven't) (?:i|we) (?:ever|already|tell|told|say|said|mention|ask|talk|discuss|decide|agree)"
+    r"|(?:did|have|had|didn't|haven't) (?:i|we) "
+    r"(?:ever|already|tell|told|say|said|mention|ask|talk|discuss|decide|agree)"
     r"|(?:do|did|can) you (?:still )?(?:remember|recall)|remind me (?:what|when|where|who|which|why|how|of|about)\b"
     rf"|(?:what|which|who|where|when|recap|summari[sz]e)(?: \w+){{0,6}} (?:i|we|you)(?:'ve| have| had)? {_SAID}\b"
     r"|what (?:have|has) (?:i|we)\b|what do you (?:know|remember) about (?:me|my)\b|the last time (?:i|we)\b"
@@ -98,18 +97,11 @@ _ANY_PAST = re.compile(
 )
 
 
-def edges(text: str) -> str:
-    """The start and end of a turn, in lower case."""
-    if len(text) > 2 * _EDGE:
-        text = f"{text[:_EDGE]}\n{text[-_EDGE:]}"
-    return text.strip().lower().replace("’", "'")
-
-
 def is_small_talk(text: str) -> bool:
     """Whether there is nothing to recall for: only greetings, thanks and acknowledgements, or no words at all."""
     if len(text) > _SHORT:
         return False
-    spelled = edges(text).replace("'s ", " is ").replace("'re ", " are ").replace("'m ", " am ")
+    spelled = _plain(text).replace("'s ", " is ").replace("'re ", " are ").replace("'m ", " am ")
     rest = " ".join(words(spelled))
     while rest and (phrase := _SOCIAL.match(rest)):
         rest = rest[phrase.end() + 1 :]
@@ -137,13 +129,13 @@ def is_follow_up(text: str) -> bool:
 
 def is_question(text: str) -> bool:
     """Whether the turn asks for an answer, with or without a question mark. "How are you?" does not."""
-    prose = edges(_without_code(text))
+    prose = _plain(_without_code(text))
     return bool(_QUESTION_MARK.search(prose) or _QUESTION.search(prose)) and not is_small_talk(text)
 
 
 def is_resolution(text: str) -> bool:
     """Whether the turn says that the matter is settled. Thanks alone doesn't."""
-    prose = edges(_without_code(text))
+    prose = _plain(_without_code(text))
     if not _RESOLUTION.search(prose):
         return False
     for sentence in _SENTENCE.finditer(prose):
@@ -155,15 +147,19 @@ def is_resolution(text: str) -> bool:
 
 def asks_about_own_past(text: str) -> bool:
     """Whether the turn asks what the user or the assistant said or did before."""
-    return bool(_OWN_PAST.search(edges(text)))
+    return bool(_OWN_PAST.search(_plain(text)))
 
 
 def asks_about_past(text: str) -> bool:
     """Whether the turn asks about anything earlier, whoever it happened to."""
-    return asks_about_own_past(text) or (bool(_ANY_PAST.search(edges(text))) and is_question(text))
+    return asks_about_own_past(text) or (bool(_ANY_PAST.search(_plain(text))) and is_question(text))
 
 
 def _without_code(text: str) -> str:
     if "`" not in text:
         return text
     return " code ".join(" code ".join(text.split("```")[::2]).split("`")[::2])
+
+
+def _plain(text: str) -> str:
+    return edges(text).strip().lower().replace("’", "'")

@@ -25,9 +25,15 @@ FUNCTION_WORDS = vocabulary(
     what when where whether which while who whom whose why will with without won't would wouldn't yet you your yours"""
 )
 _CLITICS = ("'s", "'m", "'re", "'ve", "'ll", "'d")
+_EDGE = 300
 
 
 def words(text: str) -> list[str]:
     """The words in lower case, less endings such as 's and 'll."""
     found: list[str] = WORD.findall(text.lower().replace("’", "'"))
     return [word.partition("'")[0] if word.endswith(_CLITICS) else word for word in found]
+
+
+def edges(text: str) -> str:
+    """The start and the end of a text. In a long paste, that is where the request stands."""
+    return text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"

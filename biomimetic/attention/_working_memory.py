@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
+from itertools import islice
 from typing import Any, Self, TypeAlias
 
 from biomem.attention._checks import count
@@ -21,6 +22,8 @@ _SUNK, _RESURFACED, _LIGHTHOUSE_TURNS = 0.05, 0.55, 100
 _ASKED, _RESOLVED, _MOST_QUESTIONS = 0.15, 0.3, 20
 _HISTORY_TURNS, _HISTORY_ITEMS = 50, 8
 _FORMAT = 1
+# Pressures are whole ten-thousandths, so that a restart changes nothing.
+_STEPS = 1e4
 
 
 class Heat(StrEnum):
@@ -51,8 +54,8 @@ class WorkingMemory:
         self._lit_turn = -1
         self._questions: dict[int, int] = {}  # From a source to the turn that asked.
         self._topic = Topic()
-        # A turn is flat, as key, percent, key, percent: it is stored after every turn, and that is quick to encode.
-        self._history: list[list[int]] = []
+        # A turn is "key:percent key:percent". The state is stored every turn, and strings are far quicker to encode.
+        self._history: list[str] = []
 
     @property
     def turn(self) -> int:
@@ -93,7 +96,7 @@ class WorkingMemory:
     def history(self) -> dict[int, dict[int, float]]:
         """For each of the last 50 turns, by number, the pressures of its top 8 items, to two decimals."""
         return {
-            turn: {key: percent / 100 for key, percent in zip(row[::2], row[1::2], strict=True)}
+            turn: {int(key): int(percent) / 100 for key, percent in (cell.split(":") for cell in row.split())}
             for turn, row in enumerate(self._history, self._turn - len(self._history) + 1)
         }
 
@@ -182,17 +185,17 @@ class WorkingMemory:
                 del table[key]
         self._topic.forget(gone)
         self._history = [
-            [n for pair in zip(row[::2], row[1::2], strict=True) if pair[0] not in gone for n in pair]
-            for row in self._history
+            " ".join(cell for cell in row.split() if int(cell.partition(":")[0]) not in gone) for row in self._history
         ]
 
     def state(self) -> dict[str, Any]:
-        """Everything, as numbers ready for JSON."""
+        """Everything, ready for JSON."""
         return {
             "format": _FORMAT,
             "turn": self._turn,
             "tension": self._tension,
-            "pressure": _pairs(self._pressure),
+            "keys": list(self._pressure),
+            "pressures": [round(value * _STEPS) for value in self._pressure.values()],
             "hot_turns": _pairs(self._hot_turns),
             "carried": _pairs(self._carried),
             "important": list(self._important),
@@ -200,7 +203,7 @@ class WorkingMemory:
             "lit_turn": self._lit_turn,
             "questions": _pairs(self._questions),
             "topic": self._topic.state(),
-            "history": [list(row) for row in self._history],
+            "history": list(self._history),
         }
 
     @classmethod
@@ -212,11 +215,12 @@ class WorkingMemory:
                 raise ValueError(f"its format is {state['format']!r}, and this version of biomem reads {_FORMAT}")
             memory._turn, memory._lit_turn = int(state["turn"]), int(state["lit_turn"])
             memory._tension = float(state["tension"])
-            memory._pressure, memory._hot_turns = dict(state["pressure"]), dict(state["hot_turns"])
+            memory._pressure = {key: n / _STEPS for key, n in zip(state["keys"], state["pressures"], strict=True)}
+            memory._hot_turns = dict(state["hot_turns"])
             memory._carried, memory._questions = dict(state["carried"]), dict(state["questions"])
             memory._important, memory._resurfaced = dict.fromkeys(state["important"]), dict(state["resurfaced"])
             memory._topic = Topic.from_state(state["topic"])
-            memory._history = [list(row) for row in state["history"]]
+            memory._history = list(state["history"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"This is not what WorkingMemory.state() returns: {error!r}") from error
         return memory
@@ -268,7 +272,7 @@ class WorkingMemory:
 
     def _keep(self, pressure: dict[int, float]) -> None:
         highest = sorted(pressure.items(), key=operator.itemgetter(1), reverse=True)[: self._max_size]
-        self._pressure = {key: round(value * 1e4) / 1e4 for key, value in highest if value >= _GONE}
+        self._pressure = {key: round(value * _STEPS) / _STEPS for key, value in highest if value >= _GONE}
 
     def _mark(self, important: list[int]) -> None:
         for key in important:
@@ -280,8 +284,8 @@ class WorkingMemory:
             key: turn for key, turn in self._resurfaced.items() if self._turn - turn < _LIGHTHOUSE_TURNS
         }
 
-    def _top(self) -> list[int]:
-        return [n for key, value in list(self._pressure.items())[:_HISTORY_ITEMS] for n in (key, round(value * 100))]
+    def _top(self) -> str:
+        return " ".join(f"{key}:{value * 100:.0f}" for key, value in islice(self._pressure.items(), _HISTORY_ITEMS))
 
 
 def _keys(keys: Iterable[int]) -> list[int]:
