@@ -10,12 +10,13 @@ _CACHE_SIZE = 1024
 _CACHED_PER_TEXT = 256
 
 # An escape such as \n inside a JSON string is skipped, so that its letter doesn't join the word after it.
-_WORD = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)|([#/]?[A-Za-z0-9_]++(?:(?:://|[-./@:+=?&%~#])[A-Za-z0-9_]++)*+)")
+_WORD = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)|([-#/]?[A-Za-z0-9_]++(?:(?:://|[-./@:+=?&%~#])[A-Za-z0-9_]++)*+)")
 _CODE = re.compile(
     r"[A-Z][A-Z_-]{2,}$|\d{4}-\d\d-\d\d$|#\d\d|(?=.*[A-Za-z])(?=.*\d)(?!\d{4}-\d\d-\d\dT)(?!\d+[a-z]{1,3}$)"
 )
-_DETAIL = re.compile(r"\d{4}|.+@.+\.|.*/.+[/.]|\w\w+\.[a-z]{2,4}$")
+_DETAIL = re.compile(r"-?\d{4}|.+@.+\.|.*/.+[/.]|\w\w+\.[a-z]{2,4}$")
 _KEY = re.compile(r'"[^"\\\n]{1,40}": ?\[?"?$')
+_SHOUTED = re.compile(r"(?<=[A-Z]{2} )|[A-Z]++(?:[':]| [A-Z]{2,}\b(?!\d))")
 _SERIAL = re.compile(r"\d{3}")
 
 
@@ -40,6 +41,8 @@ def find_identifiers(text: str) -> list[Identifier]:
         if not word or not 3 <= len(word) <= _MAX_CHARS or (word.isalpha() and not word.isupper()):
             continue
         start, end = match.span()
+        if word.isalpha() and _SHOUTED.match(text, start):
+            continue  # Capitals for emphasis, not a code.
         is_code = _CODE.match(word) is not None and "@" not in word and "/" not in word
         if not (is_code or _DETAIL.match(word)) or (text.startswith('":', end) and not _SERIAL.search(word)):
             continue  # A key is part of the format, unless it is itself an id.

@@ -39,7 +39,10 @@ def excerpt(text: str, spans: Sequence[tuple[int, int]]) -> str:
     if len(runs) == 1 and not before and not after:
         return text
     if "```" in text or "~~~" in text:
-        fences = [(fence.start(), fence.end(), fence[1]) for fence in FENCE.finditer(text)]
+        fences: list[tuple[int, int, str]] = []
+        for fence in FENCE.finditer(text):
+            if len(fences) % 2 == 0 or fence[1] == fences[-1][2]:  # Inside a block, the other kind of fence is text.
+                fences.append((fence.start(), fence.end(), fence[1]))
         parts = [_fenced(text, start, end, fences) for start, end in runs]
     else:
         parts = [text[start:end] for start, end in runs]

@@ -14,9 +14,12 @@ from biomem.prompt._tokens import Counter
 from biomem.prompt._units import Kind, Unit, split_units
 
 _TERM = re.compile(r"[぀-鿿]{2}|[^\W぀-鿿]{3,}")
-_TROUBLE = re.compile(r"(?:Error|Exception)\b|\b(?:error|ERROR|FAIL|FATAL|fatal|failed|panic|Traceback|CRITICAL)")
+_TROUBLE = re.compile(r"(?:Error|Exception)(?::|$)|\b(?:error|ERROR|FAIL|FATAL|fatal|failed|panic|Traceback|CRITICAL)")
 _FINER = {Kind.CODE: re.compile(r"\S[^\n]*"), Kind.JSON: re.compile(r'(?=\S)(?:"(?:[^"\\]|\\.)*+"|[^,])*+,?')}
 _MAX_MISSES = 8
+_CACHE_SIZE = 256
+
+_choices: dict[tuple[int, ...], list[tuple[int, int]]] = {}
 
 
 def shorten(text: str, max_tokens: int, count: Counter, *, query: str = "") -> str:
@@ -27,15 +30,27 @@ def shorten(text: str, max_tokens: int, count: Counter, *, query: str = "") -> s
     """
     if count(text) <= max_tokens:
         return text
-    units = list(_units(text, max(60, max_tokens // 2)))
-    chosen = _choose(text, units, max_tokens, count, query) if units else []
+    chosen = list(_best_spans(text, max_tokens, count, query))
     while chosen:
-        short = excerpt(text, [units[i][:2] for i in sorted(chosen)])
+        short = excerpt(text, sorted(chosen))
         tokens = count(short)
         if tokens <= max_tokens:
             return short
         del chosen[min(len(chosen) - 1, len(chosen) * max_tokens // tokens) :]
     return _opening(text.lstrip(), max_tokens, count)
+
+
+def _best_spans(text: str, max_tokens: int, count: Counter, query: str) -> list[tuple[int, int]]:
+    """An old result is shortened alike on every call, so the choice is remembered: by hashes, holding no text."""
+    key = (hash(text), len(text), hash(query), max_tokens, id(count), count(text))
+    spans = _choices.get(key)
+    if spans is None:
+        units = list(_units(text, max(60, max_tokens // 2)))
+        chosen = _choose(text, units, max_tokens, count, query) if units else []
+        if len(_choices) >= _CACHE_SIZE:
+            _choices.clear()
+        spans = _choices[key] = [(units[i].start, units[i].end) for i in chosen]
+    return spans
 
 
 def _units(text: str, max_chars: int) -> Iterator[Unit]:

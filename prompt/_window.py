@@ -17,7 +17,7 @@ Source = Callable[[int, frozenset[int]], str]
 """Given a token limit and the indexes of the messages that the prompt shows in full, fenced text or nothing."""
 
 _JOIN_TOKENS = 2
-RECALL_SHARE = 0.25
+_RECALL_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -81,6 +81,8 @@ class _Opening:
     kept: Kept
     shown: frozenset[int]
     recalled: str
+    is_final: bool = False
+    """Recall has been asked twice, and isn't asked again."""
 
 
 class _Window:
@@ -147,8 +149,9 @@ class _Window:
         history, first = self._history, self._asked + 1
         everything = history.everything(first, free)
         free -= reserved + _JOIN_TOKENS
-        fair = max(0, min(context_budget, int(free * RECALL_SHARE)))
+        fair = max(0, min(context_budget, int(free * _RECALL_SHARE)))
         noted = history.uses_tools(first)
+        recent = history.turns_tokens(first, turns, free)
         headroom = free // 3 if tools or noted else 0  # So that the first results don't push out what was shown.
 
         def ask(kept: Kept, limit: int) -> _Opening:
@@ -160,9 +163,9 @@ class _Window:
             opening = ask(everything, min(context_budget, max(fair, free - everything.tokens - headroom)))
             if not opening.recalled or everything.tokens + self._count(opening.recalled) <= free:
                 return opening
-            return ask(history.select(first, free - fair, noted=noted), fair)
-        recent = history.turns_tokens(first, turns, free)
-        room = min(free - fair, max(free - context_budget - headroom, 2 * recent))
+            return replace(ask(history.select(first, free - fair, noted=noted, least=recent), fair), is_final=True)
+        # Twice the recent turns, so that a block can leave and they still stay.
+        room = min(free - fair, max(free - context_budget - headroom // 2, 2 * recent))
         kept = history.select(first, room, noted=noted, least=recent)
         return ask(kept, min(context_budget, max(fair, free - kept.tokens - headroom)))
 
@@ -182,10 +185,12 @@ class _Window:
         joined = self._joined(opening.recalled, question)
         if joined.tokens + claim <= room:
             return joined, opening.recalled
+        if opening.is_final and joined.tokens + self._least(self.required[1:]) <= room:
+            return joined, opening.recalled
         limit = min(room - question.tokens, self._count(opening.recalled)) // 2
-        if limit > 0 and (smaller := recall(limit, opening.shown)):
+        if limit > 0 and not opening.is_final and (smaller := recall(limit, opening.shown)):
             joined = self._joined(smaller, question)
-            if joined.tokens + (self._least([self._last]) if self._last else 0) <= room:
+            if joined.tokens + self._least(self.required[1:]) <= room:
                 return joined, smaller
         return question, ""
 

@@ -12,8 +12,8 @@ from biomem.prompt._window_notes import write_notes
 from biomem.prompt._window_squeeze import HUGE_TOKENS, Handle, squeeze
 from biomem.prompt._window_steps import Group, Step, costed
 
-NOTES_SHARE = 0.4
-KEPT_SHARE = 0.5
+_NOTES_SHARE = 0.4
+_KEPT_SHARE = 0.5
 _MAX_NOTES_TOKENS = 1500
 _NOTED_MESSAGES = 64
 
@@ -40,7 +40,7 @@ class History:
         self._compact: dict[int, Step] = {}
         self._notes: dict[tuple[int, int], str] = {}
         self.pinned: Step | None = None
-        self.notes_room = min(int(room * NOTES_SHARE), _MAX_NOTES_TOKENS)
+        self.notes_room = min(int(room * _NOTES_SHARE), _MAX_NOTES_TOKENS)
 
     def group(self, number: int) -> Group | None:
         while number >= len(self._groups):
@@ -136,7 +136,7 @@ class History:
 
         The same number stays the roundest while the conversation grows by about half the room, so the cut rests there.
         """
-        least = max(int(room * KEPT_SHARE), least if least <= room else 0)
+        least = max(int(room * _KEPT_SHARE), least if least <= room else 0)
         steps: list[Step] = []
         cuts: list[int] = []
         tokens = kept = 0
@@ -166,5 +166,6 @@ class History:
             groups: list[Group] = []
             while (group := self.group(first + len(groups))) and group[0][0] >= horizon:
                 groups.append(group)
-            self._notes[first, room] = write_notes(groups[::-1], room - MESSAGE_TOKENS, self._count)
+            left = [group for group in reversed(groups) if not self.pinned or group[0] != self.pinned.origins]
+            self._notes[first, room] = write_notes(left, room - MESSAGE_TOKENS, self._count)
         return self._notes[first, room]

@@ -115,6 +115,8 @@ def _exchange(messages: Sequence[Message], index: int, following: list[int], use
     if not following and _is_plain(messages[index]):
         return [([index], [sendable(messages[index])])] if messages[index]["content"] else []
     reply = sendable(messages[index])
+    if reply.get("tool_calls") in ([], ()):
+        del reply["tool_calls"]  # OpenAI rejects an empty list.
     unanswered = Tally(call.id for call in message_calls(reply))
     origins, results, others = [index], [], []
     for later in following:

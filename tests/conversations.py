@@ -136,7 +136,7 @@ def faults(messages):
         block_ids += uses
         if message["role"] == "assistant":
             pending = [c["id"] for c in message.get("tool_calls") or ()] or uses
-            if not pending and not message.get("content"):
+            if not (pending or message.get("content") or message.get("function_call")):
                 found.append(f"{position}: an empty reply")
         if message.get("content") == [] or message.keys() & {"id", "at", "session", "metadata"}:
             found.append(f"{position}: no content, or a key that providers don't know")
@@ -168,6 +168,7 @@ def is_excerpt(short, original):
         return True
     position = 0
     for piece in short.split("…"):
+        piece = piece.strip().strip("`~")  # A piece of a code block is given fences of its own.
         position = original.find(piece.strip(), position)
         if position < 0:
             return False
