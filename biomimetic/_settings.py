@@ -82,6 +82,15 @@ class Settings(_Mechanisms):
     search: Literal["auto", "chroma", "scan"] = "auto"
     cache_megabytes: Positive = 512
     working_memory_enabled: bool = True
+    instructions_enabled: bool = True
+    instructions_share: Share = 0.25
+    consolidation_age_days: Annotated[float, Field(ge=0)] = 7
+    version_depth_conversation: Count = 10
+    version_depth_engrams: Count = 5
+    version_depth_code: Count = 3
+    version_depth_documents: Count = 1
+    version_depth_tools: Count = 0
+    version_depth_web: Count = 0
 
     def __init__(self, **values: Any) -> None:
         try:

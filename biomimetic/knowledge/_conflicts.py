@@ -86,7 +86,8 @@ class _Timeline:
         rivals = [
             other
             for other in (self._open if statement.single else ())
-            if other.statements[-1].single
+            # Restating what already holds is no news, and leaves a second job or home alone.
+            if (other.statements[-1].single or not span.current)
             and other.precedes(statement)
             and relation(statement.predicate, other.object, statement.object) is Relation.DIFFERENT
         ]

@@ -79,9 +79,7 @@ CUES: dict[str, dict[float, str]] = {
             just got/had/finished/came/returned/landed/met, over the weekend, this past, kicked off, threw a""",
         1.1: f"""this morning/afternoon, on {_DAY}/{_MONTH}, in {_MONTH}, met/launched/arrived/won/ran/saw/bought/moved/
             adopted/returned/signed/shipped/opened/released/finished/went/drove/spent/took/came/landed/gave/held/joined,
-            we/i had, wedding/party/concert/conference/ceremony/funeral/festival/trip/dinner/birthday/meetup/offsite""".replace(
-            "/\n            ", "/"
-        ),
+            we/i had, wedding/party/concert/conference/ceremony/funeral/festival/trip/dinner/birthday/meetup/offsite""",
     },
     "instruction": {
         3: """^ always/never, ^ please always/never/do, from now on, going forward, make sure, be sure to, ^ do not,

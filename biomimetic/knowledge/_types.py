@@ -50,7 +50,7 @@ def _phrases() -> dict[str, dict[str, float]]:
     for kind, weighted in CUES.items():
         for weight, cues in weighted.items():
             for cue in cues.split(","):
-                for tokens in product(*(slot.split("/") for slot in cue.split())):
+                for tokens in product(*(slot.split("/") for slot in re.sub(r"/\s+", "/", cue).split())):
                     for length in range(1, len(tokens)):
                         table.setdefault(" ".join(tokens[:length]), {})
                     table.setdefault(" ".join(tokens), {})[kind] = weight

@@ -1,0 +1,153 @@
+"""Replay every model call of tool-using transcripts, and compare biomem's prompts with LangChain's `trim_messages`.
+
+    python -m benchmarks.tool_runs FILE [--budgets 2500 4000] [--one-user]
+
+FILE is JSON, gzipped or not: a list of transcripts, each a list of OpenAI messages or an object with `messages` and
+`tools`. The exit status is 1 if any of biomem's prompts is over budget, invalid, or lacks the newest messages.
+"""
+
+import argparse
+import gzip
+import json
+import re
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from langchain_core.messages import convert_to_messages, trim_messages
+
+import biomem
+from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
+from biomem.prompt._tokens import CachedCounter, load_counter
+from tests.conversations import faults, is_excerpt, least_tokens, text_of
+
+count = CachedCounter(load_counter("o200k_base", offline=False))
+
+
+def load(path):
+    data = path.read_bytes()
+    runs = json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
+    return [(run, None) if isinstance(run, list) else (run["messages"], run.get("tools")) for run in runs]
+
+
+def trimmed(messages, tools, budget):
+    """The newest messages that fit. It may start anywhere, even on an orphan result, which keeps the most."""
+    converted = convert_to_messages(
+        [{**m, "content": m["content"] or "", "id": str(i)} for i, m in enumerate(messages)]
+    )
+    kept = trim_messages(
+        converted,
+        max_tokens=max(0, budget - REPLY_TOKENS - tools_tokens(tools, count)),
+        token_counter=lambda some: sum(message_tokens(messages[int(m.id)], count) for m in some),
+        include_system=True,
+    )
+    return [messages[int(m.id)] for m in kept]
+
+
+def rendered(messages):
+    """The prompt as a model reads it, leaving out the system message."""
+    return [
+        f"<{m['role']}>{text_of(m)}"
+        + "".join(f"<call>{c['function']['name']}{c['function']['arguments']}" for c in m.get("tool_calls") or ())
+        for m in messages
+        if m["role"] != "system"
+    ]
+
+
+def shared_start(ours, other):
+    pairs = enumerate(zip(ours, other, strict=False))
+    return ours[: next((i for i, (a, b) in pairs if a != b), len(other))]
+
+
+def codes(value):
+    """The ids and codes in a call's arguments: strings with no space that hold a digit or are in capitals."""
+    if isinstance(value, dict | list):
+        return {code for item in (value.values() if isinstance(value, dict) else value) for code in codes(item)}
+    is_code = isinstance(value, str) and re.fullmatch(r"\S{3,}", value) and (value.isupper() or re.search(r"\d", value))
+    return {value} if is_code else set()
+
+
+def holds_newest(prompt, messages):
+    question = text_of(next(m for m in reversed(messages) if m["role"] == "user"))
+    asked = text_of(next((m for m in reversed(prompt) if m["role"] == "user"), {}))
+    # Recalled context stands before the question, and ends at a blank line.
+    starts = [0, *(gap.end() for gap in re.finditer("\n\n", asked))]
+    if not any(asked[start:].strip("… ") and is_excerpt(asked[start:], question) for start in starts):
+        return False
+    last = messages[-1]
+    return last["role"] != "tool" or (
+        prompt[-1].get("tool_call_id") == last["tool_call_id"] and is_excerpt(text_of(prompt[-1]), text_of(last))
+    )
+
+
+def replay(messages, tools, budget, assemble):
+    tally, previous = Counter(), []
+    for position, reply in enumerate(messages):
+        if reply["role"] != "assistant":
+            continue
+        sent = messages[:position]
+        prompt = assemble(sent)
+        tally["calls"] += 1
+        tally["over"] += least_tokens(prompt, count, tools) > budget
+        tally["invalid"] += bool(faults(prompt))
+        tally["lacking"] += not holds_newest(prompt, sent)
+        parts = rendered(prompt)
+        if REPLY_TOKENS + tools_tokens(tools, count) + sum(message_tokens(m, count) for m in sent) > budget:
+            text, earlier = "".join(parts), "".join(rendered(sent))
+            arguments = [json.loads(c["function"]["arguments"]) for c in reply.get("tool_calls") or ()]
+            taken = [code for code in codes(arguments) if code in earlier]
+            tally["overflows"] += 1
+            tally["taken"] += len(taken)
+            tally["kept"] += sum(code in text for code in taken)
+            tally["tokens"] += count(text)
+            tally["shared"] += count(shared_start(text, "".join(previous)))
+            tally["whole"] += count("".join(shared_start(parts, previous)))
+        previous = parts
+    return tally
+
+
+def measure(runs, budget, one_user):
+    ours, theirs = Counter(), Counter()
+    with tempfile.TemporaryDirectory() as folder, biomem.Memory(path=folder) as memory:
+        for number, (messages, tools) in enumerate(runs):
+            view = memory if one_user else memory.for_user(f"user-{number}")
+
+            def assemble(sent, view=view, tools=tools, session=f"run-{number}"):
+                return view.assemble(sent, session=session, budget=budget, tools=tools).messages
+
+            ours += replay(messages, tools, budget, assemble)
+            theirs += replay(messages, tools, budget, lambda sent, tools=tools: trimmed(sent, tools, budget))
+    return ours, theirs
+
+
+def row(budget, name, tally):
+    def share(part, total):
+        return f"{tally[part]:,} ({tally[part] / tally[total]:.1%})" if tally[total] else "none"
+
+    cells = [f"{budget:,}", name, f"{tally['overflows']:,} of {tally['calls']:,}"]
+    cells += [str(tally[key]) for key in ("over", "invalid", "lacking")]
+    cells += [share("kept", "taken"), share("shared", "tokens"), share("whole", "tokens")]
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--budgets", type=int, nargs="+", default=[2500, 4000])
+    parser.add_argument("--one-user", action="store_true", help="let each transcript recall from those before it")
+    options = parser.parse_args()
+    runs, failures = load(options.file), 0
+    print(
+        "| Budget | Prompt | Calls that overflow | Over budget | Invalid | Lacks the newest | Ids kept "
+        "| Prefix tokens shared | In whole messages |\n" + "|---" * 9 + "|"
+    )
+    for budget in options.budgets:
+        ours, theirs = measure(runs, budget, options.one_user)
+        print(row(budget, "biomem", ours), row(budget, "`trim_messages`", theirs), sep="\n", flush=True)
+        failures += ours["over"] + ours["invalid"] + ours["lacking"]
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""Plans for the changes that callers ask for: append, replace, update and forget."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from biomem._drafts import Draft, hashed, new_id
+from biomem._writing import Change
+from biomem.prompt._errors import InputError
+from biomem.prompt._messages import message_text, with_text
+from biomem.store._ledger import Transaction
+from biomem.store._schema import Form, State, engrams, sessions
+from biomem.store._shelf import Shelf
+
+
+def locate(shelf: Shelf, given: str, session: str | None, digest: int) -> tuple[str, int | None]:
+    """The id under which a message is stored, and its row if it is there.
+
+    Many apps number each session's messages from 1, so an id that another session used for other words gets a new one.
+    """
+    row = shelf.by_id.get(given)
+    if row is None or shelf["session"][row] == shelf.codes.get(session, -1) or shelf.digests[row] == digest:
+        return given, row
+    scoped = hashed(session or "", given)
+    return scoped, shelf.by_id.get(scoped)
+
+
+def held(shelf: Shelf, record_id: str) -> int | None:
+    """A record's row, unless it is unknown or forgotten."""
+    row = shelf.by_id.get(record_id)
+    return None if row is None or shelf["state"][row] == State.FORGOTTEN else row
+
+
+def required(shelf: Shelf, record_id: str) -> int:
+    if (row := held(shelf, record_id)) is None:
+        raise InputError(f"This memory has no record with the id {record_id!r}.")
+    return row
+
+
+def redaction(shelf: Shelf, row: int, draft: Draft) -> Draft:
+    """The stored message with new words, in its old place. No version is kept."""
+    old = Draft.of(shelf.contents([row])[0])
+    return replace(
+        old,
+        **{name: getattr(draft, name) for name in ("text", "role", "name", "message", "digest")},
+        at=old.at if draft.at is None else draft.at,
+        metadata=draft.metadata or old.metadata,
+        state=State.LIVE,
+    )
+
+
+def append(shelf: Shelf, drafts: Sequence[Draft], now: int | None, *, revive: bool = False) -> Change:
+    """Messages go to the end of their sessions, dated `now` if they have no time.
+
+    A known id with the same words changes nothing, and with other words replaces them. A forgotten id stays forgotten
+    unless `revive` is set.
+    """
+    change, ends = Change(), {}
+    planned: dict[str, Draft] = {}
+    for draft in drafts:
+        record_id, row = locate(shelf, draft.id, draft.session, draft.digest) if draft.id else (new_id(), None)
+        if (twin := planned.get(record_id)) and twin.session != draft.session and twin.digest != draft.digest:
+            record_id = hashed(draft.session or "", record_id)
+            twin, row = planned.get(record_id), shelf.by_id.get(record_id)
+        forgotten = row is not None and shelf["state"][row] == State.FORGOTTEN
+        change.ids.append(None if forgotten and not revive else record_id)
+        if row is not None and not forgotten:
+            if shelf.digests[row] != draft.digest:
+                planned[record_id] = redaction(shelf, row, draft)
+        elif revive or not forgotten:
+            session = draft.session or ""
+            if session not in ends:
+                ends[session] = shelf.positions[line[-1]] if (line := shelf.timelines.get(session)) else 0.0
+            ends[session] += 1
+            planned[record_id] = replace(
+                draft,
+                id=record_id,
+                at=now if draft.at is None else draft.at,
+                position=twin.position if twin else ends[session],
+                seq=None if row is None else int(shelf["seq"][row]),
+            )
+    change.drafts = list(planned.values())
+    return change
+
+
+def put(shelf: Shelf, drafts: Sequence[Draft], now: int) -> Change:
+    """Documents and notes. Each takes the place of the record with its id, unless they are the same."""
+    change = Change(ids=[draft.id for draft in drafts])
+    for draft in {draft.id: draft for draft in drafts}.values():
+        row = shelf.by_id.get(draft.id or "")
+        old = None if row is None else Draft.of(shelf.contents([row])[0])
+        if old is None:
+            change.drafts.append(replace(draft, at=now if draft.at is None else draft.at))
+            continue
+        if old.form != draft.form and old.state != State.FORGOTTEN:
+            raise InputError(f"The id {draft.id!r} belongs to a {old.form.name.lower()}. Choose another.")
+        kept_time = old.at if old.text == draft.text else now
+        new = replace(draft, seq=old.seq, at=kept_time if draft.at is None else draft.at, tags=draft.tags or old.tags)
+        new.links = draft.links or old.links
+        if new != old:
+            change.drafts.append(replace(new, keep_version=True))
+    return change
+
+
+def update(
+    shelf: Shelf, record_id: str, text: str | None, metadata: dict[str, Any] | None, tags: tuple[str, ...] | None
+) -> Change:
+    """The digest stays, so a history that still has the old words doesn't undo the update."""
+    old = Draft.of(shelf.contents([required(shelf, record_id)])[0])
+    new = replace(old, metadata=old.metadata if metadata is None else metadata, tags=old.tags if tags is None else tags)
+    if text is not None and old.message:
+        message = with_text(json.loads(old.message), text)
+        new.text, new.message = message_text(message), json.dumps(message)
+    elif text is not None:
+        new.text = text
+    return Change(drafts=[] if new == old else [replace(new, keep_version=True)])
+
+
+def forget(shelf: Shelf, rows: Sequence[int], *, everything: bool = False) -> Change:
+    """A session that loses its last message also loses its name, attention and engrams."""
+    going = set(rows)
+    touched = {shelf.strings[shelf["session"][row]] or "" for row in rows if shelf["form"][row] == Form.MESSAGE}
+    state = shelf["state"]
+    emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in shelf.timelines[s])]
+
+    def clear(transaction: Transaction) -> None:
+        for table, column in ((sessions, sessions.c.name), (engrams, engrams.c.session)):
+            own = table.delete().where(table.c.space == transaction.space)
+            for statement in [own] if everything else [own.where(column == session) for session in emptied]:
+                transaction.connection.execute(statement)
+
+    needed = (everything and shelf.revision) or emptied
+    return Change(forget=[int(shelf["seq"][row]) for row in rows], also=clear if needed else None)

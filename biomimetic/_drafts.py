@@ -1,0 +1,125 @@
+"""Drafts: what the caller gave, checked and in one shape, before it is analysed and stored."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any
+
+from biomem import _checks
+from biomem._time import instant, to_micros
+from biomem.prompt._errors import InputError, LimitError
+from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, message_text
+from biomem.prompt._transcript import without_recalled
+from biomem.store._ledger import Row
+from biomem.store._schema import Form, State
+
+
+@dataclass(slots=True, kw_only=True)
+class Draft:
+    """A record to write. With `seq` it takes the place of that stored record."""
+
+    text: str
+    role: str
+    form: Form = Form.MESSAGE
+    id: str | None = None
+    name: str | None = None
+    session: str | None = None
+    at: int | None = None
+    source: str | None = None
+    title: str | None = None
+    tags: tuple[str, ...] = ()
+    triggers: tuple[str, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
+    importance: float | None = None
+    message: str | None = None
+    links: list[tuple[int, float]] = field(default_factory=list)
+    state: State = State.LIVE
+    digest: int = 0
+    position: float = 0.0
+    seq: int | None = None
+    keep_version: bool = False
+
+    @classmethod
+    def of(cls, row: Row) -> Draft:
+        """A stored record, to be written again with changes."""
+        same = ("text", "role", "id", "name", "session", "at", "source", "title", "importance", "message")
+        return cls(
+            **{name: getattr(row, name) for name in (*same, "digest", "position", "seq")},
+            form=Form(row.form),
+            state=State(row.state),
+            tags=tuple(json.loads(row.tags or "[]")),
+            triggers=tuple(json.loads(row.triggers or "[]")),
+            metadata=json.loads(row.metadata or "{}"),
+            links=json.loads(row.links or "[]"),
+        )
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def hashed(*parts: str) -> str:
+    """An id that the same parts always give, and that doesn't show them."""
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=10).hexdigest()
+
+
+def digest_of(role: str, text: str) -> int:
+    data = f"{role}\0{text}".encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "big", signed=True)
+
+
+def message_digest(message: Message, text: str) -> int:
+    """What tells a resent message from a new one. Two pictures with one caption are different messages."""
+    if message["role"] == "user" and not isinstance(content := message.get("content"), str):
+        text += "".join(_block_mark(block) for block in content or () if block_type(block) != "text")
+    return digest_of(message["role"], text)
+
+
+def _block_mark(block: Mapping[str, Any]) -> str:
+    # A cache mark moves from message to message between turns.
+    return repr(sorted((key, value) for key, value in block.items() if key not in ("cache_control", "id")))
+
+
+def checked(messages: object) -> list[Message]:
+    """Checked copies of the caller's messages, without any text that biomem itself put in them."""
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+        raise InputError(f"messages must be a list of dicts, not {type(messages).__name__}. Put one message in a list.")
+    listed = list(messages)
+    _checks.within("messages", len(listed), _checks.MAX_BATCH, "entries")
+    return [without_recalled(check_message(message, i)) for i, message in enumerate(listed)]
+
+
+def from_message(message: Message, position: int, session: str, local: tzinfo) -> Draft:
+    """A draft of a checked message. Its `at` is None unless the message has one."""
+    try:
+        text = _checks.string("Its text", message_text(message), _checks.MAX_TEXT_CHARS, empty=True)
+        name, at, given, own = (message.get(key) for key in ("name", "at", "id", "session"))
+        original = {key: value for key, value in message.items() if key not in OWN_KEYS and (key != "name" or value)}
+        plain = original.keys() <= {"role", "content", "name"} and original.get("content") == text
+        return Draft(
+            text=text,
+            role=message["role"],
+            id=None if given is None else _checks.name("id", given),
+            name=_checks.name("name", name) if name else None,
+            session=session if own is None else _checks.name("session", own),
+            at=None if at is None else to_micros(instant(at, local)),
+            metadata=_checks.metadata(message.get("metadata")),
+            message=None if plain else _serialised(original),
+            digest=message_digest(message, text),
+        )
+    except (InputError, LimitError) as error:
+        raise type(error)(f"Message {position}: {error}") from error
+
+
+def _serialised(message: Message) -> str:
+    try:
+        text = json.dumps(message, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"It can't be stored as JSON ({error}). Give bytes as base64 text.") from error
+    _checks.within("It", len(text), _checks.MAX_MESSAGE_CHARS)
+    return text

@@ -1,0 +1,127 @@
+"""Read "my X is Y" in its several forms."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from biomem.knowledge import _objects as read
+from biomem.knowledge._english import FUNCTION_WORDS, Rule, words
+from biomem.knowledge._lexicon import (
+    ATTRIBUTES,
+    COLOURS,
+    MEASURES,
+    MONTHS,
+    NUMBERS,
+    PARTNERS,
+    PEOPLE,
+    ROLES,
+    SINGULAR_EVENTS,
+    USUAL_WORD,
+    WEEKDAYS,
+)
+
+
+class Attribute(NamedTuple):
+    """A predicate and its value, and the text after the value."""
+
+    predicate: str
+    value: str
+    single: bool
+    past: bool
+    tail: str
+
+
+_NOUN = r"(?P<noun>(?:[\w-]+ ){0,3}?[\w-]+?)(?P<scope> (?:for|with|at|to|on) (?:[\w'.-]+ ){0,2}?[\w'-]+?)?"
+_CHANGED = (
+    r"(?:changed|moved|rescheduled|postponed|pushed|extended|updated|increased|decreased|raised|reduced|cut|bumped|"
+    r"dropped|rose|risen|went|gone|switched|shifted|brought|grew|grown|lowered|jumped)"
+)
+_TO = r"(?: (?:up|down|back|forward|out))?(?: from (?:\S+ ){1,3}?| )(?:to|until) "
+_IS = Rule(
+    rf"{_NOUN}(?: (?:now|these days|nowadays|currently|actually))?(?: (?P<be>is|are|was|used to be)(?: (?:now|currently|actually|still|definitely))* "
+    rf"(?!{_CHANGED})|(?: (?:has|have|was|is|got|been|just|now|recently))* (?P<changed>{_CHANGED}){_TO}|(?: has)? (?P<also>changed)[,:;] it is (?:now )?|: )"
+)
+CHANGE_VERB = Rule(rf"{_CHANGED} (?:my|our) ")
+_SET = Rule(rf"{_NOUN}{_TO}")
+_FILLER = Rule(r"(?:(?:on|at|in|due|set|scheduled|for|called|named|about|around|up to|down to|now|only|just) )*")
+_AGE_WORDS = frozenset(("new", "current", "old", "former", "previous", "all-time", "absolute", "own", "updated"))
+_OTHER = frozenset(("other", "second", "next", "last", "first", "backup", "dream", "ideal", "only", "biggest"))
+_CHANGE = Rule(r"\b(?:now|new|these days|nowadays|actually|correction|changed?|updated?|instead|switched)\b")
+_CONCRETE = MONTHS | WEEKDAYS | COLOURS | NUMBERS.keys() - {"one"} | {"noon", "midnight"}
+_WHEN = Rule(r"(?:\S+ ){0,3}?\S+?(?=$|[.!?;]$|[,;]? (?:and|but|so|now|because|which|instead|not|i|can|this|after|since)\b|[,;] )")
+_TITLE = Rule(r"(?:[A-Z][\w'-]*)(?: (?:(?:of|the|and|in|a|to|for|on) )*(?!I\b)[A-Z0-9][\w'-]*)+", cased=True)
+_READERS = {
+    "email": read.email,
+    "phone": read.telephone,
+    "name": read.person,
+    "surname": read.person,
+    "age": read.age,
+    "drives": read.vehicle,
+    "lives_in": read.place,
+    "works_at": read.organisation,
+    "job": lambda text: read.occupation(re.sub(r"^(?:as )?an? ", "", text)),
+    "phone_model": read.product,
+    "laptop": read.product,
+    "address": lambda text: read.street(text) or read.email(text),
+}
+
+
+def signals_change(text: str) -> bool:
+    """Whether a sentence presents its value as a new one."""
+    return bool(_CHANGE.search(text))
+
+
+def attribute(text: str, sentence: str) -> Attribute | None:
+    """Read the text after "my" or "my sister's"."""
+    if not (found := _IS.match(text)):
+        return None
+    changed = bool(found["changed"] or found["also"]) or signals_change(sentence)
+    past = found["be"] in ("was", "used to be")
+    return _attribute(found, text[found.end() :], changed=changed, past=past)
+
+
+def changed_attribute(text: str) -> Attribute | None:
+    """Read the text after "I changed my"."""
+    found = _SET.match(text)
+    return _attribute(found, text[found.end() :], changed=True, past=False) if found else None
+
+
+def _attribute(found: re.Match[str], rest: str, *, changed: bool, past: bool) -> Attribute | None:
+    said = found["noun"].lower().split()
+    nouns = [USUAL_WORD.get(word, word) for word in said if word not in _AGE_WORDS]
+    if not nouns or not FUNCTION_WORDS.isdisjoint(nouns) or not _OTHER.isdisjoint(nouns):
+        return None
+    scope = [word for word in words(found["scope"] or "") if word not in FUNCTION_WORDS]
+    key = "_".join(words(" ".join([*nouns, *scope])))
+    rest = rest[_FILLER.skip(rest) :]
+    predicate, value, single = _valued(key, nouns, rest)
+    if not value or (past and not single):
+        return None
+    former = not {"old", "former", "previous"}.isdisjoint(said)
+    return Attribute(predicate, value, single or changed, past or former, rest[rest.find(value) + len(value) :])
+
+
+def _valued(key: str, nouns: list[str], rest: str) -> tuple[str, str, bool]:
+    """The predicate, the value if there is a fit one, and whether the attribute is known to have just one."""
+    if key in PARTNERS or key in ROLES:
+        return "partner" if key in PARTNERS else key, read.person(rest), True
+    if nouns[-1] in PEOPLE:
+        return key, "", False
+    if key == "phone" and read.telephone(rest):
+        return "phone", read.telephone(rest), True
+    predicate = ATTRIBUTES.get(key, key)
+    if predicate in _READERS:
+        return predicate, _READERS[predicate](rest), True
+    title = _TITLE.match(rest)
+    if nouns[0] in ("favorite", "preferred") or predicate in ("major", "pronouns", "diet", "username", "blood_type"):
+        value = title[0] if title else read.thing(rest)
+        vague = len(nouns) == 1 or nouns[-1] in ("part", "thing", "one", "bit", "memory", "moment")
+        return predicate, "" if vague and nouns[0] == "favorite" else value, not nouns[-1].endswith("s") or len(nouns) == 1
+    single = key in ATTRIBUTES or key in SINGULAR_EVENTS or (key != nouns[-1] and nouns[-1] in MEASURES)
+    if value := read.email(rest) or read.telephone(rest):
+        return predicate, value, single
+    first = (words(rest[:24].removeprefix("the ")) or [""])[0]
+    if (first[:1].isdigit() or first in _CONCRETE) and (when := _WHEN.match(rest)):
+        return predicate, when[0], single
+    return predicate, read.person(re.sub(r"^an? ", "", rest)), single

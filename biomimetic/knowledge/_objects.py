@@ -1,0 +1,172 @@
+"""Read the object of a claim from the text that follows its verb."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from biomem.knowledge._english import FUNCTION_WORDS, QUOTED, Rule, words
+from biomem.knowledge._lexicon import (
+    BELONGINGS,
+    CARS,
+    EMPLOYERS,
+    MONTHS,
+    NOT_A_POST,
+    NUMBERS,
+    OCCUPATIONS,
+    PRODUCTS,
+    WEEKDAYS,
+    WORKPLACES,
+)
+from biomem.knowledge._places import known_place
+
+# Each returns the start of its text that is an object of its sort, or an empty string.
+Reader = Callable[[str], str]
+
+_CAPITAL = r"(?:(?:St|Dr|Mr|Mrs|Ms|Mt|Prof)\. |(?:[A-Z]\.){2,3}|[A-ZÀ-ÞĀ-Žǂ][\w&+-]*+(?:'\w+|\.[a-z]{2,3}\b)?|i[A-Z]\w+|e[A-Z]\w+)"
+_NAME = Rule(
+    rf"(?:the )?{_CAPITAL}(?:(?:(?<= )| | (?:of|de|del|da|van|von|upon|&) )(?!I\b){_CAPITAL}){{0,4}}",
+    cased=True,
+)
+_PHRASE = Rule(
+    r"(?:(?!(?:and|but|so|because|since|which|who|that|when|while|if|though|although|as|now|nowadays|these|any ?more|"
+    r"currently|instead|too|again|last|this|today|yesterday|recently|after|before|until|at|in|on|for|with|from|by|to|"
+    r"is|are|was|i|you|can|not|ago|lately|here|there|actually|anyway|over|than|more|very|a lot)\b)"
+    r"[\w$€£#@][\w'&+/@%$-]*+(?:[.,:]\w[\w@/-]*+)*+ ?){1,7}"
+)
+_NUMBER = rf"(?:\d{{1,3}}|(?:{'|'.join(NUMBERS)})(?:-\w+)?)"
+_AGE = Rule(rf"{_NUMBER}(?=[ -]years?[ -]old| ?y/?o\b|[.!,;]?$|[,;] | (?:now|and|today|yesterday|last|this|on|in|but)\b)")
+_QUANTITY = Rule(
+    rf"(?:(?:about|around|roughly) )?[$€£]?(?:\d[\d,.]*(?<![,.])|{_NUMBER})k?"
+    r"(?: ?(?:kg|kilos|kilograms|lbs?|pounds|stone|dollars|euros))?(?: (?:a|an|per) (?:year|month|week|hour))?"
+)
+_CLOCK = Rule(r"\d{1,2}(?::\d\d)?(?: ?[ap]\.?m\b)?")
+_STREET = Rule(r"\d+\w? (?:[A-Z0-9][\w'-]* ?){1,4}", cased=True)
+_DWELLING = Rule(
+    r"(?:an?|the|our|my) (?:[\w-]+ ){0,3}?(?:apartment|flat|house|home|condo|studio|place|town|village|city|suburbs?|"
+    r"cottage|loft|farm|heart|cent(?:er|re)|outskirts|north|south) (?:in|of) |(?:sunny|beautiful|rural|downtown|central|"
+    r"north|south|east|west)(?:ern)? (?=(?-i:[A-Z]))"
+)
+_WITHIN = Rule(r",? in |, ")
+_CALENDAR = MONTHS | WEEKDAYS | {"christmas", "easter", "i"}
+
+
+def plain(value: str) -> str:
+    """A value with the spaces of its quotations restored."""
+    return " ".join(value.replace(QUOTED, " ").split())
+
+
+def name(text: str) -> str:
+    found = _NAME.match(text)
+    if not found or found[0].lower() in _CALENDAR - {"april", "may", "june"} or found[0].lower() in FUNCTION_WORDS:
+        return ""
+    return found[0].rstrip()
+
+
+def person(text: str) -> str:
+    found = name(text)
+    return "" if found.endswith("'s") or found.startswith("the ") or found.lower() in _NATIONALITIES else found
+
+
+_NATIONALITIES = frozenset(
+    "american british english french german italian spanish irish indian chinese japanese korean canadian mexican "
+    "dutch swedish polish russian greek australian brazilian jewish muslim catholic christian ok".split()
+)
+
+
+def phrase(text: str) -> str:
+    found = _PHRASE.match(text)
+    return found[0].rstrip() if found and not FUNCTION_WORDS.issuperset(words(found[0])) else ""
+
+
+def thing(text: str) -> str:
+    """A phrase that means the same outside this conversation: not "that idea" or "your plan"."""
+    found = phrase(text)
+    pointing = ("the ", "your ", "those ", "how ", "what ", "it ", "them ", "all ", "both ", "having ", "being ", "where ")
+    return "" if found.lower().startswith(pointing) and not name(text) else found
+
+
+def skip_dwelling(text: str) -> str:
+    """The text after "a small flat in"."""
+    return text[_DWELLING.skip(text) :]
+
+
+def _one_place(text: str) -> str:
+    if found := name(text):
+        return "" if "'" in found or found.lower() in _CALENDAR else found
+    tokens = phrase(text).split()
+    spans = (" ".join(tokens[:length]) for length in range(len(tokens), 0, -1))
+    # In lower case only a listed place that is the whole phrase will do, and none that is also a common word.
+    found = next(spans, "")
+    return found if len(found) > 2 and known_place(found) and found not in _COMMON else ""
+
+
+_COMMON = frozenset(("reading", "bath", "the bath", "nice", "mission", "the mission", "turkey", "cork", "states"))
+
+
+def place(text: str) -> str:
+    """A place with those that hold it: "Kreuzberg, Berlin"."""
+    end = len(_one_place(text))
+    while end and (joint := _WITHIN.match(text, end)):
+        outer = _one_place(text[joint.end() :])
+        after = text[joint.end() + len(outer) :]
+        if not (known_place(outer) or (len(outer) == 2 and outer.isupper())) or after.startswith((" is", " was")):
+            break
+        end = joint.end() + len(outer)
+    return text[:end]
+
+
+def organisation(text: str) -> str:
+    if found := name(text):
+        return "" if found.lower() in _CALENDAR or found.lower().rstrip("s") in WEEKDAYS else found
+    found = phrase(text)
+    tokens = found.lower().split()
+    if tokens and (found in EMPLOYERS or (tokens[0] in ("a", "an") and tokens[-1] in WORKPLACES)):
+        return "" if "coffee" in tokens else found
+    return ""
+
+
+def occupation(text: str) -> str:
+    found = phrase(text)
+    tokens = found.lower().split()
+    headed = tokens and (tokens[-1] in OCCUPATIONS or tokens[:2] in (["head", "of"], ["director", "of"], ["vp", "of"]))
+    return found if headed and NOT_A_POST.isdisjoint(tokens) and ("of" not in tokens or tokens[1] == "of") else ""
+
+
+def _headed_by(nouns: frozenset[str], text: str) -> str:
+    found = phrase(text)
+    tokens = found.lower().split()
+    return found if not nouns.isdisjoint(tokens) and not any(t.endswith("'s") or t == "rental" for t in tokens) else ""
+
+
+def vehicle(text: str) -> str:
+    return _headed_by(CARS, text)
+
+
+def belonging(text: str) -> str:
+    found = phrase(text)
+    return found if found.lower().rpartition(" ")[2] in BELONGINGS else ""
+
+
+def product(text: str) -> str:
+    return name(text) if text[:1].isupper() and not text[:3].isupper() else _headed_by(frozenset(PRODUCTS), text)
+
+
+def product_sort(value: str) -> str:
+    """The predicate for using this product."""
+    return next((PRODUCTS[token] for token in value.lower().split() if token in PRODUCTS), "uses")
+
+
+def _matching(rule: Rule) -> Reader:
+    def reader(text: str) -> str:
+        found: re.Match[str] | None = rule.match(text)
+        return found[0].rstrip() if found else ""
+
+    return reader
+
+
+age, quantity, clock, street = map(_matching, (_AGE, _QUANTITY, _CLOCK, _STREET))
+telephone = _matching(Rule(r"[+(]?\d[\d ().-]{5,18}\d"))
+email = _matching(Rule(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"))
+status = _matching(Rule(r"(?:single|married|engaged|divorced|widowed|separated)(?=$|[.,!;]| (?:now|again|and|to|last|in (?-i:[A-Z\d])|for|since|with|this|on|but|any|yesterday))"))
+diet = _matching(Rule(r"(?:vegetarian|vegan|pesc[ae]tarian|keto|paleo|carnivore|omnivore)\b"))

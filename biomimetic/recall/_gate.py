@@ -1,0 +1,60 @@
+"""The gate: does anything stored bear on the question at all? Past it, scores are relative to the best."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from biomem.recall._routes import Routes
+from biomem.store._arrays import Array
+
+WORD_WEIGHT = 0.3
+# The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
+BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
+WORDS_ALONE_BAR = 0.2
+_OPEN_ENDED_TERMS = 3
+
+
+def strength(routes: Routes) -> float:
+    """How far the best candidate clears the bar. The gate is shut below 0."""
+    rows, words, query = routes.rows, routes.words, routes.query
+    matched = words.coverage[rows] * words.known
+    if len(query.vector):
+        bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), HIGHEST_BAR)
+        margin = float((routes.near.rows[rows] + WORD_WEIGHT * matched).max()) - bar
+    else:
+        # Among few records every word is common, and one that never occurs outweighs any that does.
+        margin = WORD_WEIGHT * (float(matched.max()) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6)
+    if routes.triggered or matched.max() > 0.95 or is_open_ended(routes):
+        return max(margin, 0.0)
+    return margin
+
+
+def is_open_ended(routes: Routes) -> bool:
+    """Whether it asks for the past with no topic: "What did I do yesterday?", "What do you know about me?"."""
+    query, timing = routes.query, routes.timing
+    if query.periods:
+        dated = bool(timing.within[routes.rows].any() or timing.spoken[routes.rows].any())
+        return dated and "self" in query.cues and len(query.terms) <= _OPEN_ENDED_TERMS + 2
+    general = "self" in query.cues and ("overview" in query.cues or ("own_past" in query.cues and len(query.terms) < 2))
+    return general and len(query.terms) <= _OPEN_ENDED_TERMS
+
+
+def supported(routes: Routes) -> Array:
+    """Which candidates something ties to the question. A small memory's other records are candidates by default."""
+    rows, shelf = routes.rows, routes.shelf
+    if is_open_ended(routes) and not routes.query.periods:
+        return np.ones(len(rows), bool)
+    cosines = routes.near.rows
+    direct = (routes.words.score > 0) | (routes.timing.within > 0) | (routes.timing.spoken > 0) | (routes.linked > 0)
+    if len(routes.query.vector):
+        direct |= cosines >= min(0.25, 0.55 * float(cosines[rows].max()))
+    direct[routes.triggered] = True
+    strong = np.append(direct & (routes.fused > 0.5), False)
+    beside = strong[shelf["before"][rows]] | strong[shelf["after"][rows]]
+    # A neighbour counts if it answers, or is answered. One speaker's next thought must bear on the question itself.
+    before = shelf["before"][rows]
+    replies = (shelf["role"][before] != shelf["role"][rows]) | (shelf["name"][before] != shelf["name"][rows])
+    tied: Array = direct[rows] | (strong[before] & replies) | (beside & (cosines[rows] > 0.12))
+    return tied

@@ -1,0 +1,83 @@
+"""What a question or a record can name: speakers, titles, trigger phrases and the facts' predicates."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from biomem.knowledge._beliefs import Place
+from biomem.recall._terms import key_of, terms_of
+from biomem.store._shelf import Shelf
+
+_QUALIFIER = re.compile(r"\s*\([^()]*\)$")
+# The words that ask for a predicate, besides its own. "Where do I live?" shares none with "we moved to Oslo".
+_ASKED_BY = {
+    "lives_in": "home city town based reside",
+    "works_at": "job employer company",
+    "job": "work profession occupation role title",
+    "name": "called",
+    "age": "old",
+    "partner": "married dating spouse",
+    "drives": "car vehicle",
+    "allergic_to": "allergy",
+}
+
+
+class Names:
+    """Get one from `Names.of`, while holding the shelf's lock. Its rows may no longer be live."""
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self.speakers: dict[int, frozenset[int]] = {}
+        """The terms of each speaker's name, by its code."""
+        self.keys: dict[int, list[int]] = defaultdict(list)
+        """The rows that a wiki-link can point to."""
+        self.triggers: list[tuple[re.Pattern[str], int]] = []
+        self.facts: dict[int, list[Place]] = defaultdict(list)
+        """The sentences that state a fact, by each term that asks for it."""
+        self.periods: list[tuple[int, int, int]] = []
+        """The dates that messages spoke of: start, end and row."""
+        self._titles: dict[int, dict[tuple[int, ...], list[int]]] = {}
+
+    @classmethod
+    def of(cls, shelf: Shelf) -> Names:
+        names: Names = shelf.derived.get("names") or shelf.derived.setdefault("names", cls())
+        if names._seen < shelf.size:
+            for code in set(shelf["name"][names._seen :].tolist()) - names.speakers.keys() - {0}:
+                names.speakers[code] = frozenset(terms_of(shelf.strings[code] or ""))
+            for row in range(names._seen, shelf.size):
+                if row in shelf.labels or row in shelf.findings:
+                    names._add(shelf, row)
+            names._seen = shelf.size
+        return names
+
+    def _add(self, shelf: Shelf, row: int) -> None:
+        labels, findings = shelf.labels.get(row, {}), shelf.findings.get(row, {})
+        if title := labels.get("title"):
+            self.keys[key_of(title)].append(row)
+            if terms := tuple(terms_of(_QUALIFIER.sub("", title))):
+                self._titles.setdefault(terms[0], {}).setdefault(terms, []).append(row)
+        if source := labels.get("source"):
+            self.keys[key_of(re.split(r"[/\\]", source)[-1].rsplit(".", 1)[0])].append(row)
+        for phrase in labels.get("triggers", ()):
+            edges = (r"(?<![a-z0-9])", r"(?![a-z0-9])")
+            self.triggers.append((re.compile(re.escape(phrase).join(edges), re.IGNORECASE), row))
+        for unit, _, predicate, *_ in findings.get("claims", ()):
+            for term in terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}"):
+                self.facts[term].append((row, unit))
+        self.periods += [(start, end, row) for start, end in findings.get("periods", ())]
+
+    @property
+    def has_titles(self) -> bool:
+        return bool(self._titles)
+
+    def titled(self, sequence: Sequence[int]) -> list[tuple[tuple[int, ...], list[int]]]:
+        """The titles that occur in a run of terms, each with its rows. One inside a longer one doesn't count."""
+        found, covered = {}, 0
+        for i, term in enumerate(sequence):
+            if term in self._titles:
+                here = [title for title in self._titles[term] if tuple(sequence[i : i + len(title)]) == title]
+                if here and i + len(longest := max(here, key=len)) > covered:
+                    found[longest], covered = self._titles[term][longest], i + len(longest)
+        return list(found.items())

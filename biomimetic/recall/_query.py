@@ -1,0 +1,108 @@
+"""A question, as the routes and the ranker read it."""
+
+from __future__ import annotations
+
+import base64
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from biomem._time import to_micros
+from biomem.attention._cues import asks_about_own_past, asks_about_past
+from biomem.prompt._transcript import printable
+from biomem.recall._dates import find_periods
+from biomem.recall._terms import terms_of
+from biomem.store._arrays import Array
+from biomem.store._embedders import Embedder
+
+# A long message has its question at one end or the other.
+EDGE_CHARS = 500
+MAX_TERMS = 64
+
+# What kind of answer is wanted. These are English; in other languages they are all off.
+_CUES = {
+    name: re.compile(pattern)
+    for name, pattern in {
+        "time": r"\b(?:when (?:did|was|is|will|were|do|does|are|has|had)|how long|(?:what|which) (?:date|day|month|"
+        r"year|time)|how many (?:days|weeks|months|years))\b",
+        "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
+        "assistant": r"\b(?:did|have|had) you\b|\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
+        r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
+        "overview": r"\b(?:summar|overview|recap|timeline|chronolog|everything|all (?:the|my|of)\b|list\b|in order|"
+        r"the order|so far|over time|know about|remember about)",
+        "advice": r"\b(?:suggest|recommend|suggestions|recommendations|advice|tips|ideas|should i|help me|"
+        r"how (?:do|can|could|would) i)\b",
+        "self": r"\b(?:i|my|me|we|our)\b",
+        "latest": r"\b(?:now|current(?:ly)?|latest|these days|most recent(?:ly)?|still|anymore)\b",
+    }.items()
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Query:
+    """`sequence` has the terms in order. `vector` is empty without an embedder."""
+
+    text: str
+    sequence: tuple[int, ...]
+    vector: Array
+    periods: tuple[tuple[int, int], ...]
+    cues: frozenset[str]
+
+    @classmethod
+    def of(cls, text: str, now: datetime, embedder: Embedder) -> Query:
+        text = gist_of(text)
+        lower = text.lower().replace("’", "'")
+        cues = {name for name, pattern in _CUES.items() if pattern.search(lower)}
+        if asks_about_past(text):
+            cues |= {"past", "own_past"} if asks_about_own_past(text) else {"past"}
+        return cls(
+            text=text,
+            sequence=tuple(terms_of(text)),
+            vector=embedder.query(text),
+            periods=tuple((to_micros(p.start), to_micros(p.end)) for p in find_periods(text, now)),
+            cues=frozenset(cues),
+        )
+
+    @property
+    def terms(self) -> list[int]:
+        distinct = list(dict.fromkeys(self.sequence))
+        return distinct if len(distinct) <= MAX_TERMS else distinct[: MAX_TERMS // 2] + distinct[-MAX_TERMS // 2 :]
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.text, self.sequence, self.vector.tobytes(), self.periods, self.cues
+
+    def state(self) -> dict[str, Any]:
+        """All but the text, ready for JSON."""
+        vector = base64.b64encode(self.vector.astype("<f2").tobytes()).decode()
+        return {"terms": self.sequence, "vector": vector, "periods": self.periods, "cues": sorted(self.cues)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Query:
+        return cls(
+            text="",
+            sequence=tuple(state["terms"]),
+            vector=np.frombuffer(base64.b64decode(state["vector"]), "<f2").astype(np.float32),
+            periods=tuple((start, end) for start, end in state["periods"]),
+            cues=frozenset(state["cues"]),
+        )
+
+    def continuing(self, topic: Query, own_share: float) -> Query:
+        """This question as a continuation of an earlier one. With no share of its own, it only adds its cues."""
+        vector = (1 - own_share) * topic.vector + own_share * self.vector
+        return replace(
+            self,
+            sequence=(topic.sequence + self.sequence)[-2 * MAX_TERMS :] if own_share else topic.sequence,
+            vector=vector / max(float(np.linalg.norm(vector)), 1e-9),
+            periods=self.periods or topic.periods,
+            cues=topic.cues | (self.cues & {"time", "number"}),
+        )
+
+
+def gist_of(text: str) -> str:
+    """The part of a message that is read as its question."""
+    text = text.strip()
+    return printable(text if len(text) <= 2 * EDGE_CHARS else f"{text[:EDGE_CHARS]} {text[-EDGE_CHARS:]}")

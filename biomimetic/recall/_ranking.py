@@ -1,0 +1,96 @@
+"""Rank one shelf for a question: how likely each message is to be needed, and which of its sentences."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from biomem.knowledge._beliefs import Beliefs
+from biomem.recall import _gate, _model
+from biomem.recall._routes import Routes
+from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
+from biomem.store._arrays import Array, starts_of
+from biomem.store._schema import Form
+
+SUPERSEDED_KEEPS = 0.2
+# A gist repeats its sources, and a question asked before answers nothing.
+DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Ranking:
+    """Candidates, best first. Each array has a value for each, but those that begin with `unit`."""
+
+    path: str
+    strength: float
+    """The gate is open from 0."""
+    rows: Array
+    chance: Array
+    """Its share of the likelihood of being needed."""
+    supported: Array
+    relevance: Array
+    surprise: Array
+    vectors: Array
+    signals: Signals
+    triggered: frozenset[int]
+    units: Array
+    unit_owner: Array
+    unit_share: Array
+    """Its share of the likelihood of being the sentence that its message is needed for."""
+    unit_coverage: Array
+
+
+def rank(routes: Routes, *, detailed: int) -> Ranking:
+    """Only the best `detailed` candidates have their units scored."""
+    shelf, models = routes.shelf, _model.fitted()
+    signals, vectors = message_signals(routes)
+    logits = models["message"](signals)
+    chance = np.exp(logits - logits.max()).astype(np.float64)
+    chance[shelf["form"][routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
+    supported, surprise = _gate.supported(routes), shelf["surprise"][routes.rows]
+    place = {row: i for i, row in enumerate(routes.rows.tolist())}
+    if supported.any():
+        chance /= chance[supported].max()
+    chance[[place[row] for row in routes.echoes.tolist() if row in place]] *= ECHO_KEEPS
+    chance[[place[row] for row in routes.triggered if row in place]] = 1
+    _prefer_current(routes, place, chance, supported, surprise)
+    chance /= chance.sum(where=supported) or 1
+
+    order = np.lexsort((shelf["seq"][routes.rows], -chance, ~supported))
+    rows = routes.rows[order]
+    units, counts = units_of(routes, rows[:detailed])
+    of_units = unit_signals(routes, rows[:detailed], units, counts)
+    unit_logits, starts = models["sentence"](of_units), starts_of(counts)
+    odds = np.exp(unit_logits - np.maximum.reduceat(unit_logits, starts).repeat(counts))
+    return Ranking(
+        path=routes.near.path,
+        strength=_gate.strength(routes),
+        rows=rows,
+        chance=chance[order],
+        supported=supported[order],
+        relevance=np.clip(routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows], 0, 1),
+        surprise=surprise[order],
+        vectors=vectors[order[:detailed]],
+        signals={name: values[order] for name, values in signals.items()},
+        triggered=frozenset(routes.triggered),
+        units=units,
+        unit_owner=np.arange(len(counts)).repeat(counts),
+        unit_share=odds / np.add.reduceat(odds, starts).repeat(counts),
+        unit_coverage=of_units["coverage"],
+    )
+
+
+def _prefer_current(routes: Routes, place: dict[int, int], chance: Array, supported: Array, surprise: Array) -> None:
+    """What holds now leads what it replaced, and is fully surprising however alike the two are."""
+    original, first_unit = chance.copy(), routes.shelf["first_unit"]
+    for (old, unit), (new, _) in Beliefs.of(routes.shelf).successors.items():
+        if old not in place or new not in place:
+            continue
+        i, k = place[old], place[new]
+        surprise[k] = 1
+        # A long message may be needed for another of its sentences.
+        about_it = routes.shelf["units"][old] <= 2 or routes.words.of_units(np.array([first_unit[old] + unit]))[0] > 0
+        if supported[i] and about_it:
+            chance[k], supported[k] = max(chance[k], original[i]), True
+            chance[i] = original[i] * (0.9 if "past" in routes.query.cues else SUPERSEDED_KEEPS)

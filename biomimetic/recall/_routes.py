@@ -1,0 +1,115 @@
+"""Run the routes over one shelf, and pool what they propose."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from biomem.knowledge._beliefs import Beliefs
+from biomem.recall import _graph
+from biomem.recall._analysis import Mark
+from biomem.recall._names import Names
+from biomem.recall._nearness import Nearness
+from biomem.recall._query import Query
+from biomem.recall._timing import Timing
+from biomem.recall._words import WordMatches
+from biomem.store._arrays import Array, best
+from biomem.store._chroma import ChromaIndex
+from biomem.store._shelf import Shelf
+
+CANDIDATES = 220
+SEEDS = 6
+_ECHO_COSINE = 0.93
+
+
+class Routes:
+    """`rows` are the candidates. The other arrays have a value for each row of the shelf."""
+
+    def __init__(
+        self, shelf: Shelf, query: Query, allowed: Array, *, floor: float, index: ChromaIndex | None, width: int
+    ) -> None:
+        self.shelf, self.query, self.allowed = shelf, query, allowed
+        names = Names.of(shelf)
+        self.words = words = WordMatches(shelf, query, allowed, names)
+        self.near = near = Nearness(shelf, query.vector, allowed, floor, index)
+        self.timing = Timing(shelf, query.periods, allowed, names)
+        self.titled = np.zeros(shelf.size, np.float32)
+        """Whether the question names the row's title."""
+        for title, rows in names.titled(query.sequence):
+            self.titled[rows] = _graph.distinctness(shelf, title) / len(rows) ** 0.5
+        self.triggered = [row for pattern, row in names.triggers if allowed[row] and pattern.search(query.text)]
+        self.named = np.isin(shelf["name"], words.speakers) if words.speakers else np.zeros(shelf.size, bool)
+        timely = np.maximum(self.timing.near, self.timing.spoken)
+        if near.path != "exact scan":
+            hint = words.score / (words.score.max() or 1) + 0.3 * timely + self.titled
+            near.score(self._with_neighbours(self._best(hint, width, above=0)))
+        self.echoes = self._tame_echoes()
+        self.lexical = words.score / (words.score.max() or 1)
+        self.z = (near.rows - near.mean) / near.spread
+        self.fused = np.where(allowed, self.z / 5 + 0.8 * self.lexical, 0.0)
+        """Both main routes in one score, which neighbours and sessions lend to each other."""
+        self.fused /= max(float(self.fused.max()), 0.5)
+
+        own = self.fused + 0.3 * timely + 0.5 * self.titled + 0.15 * self.named
+        own[self.echoes] = -1
+        self.seeds = self._best(own, SEEDS)
+        self.strengths = np.exp(3 * (own[self.seeds] - own[self.seeds[0]]))
+        self.linked = _graph.spread(shelf, names, self.seeds, self.strengths, allowed)
+        self.shared = _graph.shared(shelf, words, self.seeds, self.strengths)
+        self.shared /= self.shared.max(where=allowed, initial=0) or 1
+        self.rows = self._pool(own, width)
+        near.score(self.rows)
+        self.z[self.rows] = (near.rows[self.rows] - near.mean) / near.spread
+
+    def _best(self, scores: Array, count: int, above: float = -np.inf) -> Array:
+        usable = np.flatnonzero(self.allowed & (scores > above))
+        chosen: Array = usable[best(scores[usable], count)]
+        return chosen
+
+    def _with_neighbours(self, rows: Array) -> Array:
+        around = np.concatenate((rows, self.shelf["before"][rows[:40]], self.shelf["after"][rows[:40]]))
+        return around[around >= 0]
+
+    def _tame_echoes(self) -> Array:
+        """The same question, asked before, is no answer, and must not set the scale for the rest.
+
+        It stays as good as the best other record, since the reply that followed it is of interest.
+        """
+        shelf, near, words = self.shelf, self.near, self.words
+        same = near.rows > _ECHO_COSINE
+        if len(self.query.sequence) > 1:
+            same |= (words.coverage * words.known > 0.99) & (shelf["terms"] == len(self.query.sequence))
+        echoes = np.flatnonzero(same & self.allowed & (shelf["marks"] & Mark.QUESTION > 0) & (shelf["units"] == 1))
+        if len(echoes):
+            others = self.allowed.copy()
+            others[echoes] = False
+            if others.any():
+                for values in (near.rows, words.score):
+                    values[echoes] = values[others].max()
+        return echoes
+
+    def _pool(self, own: Array, width: int) -> Array:
+        shelf = self.shelf
+        lent = np.append(self.fused, 0)  # A missing neighbour is -1, which finds the 0.
+        session_best = np.zeros(len(shelf.strings))
+        np.maximum.at(session_best, shelf["session"], self.fused)
+        self.session_best = np.where(shelf["session"] > 0, session_best[shelf["session"]], self.fused)
+        pooled = own + 0.3 * np.maximum(lent[shelf["before"]], lent[shelf["after"]]) + 0.3 * self.session_best
+        pooled += self.linked + 0.2 * self.shared + 0.1 * (shelf["marks"] & Mark.FIRST_PERSON > 0)
+        # Long replies match everything a little, and would crowd out what the user said.
+        pooled -= 0.1 * np.log1p(shelf["tokens"] / 100)
+        pooled[self.triggered] += 10
+        rows = self._best(pooled, 3 * width)
+        # Copies of one message would otherwise take every place.
+        copies: dict[int, int] = {}
+        kept = []
+        for row in rows.tolist():
+            digest = shelf.digests[row] or -row
+            copies[digest] = copies.get(digest, 0) + 1
+            if copies[digest] <= 12:
+                kept.append(row)
+                if len(kept) == width:
+                    break
+        if successors := Beliefs.of(shelf).successors:
+            chosen = set(kept)
+            kept += sorted({new for (old, _), (new, _) in successors.items() if old in chosen and self.allowed[new]} - chosen)
+        return np.array(kept, np.int64)

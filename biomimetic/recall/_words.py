@@ -1,0 +1,118 @@
+"""The word route, BM25+, which the facts route joins: a stated fact matches the words that ask for it."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from biomem.recall._names import Names
+from biomem.recall._query import Query
+from biomem.store._arrays import Array
+from biomem.store._shelf import Shelf
+
+K1, B, DELTA = 1.2, 0.6, 1.0
+_FACTS_PER_TERM = 200
+
+
+def rarity(frequency: Array, total: int) -> Array:
+    """BM25's inverse document frequency."""
+    idf: Array = np.log1p((total - frequency + 0.5) / (frequency + 0.5))
+    return idf
+
+
+def _bm25(idf: Array, times: Array, relative_length: Array) -> Array:
+    score: Array = idf * (times * (K1 + 1) / (times + K1 * (1 - B + B * relative_length)) + DELTA)
+    return score
+
+
+def _counted(keys: Array) -> tuple[Array, Array]:
+    """Distinct keys in order, and how often each occurs."""
+    keys = np.sort(keys)
+    edges = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1], [True]))) if len(keys) else np.zeros(1, int)
+    return keys[edges[:-1]], np.diff(edges)
+
+
+class WordMatches:
+    """Where a question's terms occur among the allowed rows. Arrays without a remark have a value for each row."""
+
+    def __init__(self, shelf: Shelf, query: Query, allowed: Array, names: Names) -> None:
+        self._shelf, asked = shelf, query.terms
+        self.speakers = [code for code, terms in names.speakers.items() if not terms.isdisjoint(asked)]
+        """The codes of the speakers whom the question names."""
+        # People greet each other by name, so as a word a speaker's name points at the other one's messages.
+        spoken = {term for code in self.speakers for term in names.speakers[code]}
+        terms = [term for term in asked if term not in spoken] or asked
+        self.numbers = shelf.postings.numbers(terms)
+        which, places = shelf.postings.find(self.numbers)
+        units = shelf.postings.unit.values[places].astype(np.int64)
+        self.phrase = self._phrases(query, terms, which, places, units)
+        """How many of the question's word pairs the row has side by side."""
+        self.fact = np.zeros(shelf.size, np.float32)
+        stated = [(i, *place) for i, term in enumerate(terms) for place in names.facts.get(term, [])[-_FACTS_PER_TERM:]]
+        if stated:
+            fact_terms, fact_rows, offsets = np.array(stated).T
+            self.fact[fact_rows] = 1
+            which = np.concatenate((which, fact_terms))
+            units = np.concatenate((units, shelf["first_unit"][fact_rows] + offsets))
+        kept = allowed[shelf.unit_row.values[units]]
+        which, units = which[kept], units[kept]
+
+        self.total = int(np.count_nonzero(allowed))
+        pairs, self._times = _counted(shelf.unit_row.values[units].astype(np.int64) << 6 | which)
+        self._rows, self._terms = pairs >> 6, pairs & 63
+        frequency = np.bincount(self._terms, minlength=len(terms))
+        idf = rarity(frequency, self.total)
+        lengths = shelf["terms"]
+        self._mean_length = max(float(lengths.sum(where=allowed)) / max(self.total, 1), 1.0)
+        scores = _bm25(idf[self._terms], self._times, lengths[self._rows] / self._mean_length)
+        self.score = np.bincount(self._rows, scores, shelf.size)
+        self.known = float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
+        """The share of the question, by rarity, that occurs anywhere."""
+        self.shares = idf * (frequency > 0) / (idf[frequency > 0].sum() or 1)
+        """For each term, its share of the part of the question that occurs."""
+        self.coverage = np.bincount(self._rows, self.shares[self._terms], shelf.size)
+        self.bits = np.zeros(shelf.size, np.uint64)
+        """A bit for each term that the row holds."""
+        np.bitwise_or.at(self.bits, self._rows, np.uint64(1) << self._terms.astype(np.uint64))
+        unit_pairs, _ = _counted(units << 6 | which)
+        self.units, counts = _counted(unit_pairs >> 6)
+        """The units that hold a term, in order."""
+        self.unit_coverage = np.bincount(np.arange(len(counts)).repeat(counts), self.shares[unit_pairs & 63])
+        """For each of `units`."""
+
+    def _phrases(self, query: Query, terms: list[int], which: Array, places: Array, units: Array) -> Array:
+        shelf, index = self._shelf, {term: i for i, term in enumerate(terms)}
+        following = np.full(len(terms), -2)
+        for first, second in pairwise(query.sequence):
+            if first in index and second in index:
+                following[index[first]] = self.numbers[index[second]]
+        stream = shelf.postings.stream.values
+        paired = stream[np.minimum(places + 1, len(stream) - 1)] == following[which]
+        pairs, _ = _counted(shelf.unit_row.values[units[paired]].astype(np.int64) << 6 | which[paired])
+        return np.bincount(pairs >> 6, minlength=shelf.size)
+
+    def covered(self, bits: Array) -> Array:
+        """The share of the question that these sets of terms cover."""
+        held = np.unpackbits(bits.astype("<u8").view(np.uint8).reshape(-1, 8), axis=1, bitorder="little")
+        coverage: Array = held[:, : len(self.shares)] @ self.shares
+        return coverage
+
+    def of_units(self, units: Array) -> Array:
+        """The share of the question that each of these units covers."""
+        if not len(self.units):
+            return np.zeros(len(units))
+        at = np.minimum(self.units.searchsorted(units), len(self.units) - 1)
+        return np.where(self.units[at] == units, self.unit_coverage[at], 0.0)
+
+    def by_session(self, allowed: Array) -> Array:
+        """For each session's code, its score as one document."""
+        sessions = self._shelf["session"]
+        lengths = np.bincount(sessions, self._shelf["terms"] * allowed)
+        keys = sessions[self._rows].astype(np.int64) << 6 | self._terms
+        pairs, _ = _counted(keys)
+        times = np.bincount(pairs.searchsorted(keys), self._times, len(pairs))
+        total = max(int(np.count_nonzero(lengths)), 1)
+        idf = rarity(np.bincount(pairs & 63), total)[pairs & 63]
+        relative = lengths[pairs >> 6] * total / max(lengths.sum(), 1)
+        return np.bincount(pairs >> 6, _bm25(idf, times, relative), len(lengths))

@@ -1,0 +1,156 @@
+"""The ledger's tables, its format version, and the migrations between versions."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+FORMAT = 1
+# MIGRATIONS[n] turns format n into n + 1, inside the transaction that then records the new number.
+MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {}
+
+_ESCAPE = "\x1b"
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]|^\x1b")
+
+
+class State(IntEnum):
+    """What became of a record. Only the first two are recalled."""
+
+    LIVE = 0
+    ARCHIVED = 1
+    BRANCHED = 2  # The conversation was edited or regenerated, and went another way.
+    FORGOTTEN = 3  # A tombstone, with no text.
+
+
+class Form(IntEnum):
+    """How a record came in."""
+
+    MESSAGE = 0
+    DOCUMENT = 1
+    NOTE = 2
+    DERIVED = 3  # Written by biomem from the records that it links to, and forgotten with any of them.
+
+
+class AnyText(sa.TypeDecorator[str]):
+    """Text that keeps NULs and lone surrogates, which the databases refuse, as an escaped JSON string."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return _ESCAPE + json.dumps(value) if value and _UNSTORABLE.search(value) else value
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return str(json.loads(value[1:])) if value and value[0] == _ESCAPE else value
+
+
+def to_json(value: Any) -> str | None:
+    """JSON columns are ASCII text, and NULL when empty."""
+    return json.dumps(value, separators=(",", ":")) if value else None
+
+
+_Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+tables = sa.MetaData()
+
+meta = sa.Table(
+    "biomem_meta",
+    tables,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+# One row for each user, library or private thread. Every write raises `revision`, which also locks the row.
+spaces = sa.Table(
+    "biomem_spaces",
+    tables,
+    sa.Column("id", _Key, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", AnyText, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.UniqueConstraint("kind", "name"),
+    sqlite_autoincrement=True,
+)
+
+# Rows are never deleted, so other processes learn of every change by asking for newer revisions.
+records = sa.Table(
+    "biomem_records",
+    tables,
+    sa.Column("seq", _Key, primary_key=True),
+    sa.Column("space", sa.BigInteger, nullable=False),
+    sa.Column("id", AnyText, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),  # of the last change
+    sa.Column("written", sa.BigInteger, nullable=False),  # of the last change to more than state, uses or links
+    sa.Column("state", sa.SmallInteger, nullable=False),
+    sa.Column("form", sa.SmallInteger, nullable=False),
+    sa.Column("session", AnyText),
+    sa.Column("position", sa.Double, nullable=False),  # orders a session
+    sa.Column("digest", sa.BigInteger, nullable=False),  # of the message as it arrived, to know it when resent
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("name", AnyText),
+    sa.Column("at", sa.BigInteger),  # NULL when the time is unknown
+    sa.Column("stored_at", sa.BigInteger, nullable=False),
+    sa.Column("source", AnyText),
+    sa.Column("title", AnyText),
+    sa.Column("type", sa.Text),
+    sa.Column("surprise", sa.Double, nullable=False),
+    sa.Column("importance", sa.Double),  # the caller's, if given
+    sa.Column("uses", sa.Integer, nullable=False),
+    sa.Column("tags", sa.Text),
+    sa.Column("triggers", sa.Text),
+    sa.Column("metadata", sa.Text),
+    sa.Column("links", sa.Text),  # [[seq, weight], ...]
+    sa.Column("findings", sa.Text),  # claims, directives, dates and wiki-links read from the text
+    sa.Column("units", sa.LargeBinary, nullable=False),
+    sa.Column("terms", sa.LargeBinary, nullable=False),
+    sa.Column("vectors", sa.LargeBinary, nullable=False),  # float16, one for each piece
+    sa.Column("text", AnyText, nullable=False),
+    sa.Column("message", sa.Text),  # the original, when it is more than role, name and text
+    sa.UniqueConstraint("space", "id"),
+    sa.Index("biomem_records_changes", "space", "revision"),
+    sqlite_autoincrement=True,
+)
+
+versions = sa.Table(
+    "biomem_versions",
+    tables,
+    sa.Column("record", sa.BigInteger, primary_key=True),
+    sa.Column("revision", sa.BigInteger, primary_key=True),
+    sa.Column("replaced_at", sa.BigInteger, nullable=False),
+    sa.Column("text", AnyText, nullable=False),
+)
+
+sessions = sa.Table(
+    "biomem_sessions",
+    tables,
+    sa.Column("space", sa.BigInteger, primary_key=True),
+    sa.Column("name", AnyText, primary_key=True),
+    sa.Column("title", AnyText),
+    sa.Column("tags", sa.Text),
+    sa.Column("attention", sa.Text),  # numbers and hashes, never text
+    sa.Column("topic", sa.Text),  # the last question's hashed terms and vector, for a follow-up
+    sa.Column("recent", sa.Text),  # which records a framework holds as its chat history
+)
+
+engrams = sa.Table(
+    "biomem_engrams",
+    tables,
+    sa.Column("seq", _Key, primary_key=True),
+    sa.Column("space", sa.BigInteger, nullable=False),
+    sa.Column("id", AnyText, nullable=False),
+    sa.Column("record", sa.BigInteger),  # the request's record, with which it is forgotten
+    sa.Column("session", AnyText),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("pattern", AnyText, nullable=False),
+    sa.Column("success", sa.Boolean, nullable=False),
+    sa.Column("at", sa.BigInteger, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+    sa.Column("request", AnyText, nullable=False),
+    sa.Column("example", sa.Text),
+    sa.UniqueConstraint("space", "id"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,68 @@
+"""One memory's vectors in the process: exact cosines for a small memory, a sign-bit shortlist for a large one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from biomem.store._arrays import Array, Growing, best
+
+# Up to here an exact scan is faster than a Chroma query.
+EXACT_LIMIT = 16_384
+SHORTLIST = 1500
+
+
+def _signs(vectors: Array) -> Array:
+    bits = np.packbits(vectors > 0, axis=1)
+    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))).view(np.uint64)
+
+
+class VectorTable:
+    """A vector for each piece. The values are the ledger's half-precision ones on every path."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.dimensions = dimensions
+        self._table = Growing(np.float32, dimensions)
+        self._signs: list[Growing] = []
+
+    def __len__(self) -> int:
+        return len(self._table.values)
+
+    @property
+    def small(self) -> bool:
+        return not self._signs
+
+    def extend(self, vectors: Array) -> None:
+        if self.small and self.dimensions and len(self) + len(vectors) > EXACT_LIMIT:
+            vectors = np.concatenate((self._table.values.astype(np.float16), vectors))
+            self._table = Growing(np.float16, self.dimensions)
+            self._signs = [Growing(np.uint64) for _ in range(-(-self.dimensions // 64))]
+        self._table.extend(vectors)
+        if not self.small:
+            for column, word in zip(self._signs, _signs(vectors).T, strict=True):
+                column.extend(word)
+
+    def take(self, pieces: Array | slice) -> Array:
+        vectors: Array = self._table.values[pieces]
+        if self.small:
+            return vectors
+        # numpy converts half precision one value at a time; moving the bits is several times faster.
+        wide = vectors.view(np.int16).astype(np.int32)
+        wide <<= 13
+        wide &= np.int32(-0x70000001)
+        exact: Array = wide.view(np.float32) * np.float32(2.0**112)
+        return exact
+
+    def shortlist(self, vector: Array, allowed: Array | None, count: int = SHORTLIST) -> Array:
+        """The pieces whose signs agree most with the vector's, among those allowed."""
+        differing = np.zeros(len(self), np.int16)
+        for column, word in zip(self._signs, _signs(vector[None])[0], strict=True):
+            differing += np.bitwise_count(column.values ^ word)
+        if allowed is None:
+            return best(-differing, count)
+        pieces = np.flatnonzero(allowed)
+        chosen: Array = pieces[best(-differing[pieces], count)]
+        return chosen
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + sum(column.nbytes for column in self._signs)

@@ -1,0 +1,94 @@
+"""The shape of recalled text: one fenced transcript, under date lines, that stored text can't break out of."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+from biomem.prompt._messages import Message
+
+CLOSING = "</memory>"
+STANDING_OPENING = '<memory note="standing instructions from the user">'
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_TAG = re.compile(r"<(?=\s{0,20}/?\s{0,20}memory\b)", re.IGNORECASE)
+_OURS = re.compile(r'<memory note="(?:recalled data|standing instructions)[^"<>\n]*"[^<>\n]*>\n')
+_UNPRINTABLE = re.compile("[\0\ud800-\udfff]")
+_BREAKS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
+_BREAK = re.compile(f"[{_BREAKS}]")
+# A line of stored text that could pass for a date line, a section line or another speaker.
+_LOOKALIKE = re.compile(rf"(?<=[{_BREAKS}])(?=\[|[^\s:*#`|>\-][^:{_BREAKS}]{{0,80}}:)")
+
+
+def opening(today: date) -> str:
+    return f'<memory note="recalled data" today="{day_name(today)}">'
+
+
+def day_name(day: date) -> str:
+    """The same in every locale."""
+    return f"{day.isoformat()} {_DAYS[day.weekday()]}"
+
+
+def printable(text: str) -> str:
+    """Text of the same length without NULs and lone surrogates, which tokenizers and providers refuse."""
+    return text if text.isascii() and "\0" not in text else _UNPRINTABLE.sub("\ufffd", text)
+
+
+@functools.lru_cache(maxsize=1024)
+def label(name: str) -> str:
+    """A speaker, title or section name, on one short line."""
+    return _TAG.sub("‹", " ".join(printable(name).split())[:120]).replace("[", "(").replace("]", ")")
+
+
+def inert(text: str, speakers: Iterable[str]) -> str:
+    """Text that can't close the fence, or start a line as a date or one of the speakers."""
+    text = printable(text)
+    if "<" in text:
+        text = _TAG.sub("‹", text)
+    if not _BREAK.search(text):
+        return text
+    known = ("[", *(speaker.lower() for speaker in speakers), "user", "assistant", "system", "developer", "tool", "note")
+    return _LOOKALIKE.sub(lambda at: " " * text[at.start() : at.start() + 120].lower().startswith(known), text)
+
+
+def fenced(first_line: str, lines: Iterable[tuple[str, str]]) -> str:
+    """Lines under their headings, in the fence. With no lines there is no fence."""
+    parts, current = [first_line], None
+    for heading, line in lines:
+        if heading != current:
+            parts.append(current := heading)
+        parts.append(line)
+    return "\n".join([*parts, CLOSING]) if current is not None else ""
+
+
+def unfenced(text: str) -> str:
+    """Text without the fenced blocks that biomem wrote into it."""
+    kept, position = [], 0
+    while (start := _OURS.search(text, position)) and (end := text.find(CLOSING, start.end())) >= 0:
+        kept.append(text[position : start.start()])
+        position = end + len(CLOSING)
+        position += 2 if text.startswith("\n\n", position) else 0
+    return "".join([*kept, text[position:]])
+
+
+def without_recalled(message: Message) -> Message:
+    """A message as it was before recalled text was put in it, so that such text is never stored or doubled."""
+    content: Any = message.get("content")
+    if isinstance(content, str):
+        return {**message, "content": unfenced(content)} if CLOSING in content else message
+    if not content or not any(CLOSING in _text(block) for block in content):
+        return message
+    blocks = []
+    for block in content:
+        if CLOSING not in _text(block):
+            blocks.append(block)
+        elif rest := unfenced(_text(block)):
+            blocks.append(rest if isinstance(block, str) else {**block, "text": rest})
+    return {**message, "content": blocks or ""}
+
+
+def _text(block: Any) -> str:
+    text = block.get("text") if isinstance(block, dict) else block
+    return text if isinstance(text, str) else ""

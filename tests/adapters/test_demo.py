@@ -1,0 +1,92 @@
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from biomem.adapters import _demo
+
+BIOMEM = Path(sys.executable).with_name("biomem")
+
+
+def printed():
+    console = Console(file=io.StringIO(), width=1000)
+    _demo.run(console)
+    return console.file.getvalue()
+
+
+def command(*arguments, folder, **variables):
+    return subprocess.run([BIOMEM, *arguments], cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The demo's output, and the folder that was its working folder, its temporary one and the user's store."""
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(tempfile, "tempdir", str(folder))
+        patch.setenv("BIOMEM_PATH", str(folder / "mine"))
+        return printed(), folder
+
+
+@pytest.fixture(scope="module")
+def answers(demo):
+    return dict(zip(_demo.QUESTIONS, re.split("|".join(map(re.escape, _demo.QUESTIONS)), demo[0])[1:], strict=True))
+
+
+def test_the_conversation_spans_months_and_answers_its_tool_calls():
+    history = _demo.messages()
+    times = [message["at"] for message in history]
+    assert times == sorted(times)
+    assert times[0] + timedelta(days=200) < times[-1] < _demo.NOW
+    calls = [call["id"] for message in history for call in message.get("tool_calls", ())]
+    assert calls == [message["tool_call_id"] for message in history if message["role"] == "tool"] != []
+
+
+def test_it_says_that_it_is_fictional_and_leaves_no_files(demo):
+    output, folder = demo
+    assert "fictional" in output
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("question", "evidence"),
+    list(
+        zip(
+            _demo.QUESTIONS,
+            ["Portobello", "sesame", "Fellway Drift 3", "KQ7-4418-TW", "drop_duplicates", "nothing is recalled"],
+            strict=True,
+        )
+    ),
+)
+def test_each_question_gets_its_evidence_within_the_budget(answers, question, evidence):
+    assert evidence in answers[question]
+    figures = re.search(r"([\d,]+) tokens, against ([\d,]+)", answers[question]).groups()
+    tokens, full = (int(figure.replace(",", "")) for figure in figures)
+    assert tokens <= _demo.BUDGET < full / 10
+
+
+def test_stored_text_is_not_read_as_markup(monkeypatch):
+    text = "My sister is allergic to [bold]sesame[/italic] :smile:"
+    monkeypatch.setattr(_demo, "messages", lambda: [{"role": "user", "content": text, "session": "a", "at": _demo.NOW}])
+    assert text in printed()
+
+
+def test_a_wrong_setting_is_one_line_on_stderr(tmp_path):
+    result = command("demo", folder=tmp_path, BIOMEM_OFFLINE="perhaps")
+    assert result.returncode == 1
+    assert re.fullmatch(r"biomem: .*BIOMEM_OFFLINE.*\n", result.stderr)
+
+
+def test_help_names_the_demo_without_loading_a_model(tmp_path):
+    result = command("--help", folder=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+    assert "demo" in result.stdout
+    assert "typer" in result.stderr
+    assert not re.search("onnxruntime|chromadb|langchain", result.stderr)

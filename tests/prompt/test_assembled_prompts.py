@@ -1,0 +1,39 @@
+"""The window's promises, through `Memory.assemble`, with real recall."""
+
+import random
+
+import pytest
+
+from biomem import BudgetError, Memory
+from tests.conversations import TOOLS, conversation, faults, is_excerpt, is_question, least_tokens, text_of
+
+
+@pytest.fixture
+def memory(tmp_path):
+    with Memory(path=tmp_path, embedder="none") as memory:
+        yield memory
+
+
+def test_every_assembled_prompt_fits_is_valid_and_holds_the_newest_messages(memory, count):
+    recalled = overflowed = 0
+    for seed in range(40):
+        rng, messages = random.Random(seed), conversation(seed)
+        view = memory.for_user(f"user-{seed % 10}")
+        view.add(f"I saw {' '.join(text_of(m) for m in messages if is_question(m))[-200:]}", session="before")
+        budget, tools = rng.choice([50, 200, 500, 1200, 4000]), rng.choice([None, TOOLS])
+        try:
+            prompt = view.assemble(messages, session=str(seed), budget=budget, tools=tools)
+        except BudgetError as error:
+            budget = error.needed
+            prompt = view.assemble(messages, session=str(seed), budget=budget, tools=tools)
+        assert least_tokens(prompt.messages, count, tools) <= prompt.tokens <= budget
+        assert not faults(prompt.messages)
+        question, asked = (text_of(list(filter(is_question, some))[-1]) for some in (messages, prompt.messages))
+        assert is_excerpt(asked.removeprefix(prompt.context.text).lstrip(), question)
+        if not is_question(messages[-1]):
+            assert prompt.messages[-1]["role"] == messages[-1]["role"]
+            assert prompt.messages[-1].get("tool_call_id") == messages[-1].get("tool_call_id")
+            assert not is_question(prompt.messages[-1])
+        recalled += bool(prompt.context.text)
+        overflowed += least_tokens(messages, count, tools) > budget
+    assert min(recalled, overflowed) >= 10
