@@ -16,6 +16,7 @@ from biomem.knowledge._lexicon import (
     PARTNERS,
     PEOPLE,
     ROLES,
+    SEVERAL,
     SINGULAR_EVENTS,
     USUAL_WORD,
     WEEKDAYS,
@@ -39,30 +40,39 @@ _CHANGED = (
 )
 _TO = r"(?: (?:up|down|back|forward|out))?(?: from (?:\S+ ){1,3}?| )(?:to|until) "
 _IS = Rule(
-    rf"{_NOUN}(?: (?:now|these days|nowadays|currently|actually))?(?: (?P<be>is|are|was|used to be)(?: (?:now|currently|actually|still|definitely))* "
-    rf"(?!{_CHANGED})|(?: (?:has|have|was|is|got|been|just|now|recently))* (?P<changed>{_CHANGED}){_TO}|(?: has)? (?P<also>changed)[,:;] it is (?:now )?|: )"
+    rf"{_NOUN}(?: (?:now|these days|nowadays|currently|actually))?(?: (?P<be>is|are|was|"
+    rf"used to be)(?: (?:now|currently|actually|still|definitely))* (?!{_CHANGED})|"
+    rf"(?: (?:has|have|was|is|got|been|just|now|recently))* (?P<changed>{_CHANGED}){_TO}|"
+    r"(?: has)? (?P<also>changed)[,:;] it is (?:now )?|: )"
 )
-CHANGE_VERB = Rule(rf"{_CHANGED} (?:my|our) ")
-_SET = Rule(rf"{_NOUN}{_TO}")
-_FILLER = Rule(r"(?:(?:on|at|in|due|set|scheduled|for|called|named|about|around|up to|down to|now|only|just) )*")
-_AGE_WORDS = frozenset(("new", "current", "old", "former", "previous", "all-time", "absolute", "own", "updated"))
+CHANGE_VERB = Rule(rf"(?:{_CHANGED}|replaced) (?:my|our|(?P<the>the)) ")
+_SET = Rule(rf"{_NOUN}(?:{_TO}|(?<=phone) with |(?<=laptop) with |(?<=car) with )")
+_FILLER = Rule(
+    r"(?:(?:on|at|in|due|set|scheduled|for|called|named|probably|about|around|up to|down to|now|only|just) )*"
+)
+_AGE_WORDS = frozenset(
+    ("new", "current", "old", "former", "previous", "all-time", "absolute", "own", "updated", "main")
+)
 _OTHER = frozenset(("other", "second", "next", "last", "first", "backup", "dream", "ideal", "only", "biggest"))
 _CHANGE = Rule(r"\b(?:now|new|these days|nowadays|actually|correction|changed?|updated?|instead|switched)\b")
 _CONCRETE = MONTHS | WEEKDAYS | COLOURS | NUMBERS.keys() - {"one"} | {"noon", "midnight"}
-_WHEN = Rule(r"(?:\S+ ){0,3}?\S+?(?=$|[.!?;]$|[,;]? (?:and|but|so|now|because|which|instead|not|i|can|this|after|since)\b|[,;] )")
+_WHEN = Rule(
+    r"(?:\S+ ){0,3}?\S+?(?=$|[.!?;]$|[,;]? (?:and|but|so|now|because|which|instead|not|i|can|this|after|since)\b|[,;] )"
+)
 _TITLE = Rule(r"(?:[A-Z][\w'-]*)(?: (?:(?:of|the|and|in|a|to|for|on) )*(?!I\b)[A-Z0-9][\w'-]*)+", cased=True)
-_READERS = {
+_ARTICLE = re.compile(r"^(?:as )?an? ")
+_READERS: dict[str, read.Reader] = {
     "email": read.email,
     "phone": read.telephone,
     "name": read.person,
     "surname": read.person,
     "age": read.age,
-    "drives": read.vehicle,
-    "lives_in": read.place,
+    "drives": lambda text: read.vehicle(_ARTICLE.sub("", text)),
+    "lives_in": read.listed_place,
     "works_at": read.organisation,
-    "job": lambda text: read.occupation(re.sub(r"^(?:as )?an? ", "", text)),
-    "phone_model": read.product,
-    "laptop": read.product,
+    "job": lambda text: read.occupation(_ARTICLE.sub("", text)),
+    "phone_model": lambda text: read.product(_ARTICLE.sub("", text)),
+    "laptop": lambda text: read.product(_ARTICLE.sub("", text)),
     "address": lambda text: read.street(text) or read.email(text),
 }
 
@@ -88,7 +98,8 @@ def changed_attribute(text: str) -> Attribute | None:
 
 
 def _attribute(found: re.Match[str], rest: str, *, changed: bool, past: bool) -> Attribute | None:
-    said = found["noun"].lower().split()
+    said = found["noun"].lower().replace("last name", "surname").replace("first name", "name").split()
+    said = said[1:] if said[0] == "team" and said[1:] else said
     nouns = [USUAL_WORD.get(word, word) for word in said if word not in _AGE_WORDS]
     if not nouns or not FUNCTION_WORDS.isdisjoint(nouns) or not _OTHER.isdisjoint(nouns):
         return None
@@ -117,11 +128,16 @@ def _valued(key: str, nouns: list[str], rest: str) -> tuple[str, str, bool]:
     if nouns[0] in ("favorite", "preferred") or predicate in ("major", "pronouns", "diet", "username", "blood_type"):
         value = title[0] if title else read.thing(rest)
         vague = len(nouns) == 1 or nouns[-1] in ("part", "thing", "one", "bit", "memory", "moment")
-        return predicate, "" if vague and nouns[0] == "favorite" else value, not nouns[-1].endswith("s") or len(nouns) == 1
+        return (
+            predicate,
+            "" if vague and nouns[0] == "favorite" else value,
+            not nouns[-1].endswith("s") or len(nouns) == 1,
+        )
     single = key in ATTRIBUTES or key in SINGULAR_EVENTS or (key != nouns[-1] and nouns[-1] in MEASURES)
+    single = single and SEVERAL.isdisjoint(nouns)
     if value := read.email(rest) or read.telephone(rest):
         return predicate, value, single
     first = (words(rest[:24].removeprefix("the ")) or [""])[0]
     if (first[:1].isdigit() or first in _CONCRETE) and (when := _WHEN.match(rest)):
         return predicate, when[0], single
-    return predicate, read.person(re.sub(r"^an? ", "", rest)), single
+    return predicate, read.person(_ARTICLE.sub("", rest)), single

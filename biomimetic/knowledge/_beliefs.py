@@ -6,11 +6,12 @@ Nothing here is stored, so forgetting a record takes with it all that followed f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from itertools import islice
 
 from biomem.knowledge._claims import Claim
-from biomem.knowledge._conflicts import VERACITY, Resolved, Source, Statement, resolve
-from biomem.knowledge._instructions import Directive, ends
+from biomem.knowledge._conflicts import VERACITY, Resolved, Source, Statement, Timeline, moment
+from biomem.knowledge._instructions import LATEST, Directive, ends, restates
+from biomem.knowledge._topics import telling
 from biomem.store._schema import Form
 from biomem.store._shelf import UNDATED, Shelf
 
@@ -18,8 +19,8 @@ Place = tuple[int, int]
 """A row, and the number of a unit within it."""
 Key = tuple[str, str]
 
-# A new directive is compared with this many of the latest, so that loading stays linear.
-_COMPARED = 400
+# A new directive is compared with this many of the latest that share its topic, or any one of its terms.
+_COMPARED = 40
 
 
 def source_of(shelf: Shelf, row: int) -> Source:
@@ -34,8 +35,61 @@ def source_of(shelf: Shelf, row: int) -> Source:
     return next((source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default]), default)
 
 
+class _Rules:
+    """One speaker's directives in force. Give it directives in the order in which they were said."""
+
+    def __init__(self) -> None:
+        self.standing: dict[Place, Directive] = {}
+        self.ended_by: dict[Place, Place] = {}
+        self.restated: set[Place] = set()
+        self._filed: dict[str, dict[Place, None]] = defaultdict(dict)
+
+    def add(self, place: Place, directive: Directive) -> list[Place]:
+        """Returns the directives that this one ends."""
+        ended = self._ended(place[0], directive)
+        for old in ended:
+            earlier = self.standing.pop(old)
+            for label in _labels(earlier):
+                del self._filed[label][old]
+            self.ended_by[old] = place
+            if directive.kind != "withdrawal" and restates(directive, earlier):
+                self.restated.add(old)
+        if directive.kind != "withdrawal":
+            self.standing[place] = directive
+            for label in _labels(directive):
+                self._filed[label][place] = None
+        return ended
+
+    def _ended(self, row: int, directive: Directive) -> list[Place]:
+        if directive.topic == LATEST:
+            return list(islice((old for old in reversed(self.standing) if old[0] != row), 1))
+        if directive.topic.startswith("*"):
+            near = set(self.standing)
+        else:
+            near = {old for label in _labels(directive) for old in islice(reversed(self._filed[label]), _COMPARED)}
+        return [old for old in sorted(near) if old[0] != row and ends(directive, self.standing[old])]
+
+    def successors(self) -> dict[Place, Place]:
+        """Saying a rule again supersedes nothing, until that rule is itself changed or withdrawn."""
+        last: dict[Place, Place] = {}
+        changed = {}
+        for old, new in reversed(self.ended_by.items()):
+            last[old] = last.get(new, new)
+            if old not in self.restated or new in changed:
+                changed[old] = last[old]
+        return changed
+
+
+def _labels(directive: Directive) -> set[str]:
+    return {f"topic {directive.topic}", *(telling(directive.terms) or directive.terms)} - {"topic "}
+
+
 class Beliefs:
-    """Get one from `Beliefs.of`, while holding the shelf's lock."""
+    """Get one from `Beliefs.of`, while holding the shelf's lock.
+
+    Taking in a record costs the same however many came before. Whatever has to be worked out again, such as the
+    timeline that an older record arrived in, waits until it is read.
+    """
 
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
@@ -43,48 +97,69 @@ class Beliefs:
         self.places: list[Place] = []
         """Where each statement was made, by its key."""
         self.statements: dict[Key, list[Statement]] = defaultdict(list)
-        self._contested: set[Key] = set()
+        self._timelines: dict[Key, Timeline] = {}
+        self._newest: dict[Key, Statement] = {}
+        self._unsettled: set[Key] = set()
         self._superseded: dict[Key, dict[Place, Place]] = {}
         self._directives: list[tuple[Place, Directive]] = []
-        self._withdrawn: dict[Place, Place] = {}
-        self._latest = (UNDATED, 0)
-        self.standing: list[tuple[Place, Directive]] = []
-        """The instructions and preferences in force, oldest first."""
-        self.successors: dict[Place, Place] = {}
-        """Each superseded sentence, and the one that says what holds now."""
+        self._weighed = 0
+        self._rules: dict[int, _Rules] = defaultdict(_Rules)
+        self._standing: list[tuple[Place, Directive]] = []
+        self._successors: dict[Place, Place] | None = None
 
     @classmethod
     def of(cls, shelf: Shelf) -> Beliefs:
         beliefs: Beliefs | None = shelf.derived.get("beliefs")
         if beliefs is None or beliefs._erasures != shelf.erasures:
             beliefs = shelf.derived["beliefs"] = cls(shelf)
-        if beliefs._seen < shelf.size:
-            beliefs._catch_up()
+        for row in range(beliefs._seen, shelf.size):
+            found = shelf.findings.get(row, ())
+            if "claims" in found or "directives" in found:
+                beliefs._take(row)
+        beliefs._seen = shelf.size
         return beliefs
 
-    def _catch_up(self) -> None:
-        shelf, touched, directives = self._shelf, set(), []
-        for row in range(self._seen, shelf.size):
-            found = shelf.findings.get(row, ())
-            if ("claims" in found or "directives" in found) and shelf["live"][row] and shelf["form"][row] != Form.DERIVED:
-                touched.update(self._add_claims(row))
-                if source_of(shelf, row) == "stated":
-                    read = (Directive(u, k, t, tuple(w), *more) for u, k, t, w, *more in shelf.findings[row].get("directives", ()))
-                    directives += [((row, directive.unit), directive) for directive in read]
-        self._seen = shelf.size
-        for key in touched & self._contested:
-            self._superseded[key] = self._settle(key)
-        if directives:
-            self._add_directives(directives)
-        if directives or touched & self._contested:
-            self.successors = {old: new for settled in self._superseded.values() for old, new in settled.items()}
-            for old, new in self._withdrawn.items():
-                while new in self._withdrawn:
-                    new = self._withdrawn[new]
-                self.successors[old] = new
+    @property
+    def standing(self) -> list[tuple[Place, Directive]]:
+        """The instructions and preferences in force, oldest first."""
+        self._weigh_directives()
+        return self._standing
 
-    def _add_claims(self, row: int) -> Iterator[Key]:
-        shelf, source = self._shelf, source_of(self._shelf, row)
+    @property
+    def successors(self) -> dict[Place, Place]:
+        """Each superseded sentence, and the one that says what holds now."""
+        self._weigh_directives()
+        while self._unsettled:
+            key = self._unsettled.pop()
+            if settled := self._settle(key):
+                self._superseded[key], self._successors = settled, None
+            elif self._superseded.pop(key, None):
+                self._successors = None
+        if self._successors is None:
+            parts = [*self._superseded.values(), *(rules.successors() for rules in self._rules.values())]
+            self._successors = {old: new for part in parts for old, new in part.items()}
+        return self._successors
+
+    def resolved(self, key: Key) -> list[Resolved]:
+        if key not in self.statements:
+            return []
+        if key not in self._timelines:
+            self._timelines[key] = Timeline(self.statements[key])
+        return self._timelines[key].resolved()
+
+    def _take(self, row: int) -> None:
+        shelf = self._shelf
+        if not shelf["live"][row] or shelf["form"][row] == Form.DERIVED:
+            return
+        source = source_of(shelf, row)
+        for key, statement in sorted(self._read_claims(row, source), key=lambda entry: moment(entry[1])):
+            self._add_statement(key, statement)
+        if source == "stated":
+            for unit, kind, topic, terms in shelf.findings[row].get("directives", ()):
+                self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
+
+    def _read_claims(self, row: int, source: Source) -> list[tuple[Key, Statement]]:
+        shelf, found = self._shelf, []
         speaker = shelf.strings[shelf["name"][row]] or "user"
         relayed = shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent"
         at = int(shelf["at"][row])
@@ -92,59 +167,68 @@ class Beliefs:
             if relayed and (claim.owned or not claim.subject):
                 continue  # A parent agent's "I" is not the user.
             subject = f"{speaker}'s {claim.subject}" if claim.owned else claim.subject or speaker
-            key = (subject.casefold(), claim.predicate)
-            self.statements[key].append(
-                Statement(
-                    key=len(self.places),
-                    subject=subject,
-                    predicate=claim.predicate,
-                    object=claim.object,
-                    single=claim.single,
-                    state=claim.state,
-                    at=None if at == UNDATED else at,
-                    order=int(shelf["seq"][row]),
-                    source="inferred" if claim.inferred and source == "stated" else source,
-                )
+            statement = Statement(
+                key=len(self.places),
+                subject=subject,
+                predicate=claim.predicate,
+                object=claim.object,
+                single=claim.single,
+                state=claim.state,
+                at=None if at == UNDATED else at,
+                order=int(shelf["seq"][row]),
+                source="inferred" if claim.inferred and source == "stated" else source,
             )
             self.places.append((row, claim.unit))
-            if claim.single or claim.state == "ended":
-                self._contested.add(key)
-            yield key
+            found.append(((subject.casefold(), claim.predicate), statement))
+        return found
 
-    def resolved(self, key: Key) -> list[Resolved]:
-        return resolve(self.statements[key])
+    def _add_statement(self, key: Key, statement: Statement) -> None:
+        self.statements[key].append(statement)
+        if key in self._newest and moment(statement) < moment(self._newest[key]):
+            self._timelines.pop(key, None)
+        else:
+            self._newest[key] = statement
+        if timeline := self._timelines.get(key):
+            upsets = timeline.upsets
+            timeline.add(statement)
+            if timeline.upsets == upsets:
+                return
+        if len(self.statements[key]) > 1:
+            self._unsettled.add(key)
 
     def _settle(self, key: Key) -> dict[Place, Place]:
+        if not any(statement.single or statement.state == "ended" for statement in self.statements[key]):
+            return {}
         spans = self.resolved(key)
-        span_of = {statement: span for span in spans for statement in span.keys}
         current = {statement.key for statement in self.statements[key] if statement.state == "current"}
+        after = {old: span.superseded_by for span in spans if span.superseded_by is not None for old in span.keys}
         settled = {}
-        for span in spans:
-            if (last := span.superseded_by) is None:
-                continue
-            for _ in spans:
-                if last not in span_of or (later := span_of[last].superseded_by) is None:
-                    break
-                last = later
-            new = self.places[last]
-            settled |= {self.places[old]: new for old in span.keys if old in current and self.places[old][0] != new[0]}
+        for old in sorted(current & after.keys()):
+            path = [old]
+            while (last := after.get(path[-1])) is not None and len(path) <= len(after):
+                path.append(last)
+            after.update(dict.fromkeys(path[:-1], path[-1]))  # So that no chain is walked twice.
+            if self.places[old][0] != self.places[path[-1]][0]:
+                settled[self.places[old]] = self.places[path[-1]]
         return settled
 
-    def _add_directives(self, fresh: list[tuple[Place, Directive]]) -> None:
-        def moment(entry: tuple[Place, Directive]) -> tuple[int, int]:
-            return int(self._shelf["at"][entry[0][0]]), int(self._shelf["seq"][entry[0][0]])
+    def _when(self, entry: tuple[Place, Directive]) -> tuple[int, int, int]:
+        row, unit = entry[0]
+        return int(self._shelf["at"][row]), int(self._shelf["seq"][row]), unit
 
-        self._directives += fresh
-        if min(map(moment, fresh)) < self._latest:  # An older one arrived late, so all are weighed again.
-            fresh, self.standing, self._withdrawn = self._directives, [], {}
-        speakers = self._shelf["name"]
-        for place, directive in sorted(fresh, key=moment):
-            self._latest = max(self._latest, moment((place, directive)))
-            for entry in self.standing[-_COMPARED:]:
-                (row, _), earlier = entry
-                if row != place[0] and speakers[row] == speakers[place[0]] and ends(directive, earlier):
-                    self.standing.remove(entry)
-                    if directive.kind == "withdrawal" or set(directive.terms) != set(earlier.terms):
-                        self._withdrawn[entry[0]] = place
-            if directive.kind != "withdrawal":
-                self.standing.append((place, directive))
+    def _weigh_directives(self) -> None:
+        done, directives = self._weighed, self._directives
+        if done == len(directives):
+            return
+        directives[done:] = sorted(directives[done:], key=self._when)
+        if done and self._when(directives[done]) < self._when(directives[done - 1]):
+            directives.sort(key=self._when)  # An older one arrived late, so all are weighed again.
+            done, self._rules, self._standing, self._successors = 0, defaultdict(_Rules), [], None
+        ended: set[Place] = set()
+        for place, directive in directives[done:]:
+            ended.update(self._rules[int(self._shelf["name"][place[0]])].add(place, directive))
+        self._standing += [entry for entry in directives[done:] if entry[1].kind != "withdrawal"]
+        if ended:
+            self._standing = [entry for entry in self._standing if entry[0] not in ended]
+            self._successors = None
+        self._weighed = len(directives)

@@ -41,6 +41,11 @@ class Rule:
         return found.end() if found else start
 
 
+def either(*patterns: str) -> str:
+    """A pattern that matches any one of `patterns`."""
+    return f"(?:{'|'.join(patterns)})"
+
+
 def lexicon(entries: str) -> frozenset[str]:
     """The set of the words in `entries`."""
     return frozenset(entries.split())
@@ -58,10 +63,11 @@ _FOREIGN = lexicon("""
     el los las una es y que por para con del mi yo siempre nunca pero muy estoy vivo soy le les des une et est je tu
     vous nous dans pour avec pas toujours suis mon sur du au der das und ist ich nicht ein eine mit auf immer bitte
     mein meine zu sie wir il di che sono sempre della io ho gli um uma não você eu em meu minha het een ik niet van
-    voor och är jag att på og jeg ikke det nie się jest że na w z bir ve bu için ben yang dan saya di tidak de la en
+    voor och är jag att på og jeg ikke det nie się jest że na w z bir bu için ben yang dan saya di tidak de la en
     ja ei olen minä és az egy și să este je se tôi và là của ang ng ako
 """)
 _WORD = re.compile(r"[^\W_ǂ]+")
+_INNER_NAME = re.compile(r"(?<=\w )[A-Z]\w*")
 _LATIN = re.compile(r"[a-z]+")
 _local = threading.local()
 
@@ -84,8 +90,11 @@ def is_english(sample: str) -> bool:
     tokens = words(sample)
     if not sample.isascii() and 2 * sum(map(len, _LATIN.findall(sample.lower()))) < sum(map(len, tokens)):
         return False
-    foreign = sum(token in _FOREIGN for token in tokens)
-    return not foreign or foreign < sum(token in FUNCTION_WORDS for token in tokens)
+    if _FOREIGN.isdisjoint(tokens):
+        return True
+    # Within a sentence, a word with a capital is a name: "call me Ben", "moved to Los Angeles".
+    foreign = sum(token in _FOREIGN for token in words(_INNER_NAME.sub("", sample)))
+    return foreign < 2 or foreign < sum(token in FUNCTION_WORDS for token in tokens)
 
 
 _SHORT_FORM = Rule(
@@ -107,6 +116,11 @@ def _long_form(short: re.Match[str]) -> str:
     return f"{head[:-1] if ending in 'tT' else head} {_ENDINGS.get(ending.lower(), ending)}"
 
 
+_UNMARKED = frozenset(form for word in _IRREGULAR if "'" not in word for form in (word, word.title(), f"{word},"))
+
+
 def spelled_out(text: str) -> str:
     """`text` with single spaces and without contractions or bold marks, so that a rule needs only one spelling."""
-    return _SHORT_FORM.pattern.sub(_long_form, " ".join(text.replace("’", "'").replace("**", "").split()))
+    parts = text.replace("’", "'").replace("**", "").split()
+    expand = _SHORT_FORM.pattern.sub
+    return " ".join([expand(_long_form, part) if "'" in part or part in _UNMARKED else part for part in parts])

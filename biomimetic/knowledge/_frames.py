@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial
 from typing import Literal, NamedTuple
 
 from biomem.knowledge import _objects as read
@@ -28,127 +29,183 @@ FRAMES: defaultdict[str, list[Frame]] = defaultdict(list)
 BE = "be"
 
 
-def _add(
-    verbs: str,
-    link: str,
-    predicate: str,
-    reader: Reader | None,
-    aspect: Aspect = "state",
-    *,
-    needs: str = "",
-) -> None:
-    frame = Frame(Rule(link), predicate, reader, aspect, Rule(needs) if needs else None)
+_USUAL_READER: dict[str, Reader] = {
+    **dict.fromkeys(("lives_in", "hometown", "born_in"), read.place),
+    **dict.fromkeys(("partner", "manager", "name", "nickname"), read.person),
+    **dict.fromkeys(("studies_at", "graduated_from", "speaks", "bank"), read.name),
+    **dict.fromkeys(("weight", "salary", "rent"), read.quantity),
+    **dict.fromkeys(("likes", "dislikes"), read.thing),
+    **{"works_at": read.organisation, "job": read.occupation, "address": read.street, "age": read.age},
+    **{"drives": read.vehicle, "uses": read.product, "diet": read.diet, "marital_status": read.status},
+}
+
+
+def _add(aspect: Aspect, verbs: str, link: str, predicate: str, reader: Reader | None = None, needs: str = "") -> None:
+    """`link` stands between the verb and its object. `needs` must be found somewhere in the sentence."""
+    frame = Frame(Rule(link), predicate, reader or _USUAL_READER[predicate], aspect, Rule(needs) if needs else None)
     for verb in verbs.split():
         FRAMES[verb].append(frame)
 
+
+def _ends_any(verbs: str, link: str, predicate: str) -> None:
+    for verb in verbs.split():
+        FRAMES[verb].append(Frame(Rule(link), predicate, None, "end", None))
+
+
+_holds, _starts, _ends = partial(_add, "state"), partial(_add, "start"), partial(_add, "end")
 
 _WORDS = r"(?:[\w'.&-]+,? ){1,4}?"
 _ARTICLE = r"(?:an? |the )"
 _JOB = r"(?:job|position|role|gig|post|career|internship)"
 _HOME = r"(?:house|home|flat|apartment|condo|place)"
 _AS = rf"(?:as {_WORDS})?"
+_AT_WORK = (
+    r"\b(?:work\w*|job|role|as an?|left|quit|(?:last|this) (?:week|month)|monday|today|yesterday|ago|just|recently)\b"
+)
 _PARTNER = r"(?:wife|husband|partner|girlfriend|boyfriend)"
 
-_add("live lives living lived reside resides residing resided", rf"(?:(?:here|now|alone|back|over|out|up|down|with {_WORDS}) ?)*in ", "lives_in", read.place)
-_add("based", r"(?:in|out of) ", "lives_in", read.place)
-_add("live lives living lived", r"(?:at|on) ", "address", read.street)
-_add(
-    "moved relocated emigrated immigrated",
-    rf"(?:(?:back|over|out|up|down|here|house|home|permanently|abroad|away|(?:my|our|the) (?:whole )?family|across the \w+|"
-    rf"(?:from|of|with) {_WORDS}|last \w+|recently),? ?)*(?:to|into) ",
+# Home
+_holds(
+    "live lives living lived reside resides residing resided",
+    rf"(?:(?:here|now|alone|back|over|out|up|down|with {_WORDS}) ?)*in ",
     "lives_in",
-    read.place,
-    "start",
 )
-_add("moved relocated", r"(?:in)?to ", "address", read.street, "start")
-_add("moved relocated", r"(?:away |out |here )?(?:from|out of) ", "lives_in", read.place, "end")
-_add("settled settling", r"(?:down |in )?(?:in|into) ", "lives_in", read.place, "start")
-_add("made completed finished", r"(?:the|my|our) (?:big )?(?:move|relocation) to ", "lives_in", read.place, "start")
-_add("call calls", "", "lives_in", read.place, needs=r"\b(?-i:[A-Z])\w+ (?:my )?home\b")
-_add("bought rented rent", rf"(?=an? (?:\w+ ){{0,2}}{_HOME} in )", "lives_in", read.place, "start", needs=r"\b(?:moved|live)\b")
-_add("left", "", "lives_in", read.place, "end", needs=r"for good|behind|\b(?:moved|live|living|settled)\b")
-_add("left swapped traded", rf"{_WORDS}for ", "lives_in", read.place, "start", needs=r"for good|\b(?:moved?|live|home)\b")
-_add("grew", r"up in ", "hometown", read.place, "start")
-_add("born", r"(?:and raised )?in ", "born_in", read.place, "start")
-_add("from", "", "hometown", read.place)
+_holds("based", r"(?:in|out of) ", "lives_in")
+_holds("live lives living lived", r"(?:at|on) ", "address")
+_starts(
+    "moved relocated emigrated immigrated",
+    r"(?:(?:back|over|out|up|down|here|house|home|permanently|abroad|away|(?:my|our|the) (?:whole )?family|"
+    rf"across the \w+|(?:from|of|with) {_WORDS}|last \w+|recently),? ?)*(?:to|into) ",
+    "lives_in",
+)
+_starts("moved relocated", r"(?:in)?to ", "address")
+_ends("moved relocated", r"(?:away |out |here )?(?:from|out of) ", "lives_in")
+_starts("settled settling", r"(?:down |in )?(?:in|into) ", "lives_in")
+_starts("made completed finished", r"(?:the|my|our) (?:big )?(?:move|relocation) to ", "lives_in")
+_holds("call calls", "", "lives_in", needs=r"\b(?-i:[A-Z])\w+ (?:my )?home\b")
+_starts("bought rented rent", rf"(?=an? (?:\w+ ){{0,2}}{_HOME} in )", "lives_in", needs=r"\b(?:moved|live)\b")
+_holds("rent rents renting", rf"(?=an? (?:\w+ ){{0,2}}{_HOME} in )", "lives_in", read.listed_place)
+_holds("in", "", "lives_in", read.listed_place, needs=r"\b(?:permanently|for good|(?:used to|no longer) live|moved)\b")
+_ends("left", "", "lives_in", needs=r"for good|behind|\b(?:moved|live|living|settled)\b")
+_starts("left swapped traded", rf"{_WORDS}for ", "lives_in", needs=r"for good|\b(?:moved?|live|home)\b")
+_starts("grew", r"up in ", "hometown")
+_starts("born", r"(?:and raised )?in ", "born_in")
+_holds("from", "", "hometown")
 
+# Work and study
 _WORK = "work works working worked employed"
-_add(_WORK, rf"(?:(?:now|remotely|full[- ]time|part[- ]time|over) )*(?:(?:as|in) {_WORDS})?(?:at|for|by) ", "works_at", read.organisation)
-_add(_WORK, rf"(?:(?:now|remotely|full[- ]time|part[- ]time) )*(?:(?:at|for) {_WORDS})?as {_ARTICLE}?", "job", read.occupation)
-_add("teach teaches teaching", rf"(?:{_WORDS})?at ", "works_at", read.organisation)
+_holds(
+    _WORK, rf"(?:(?:now|remotely|full[- ]time|part[- ]time|over) )*(?:(?:as|in) {_WORDS})?(?:at|for|by) ", "works_at"
+)
+_holds(_WORK, rf"(?:(?:now|remotely|full[- ]time|part[- ]time) )*(?:(?:at|for) {_WORDS})?as {_ARTICLE}?", "job")
+_holds("teach teaches teaching", rf"(?:{_WORDS})?at ", "works_at")
 _GOT = "started began got landed took accepted have has found"
-_add(_GOT, rf"(?:an?|my|his|her|the) (?:\w+ ){{0,2}}{_JOB} {_AS}(?:at|with) ", "works_at", read.organisation, "start")
-_add(_GOT, rf"(?:an?|my|his|her|the) (?:\w+ ){{0,2}}{_JOB} (?:(?:at|with) {_WORDS})?as {_ARTICLE}?", "job", read.occupation, "start")
-_add("started began", rf"(?:work |working )?{_AS}(?:at|for) ", "works_at", read.organisation, "start")
-_add("started began joined retrained qualified hired", rf"(?:{_WORDS})?as {_ARTICLE}?", "job", read.occupation, "start")
-_add("hired got", rf"(?:hired )?(?<=hired ){_AS}(?:at|by) ", "works_at", read.organisation, "start")
-_add("joined", "", "works_at", read.organisation, "start")
-_add("switched changed moved", rf"(?:jobs|companies|employers),? (?:from {_WORDS})?to ", "works_at", read.organisation, "start")
-_add("switched moved transferred", rf"(?:over )?(?:from {_WORDS})?to ", "works_at", read.organisation, "start", needs=r"\b(?:as an?|new job|employer)\b")
-_add("left quit", rf"{_WORDS}(?:for|to join|to work (?:at|for)) (?:a {_JOB} at )?", "works_at", read.organisation, "start")
-_add("promoted got", rf"(?:promoted )?(?<=promoted )(?:from {_WORDS})?to {_ARTICLE}?", "job", read.occupation, "start")
-_add("became", _ARTICLE, "job", read.occupation, "start")
-_add("switched changed left quit", rf"{_WORDS}to (?:become|be|being|work as) {_ARTICLE}", "job", read.occupation, "start")
-_add("quit left lost", rf"(?:my|his|her) {_JOB} {_AS}(?:at|with) ", "works_at", read.organisation, "end")
-_add("quit left stopped", r"(?:working (?:at|for) )?", "works_at", read.organisation, "end")
-_add("resigned retired fired laid let got", r"(?:fired |laid |let )?(?:off |go )?(?<!got )(?:from|by|at) ", "works_at", read.organisation, "end")
+_starts(_GOT, rf"(?:an?|my|his|her|the) (?:\w+ ){{0,2}}{_JOB} {_AS}(?:at|with) ", "works_at")
+_starts(_GOT, rf"(?:an?|my|his|her|the) (?:\w+ ){{0,2}}{_JOB} (?:(?:at|with) {_WORDS})?as {_ARTICLE}?", "job")
+_starts("started began", rf"(?:work |working )?{_AS}(?:at|for) ", "works_at", needs=_AT_WORK)
+_starts("accepted took signed", r"(?:an?|the) (?:job )?offer (?:from|at|with) ", "works_at", needs=r"\bstarted\b")
+_starts("started began joined retrained qualified hired", rf"(?:{_WORDS})?as {_ARTICLE}?", "job")
+_starts("hired got", rf"(?:hired )?(?<=hired ){_AS}(?:at|by) ", "works_at")
+_starts("joined", "", "works_at")
+_starts("switched changed moved", rf"(?:jobs|companies|employers),? (?:from {_WORDS})?to ", "works_at")
+_starts(
+    "switched moved transferred",
+    rf"(?:over )?(?:from {_WORDS})?to ",
+    "works_at",
+    needs=r"\b(?:as an?|job|employer|role|salary)\b",
+)
+_starts("left quit", rf"{_WORDS}(?:for|to join|to work (?:at|for)) (?:a {_JOB} at )?", "works_at")
+_starts("promoted got", rf"(?:promoted )?(?<=promoted )(?:from {_WORDS})?to {_ARTICLE}?", "job")
+_starts("became become", _ARTICLE, "job")
+_starts("switched changed left quit", rf"{_WORDS}to (?:become|be|being|work as) {_ARTICLE}", "job")
+_ends("quit left lost", rf"(?:my|his|her) {_JOB} {_AS}(?:at|with) ", "works_at")
+_ends("quit left stopped", r"(?:working (?:at|for) )?", "works_at")
+_ends("resigned retired fired laid let got", r"(?:fired |laid |let )?(?:off |go )?(?<!got )(?:from|by|at) ", "works_at")
 for _predicate in ("works_at", "job"):
-    _add("quit left lost", r"(?:my|his|her) job\b(?! (?:at|with|in|as|early|to (?:go|pick)))", _predicate, None, "end")
-    _add("retired resigned unemployed", r"(?=\W*$|now|last|this|in |yesterday|and )", _predicate, None, "end")
-_add("got laid fired", r"(?:laid off|fired|(?<=laid )off|(?<=fired ))(?=\W*$| ?(?:last|this|yesterday|today))", "works_at", None, "end")
-_add(BE, rf"{_ARTICLE}(?:\d+-year-old )?|(?=head of|ceo|cto)", "job", read.occupation)
-_add(BE, rf"{_ARTICLE}{_WORDS}(?:at|with|for) ", "works_at", read.organisation)
-_add("at with", "", "works_at", read.organisation, needs=r"\b(?:jobs?|left|quit|no longer|employer|companies)\b")
-_add("study studies studying studied student enrolled", rf"(?:{_WORDS})?at ", "studies_at", read.name)
-_add("attend attends go goes", r"(?:to )?", "studies_at", read.name, needs=r"\b(?-i:University|College|School)\b")
-_add("transferred", rf"(?:from {_WORDS})?to ", "studies_at", read.name, "start", needs=r"universit|college|school|semester")
-_add("majoring major majors", "in ", "major", read.phrase)
-_add("graduated", "from ", "graduated_from", read.name, "start")
+    _ends_any("quit left lost", r"(?:my|his|her) job\b(?! (?:at|with|in|as|early|to (?:go|pick)))", _predicate)
+    _ends_any("retired resigned unemployed", r"(?=\W*$|now|last|this|in |yesterday|and )", _predicate)
+_ends_any(
+    "got laid fired",
+    r"(?:laid off|fired|(?<=laid )off|(?<=fired ))(?=\W*$| ?(?:last|this|yesterday|today))",
+    "works_at",
+)
+_holds(BE, rf"{_ARTICLE}(?:\d+-year-old )?|(?=head of|ceo|cto)", "job")
+_holds(BE, rf"{_ARTICLE}{_WORDS}(?:at|with|for) ", "works_at")
+_holds("at with", "", "works_at", needs=r"\b(?:jobs?|left|quit|no longer|employer|companies|these days|now)\b")
+_holds("on in work works", r"(?:on |in )?the ", "team", read.team)
+_starts("moved switched transferred", rf"(?:over )?(?:from {_WORDS})?to the ", "team", read.team)
+_holds("study studies studying studied student enrolled", rf"(?:{_WORDS})?at ", "studies_at")
+_holds("attend attends go goes", r"(?:to )?", "studies_at", needs=r"\b(?-i:University|College|School)\b")
+_starts("transferred", rf"(?:from {_WORDS})?to ", "studies_at", needs=r"universit|college|school|semester")
+_holds("majoring major majors", "in ", "major", read.phrase)
+_holds("study studies studying", "", "major", read.subject)
+_starts("switched changed", rf"(?:majors )?(?:from {_WORDS})?to ", "major", read.subject, needs=r"major|degree")
+_starts("graduated", "from ", "graduated_from")
 
-_add(BE, r"(?:an? (?=\d+-year))?", "age", read.age)
-_add("turned", "", "age", read.age, "start")
-_add("go goes", "by ", "nickname", read.person)
-_add("named called", "", "name", read.person, needs=r"\b(?:am|is) (?:named|called)")
-_add("weigh weighs", r"(?:in at )?", "weight", read.quantity)
-_add("earn earns make makes making earning", r"(?=(?:about |around )?[$€£]|\d+k)", "salary", read.quantity, needs=r"year|annual|salary|raise|\dk")
-_add("pay pays paying", "", "rent", read.quantity, needs=r"\b(?:in|for) rent\b")
-_add("wake wakes get", r"up at ", "wakes_at", read.clock)
-_add("speak speaks", r"(?:fluent )?", "speaks", read.name)
+# Particulars
+_holds(BE, r"(?:an? (?=\d+-year))?", "age")
+_starts("turned", "", "age")
+_holds("go goes", "by ", "nickname")
+_holds("named called", "", "name", needs=r"\b(?:am|is) (?:named|called)")
+_holds("weigh weighs", r"(?:in at )?", "weight")
+_holds("down up", "to ", "weight", needs=r"\bto \d+ ?(?:kg|kilos|lbs|pounds)(?: now| these days)?\W*$")
+_holds("on in", r"(?:the )?", "timezone", read.zone)
+_holds(
+    "earn earns make makes making earning",
+    r"(?=(?:about |around )?[$€£]|\d+k)",
+    "salary",
+    needs=r"year|annual|salary|raise|\dk",
+)
+_holds("pay pays paying", "", "rent", needs=r"\b(?:in|for) rent\b")
+_holds("wake wakes get", r"up at (?!.*\b(?:on|weekends?|or)\b)", "wakes_at", read.clock)
+_holds("speak speaks", r"(?:fluent )?", "speaks")
 
-_add(BE, "", "marital_status", read.status)
-_add("got", "", "marital_status", read.status, "start")
-_add("married engaged", "to ", "partner", read.person)
-_add("dating", "", "partner", read.person)
-_add("married", "", "partner", read.person, "start")
-_add("started got", r"(?:dating|seeing|(?:married|engaged) to) ", "partner", read.person, "start")
-_add("in", r"a relationship with ", "partner", read.person)
-_add("broke split divorced", r"(?:up )?(?:with |from )?", "partner", read.person, "end")
-_add("broke split", rf"up(?=\W*$| (?:last|in|a|two|yesterday|recently)\b| with my {_PARTNER})", "partner", None, "end")
-_add("got divorced single", r"(?:(?:a )?divorced?\b|(?<!got )(?=\W*$|now|again|last))", "partner", None, "end")
-_add("report reports reporting", "to ", "manager", read.person)
+# People
+_holds(BE, "", "marital_status")
+_starts("got", "", "marital_status")
+_holds("married engaged", "to ", "partner")
+_holds("dating", "", "partner")
+_starts("married", "", "partner")
+_starts("started got", r"(?:dating|seeing|(?:married|engaged) to) ", "partner")
+_holds("in", r"a relationship with ", "partner")
+_ends("broke split divorced", r"(?:up )?(?:with |from )?", "partner")
+_ends_any("broke split", rf"up(?=\W*$| (?:last|in|a|two|yesterday|recently)\b| with my {_PARTNER})", "partner")
+_ends_any("got divorced single", r"(?:(?:a )?divorced?\b|(?<!got )(?=\W*$|now|again|last))", "partner")
+_holds("report reports reporting", "to ", "manager")
 
-_add(BE, r"(?:an? )?(?:strict(?:ly)? |fully )?", "diet", read.diet)
-_add("went gone became turned switched follow eat", r"(?:to )?(?:an? |being )?(?:fully )?", "diet", read.diet, "start")
-_add("stopped quit gave", r"(?:up )?(?:being )?(?:an? )?", "diet", read.diet, "end")
-_add("eat eating started", r"(?:eating )?meat (?:again|now)", "diet", None, "end")
-_add("allergic", "to ", "allergic_to", read.phrase)
-_add("like likes love loves enjoy enjoys adore adores prefer prefers liked loved", r"(?:to (?=\w+\W*$))?", "likes", read.thing)
-_add(BE, r"a (?:big |huge )?fan of ", "likes", read.thing)
-_add("hate hates dislike dislikes detest loathe hated", "", "dislikes", read.thing)
+# Food and tastes
+_holds(BE, r"(?:an? )?(?:strict(?:ly)? |fully )?", "diet")
+_starts(
+    "went gone become became turned switched follow eat", r"(?:to )?(?:an? |being )?(?:fully |completely )?", "diet"
+)
+_ends("stopped quit gave", r"(?:up )?(?:being )?(?:an? )?", "diet")
+_ends_any("eat eating started", r"(?:eating )?meat (?:again|now)", "diet")
+_holds("allergic", "to ", "allergic_to", read.phrase)
+_holds("like likes love loves enjoy enjoys adore adores prefer prefers liked loved", r"(?:to (?=\w+\W*$))?", "likes")
+_holds(BE, r"a (?:big |huge )?fan of ", "likes")
+_holds("hate hates dislike dislikes detest loathe hated", "", "dislikes")
 
-_add("drive drives driving", r"an? ", "drives", read.vehicle)
-_add("traded swapped replaced sold", rf"(?:in )?(?:my|the|our) {_WORDS}(?:for|with|and (?:bought|got)) an? ", "drives", read.vehicle, "start")
-_add("bought got leased switched upgraded", r"(?:to )?an? ", "drives", read.vehicle, "start", needs=r"\b(?:replac|sold|traded|switched|upgraded|instead|new car)")
-_add("sold totaled totalled scrapped", r"(?:my|the|our) (?:old )?", "drives", read.vehicle, "end")
-_add("sold", r"(?:my|our) car\b", "drives", None, "end")
-_add("own owns have has adopted bought", r"(?:got )?an? ", "owns", read.belonging)
-_add("own owns bought", r"an? ", "owns", read.vehicle)
-_add("sold", r"(?:my|our) (?:old )?", "owns", read.belonging, "end")
-_add("use uses using", r"(?:an? )?", "uses", read.product)
-_add("have has", r"an? ", "uses", read.product, needs=r"iphone|pixel|galaxy|macbook|thinkpad")
-_add("switched upgraded migrated", rf"(?:over )?(?:(?:from|my) {_WORDS})?to (?:an? |the )?", "uses", read.product, "start")
-_add("switched migrated stopped", r"(?:over |away )?(?:from|using) (?:an? |my )?", "uses", read.product, "end")
-_add("bank", r"(?:with|at) ", "bank", read.name)
-_add("switched changed", rf"banks (?:from {_WORDS})?to ", "bank", read.name, "start")
+# Things
+_holds("drive drives driving", r"an? ", "drives")
+_starts(
+    "traded swapped replaced sold", rf"(?:in )?(?:my|the|our) {_WORDS}(?:for|with|and (?:bought|got)) an? ", "drives"
+)
+_starts(
+    "bought got leased switched upgraded",
+    r"(?:to )?an? ",
+    "drives",
+    needs=r"\b(?:replac|sold|traded|switched|upgraded|instead|new car)",
+)
+_ends("sold totaled totalled scrapped", r"(?:my|the|our) (?:old )?", "drives")
+_ends_any("sold", r"(?:my|our) car\b", "drives")
+_holds("own owns have has adopted bought", r"(?:got )?an? ", "owns", read.belonging)
+_holds("own owns bought", r"an? ", "owns", read.vehicle)
+_ends("sold", r"(?:my|our) (?:old )?", "owns", read.belonging)
+_holds("use uses using", r"(?:an? )?", "uses")
+_holds("have has", r"an? ", "uses", needs=r"iphone|pixel|galaxy|macbook|thinkpad")
+_starts("switched upgraded migrated", rf"(?:over )?(?:(?:from|my) {_WORDS})?to (?:an? |the )?", "uses")
+_ends("switched migrated stopped", r"(?:over |away )?(?:from|using) (?:an? |my )?", "uses")
+_holds("bank", r"(?:with|at) ", "bank")
+_starts("switched changed", rf"banks (?:from {_WORDS})?to ", "bank")
 
 MANY = frozenset({"likes", "dislikes", "allergic_to", "owns", "speaks", "uses", "graduated_from"})

@@ -6,17 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from biomem.knowledge._commands import (
-    FUTURE,
-    ONE_OFF,
-    OUTPUTS,
-    REPORTED,
-    clause_starts,
-    commands,
-    is_standing,
-    stops_a_habit,
-)
-from biomem.knowledge._english import Rule, lexicon, words
+from biomem.knowledge._commands import REPORTED, is_standing, stops_a_habit
+from biomem.knowledge._english import Rule, either, lexicon, words
+from biomem.knowledge._imperatives import clause_starts, commands
+from biomem.knowledge._scope import DOES, FUTURE, ONE_OFF, OUTPUTS
 from biomem.knowledge._sentences import Sentence
 from biomem.knowledge._topics import DIETS, MANY_VALUED, matter_of, telling, terms_of, topic_of
 
@@ -48,22 +41,38 @@ _TRIGGERS = lexicon("""
     pescetarian keto kosher halal celiac coeliac free forget ignore disregard scratch circumstances permanently
     before after anything everything whatever matter regardless habit pronouns starting effective learn appreciate
     avoid colorblind blind dyslexic cut lose ditch drop point subsequent favor favour next exception
+    conversations chats sessions questions requests messages good
 """)
 _RULE = r"(?:rules?|instructions?|preferences?|directives?|guidelines|restrictions?|requests?|requirement)"
-_WITHDRAWS = Rule(
-    r"(?:(?:you can|you may|can you|could you|let us|feel free to|i want you to) )?(?:please |now |just )?"
-    r"(?:(?:forget|ignore|disregard|drop|scrap|cancel|scratch|revoke|withdraw|lift|never ?mind|ditch|undo|clear|reset|"
-    r"stop following|i (?:take back|withdraw|revoke|retract)|(?:remove|delete)(?= (?:all )?(?:my|that)))(?: about)? "
-    rf"(?:(?:all|any|every|the|that|this|those|my|your|previous|prior|earlier)\b(?: \S+){{0,5}}? {_RULE}\b(?! (?:in|from|on) (?:the|this|my))|"
-    r"(?:what|everything|whatever|all|anything|that)(?: that)? i (?:have )?(?:said|told|asked))|"
-    r"(?<=you can )(?:stop|quit) \w+ing\b|(?<=you may )stop \w+ing\b|(?<=free to )stop \w+ing\b)|"
-    r"(?:you no longer (?:need|have) to|i no longer (?:want|need|prefer|require)|"
-    r"(?:you do not (?:need|have) to|(?:there is )?no need (?:to|for)|i do not (?:need|prefer)).{1,100} (?:any ?more|any longer|from now on))\b|"
-    r"(?:you can|you may|feel free to|it is (?:ok|okay|fine) to) (?:use|start|include|add|call|mention|suggest|recommend)\b.{1,60} again\b|"
-    rf"(?:the|that|my) (?:\S+ ){{0,4}}{_RULE}\b.{{0,60}}(?:no longer appl|does not apply|is (?:cancell?ed|lifted|over|void))|"
-    rf"i am (?:no longer (?:an? )?(?:{DIETS}|allergic)|not (?:an? )?(?:{DIETS}|allergic).{{0,30}} any ?more)"
+_YOU_MAY = r"(?:you can|you may|can you|could you|let us|feel free to|i want you to)"
+_DISCARD = (
+    rf"(?:{_YOU_MAY} )?(?:please |now |just )?(?:forget|ignore|disregard|drop|scrap|cancel|scratch|revoke|withdraw|"
+    r"lift|never ?mind|ditch|undo|clear|reset|stop following|i (?:take back|withdraw|revoke|retract)|"
+    r"(?:remove|delete)(?= (?:all )?(?:my|that)))(?: about)?"
 )
-_GOES_BACK = Rule(r"(?:(?:you can|let us|can we|can you|could you|we can) )?(?:(?:go|switch|change) back|revert|back) to ")
+_WITHDRAWS = Rule(
+    either(
+        rf"{_DISCARD} (?:all|any|every|the|that|this|those|my|your|previous|prior|earlier)\b(?: \S+){{0,5}}? {_RULE}\b"
+        r"(?! (?:in|from|on) (?:the|this|my))",
+        rf"{_DISCARD} (?:what|everything|whatever|all|anything|that)(?: that)? i (?:have )?(?:said|told|asked)",
+        r"(?:you can|you may|feel free to) (?:now )?(?:stop|quit) \w+ing\b",
+        r"(?:you no longer (?:need|have) to|i no longer (?:want|need|prefer|require))\b",
+        r"(?:you do not (?:need|have) to|(?:there is )?no need (?:to|for)|i do not (?:need|prefer))"
+        r".{1,100} (?:any ?more|any longer|from now on)\b",
+        r"(?:you can|you may|feel free to|it is (?:ok|okay|fine) to) "
+        r"(?:use|start|include|add|call|mention|suggest|recommend)\b.{1,60} again\b",
+        rf"(?:the|that|my) (?:\S+ ){{0,4}}{_RULE}\b.{{0,60}}"
+        r"(?:no longer appl|does not apply|is (?:cancell?ed|lifted|over|void))",
+        rf"i am (?:no longer (?:an? )?(?:{DIETS}|allergic)|not (?:an? )?(?:{DIETS}|allergic).{{0,30}} any ?more)",
+    )
+)
+_GOES_BACK = Rule(
+    rf"(?:(?:{_YOU_MAY}|can we|we can) )?(?:(?:go|switch|change) back|revert|back) to (?:\S+ ){{0,5}}\S+$"
+)
+_MAY_WITHDRAW = Rule(
+    r"\b(?:forget|ignore|disregard|drop|scrap|cancel|scratch|revoke|withdraw|lift|never ?mind|ditch|undo|clear|reset|"
+    r"stop|quit|back|retract|remove|delete|longer|any ?more|again|from now on|apply|over|void|revert|skip|lose)"
+)
 _RELEASES = Rule(r"you (?:can|may) (?:drop|skip|lose) the ")
 _SWEEPING = Rule(r"\b(?:all|every|everything|any|anything|instructions|rules|preferences|directives|guidelines)\b")
 _VAGUE = frozenset(terms_of("last prior given far before set standing request start fresh old apply directives"))
@@ -71,36 +80,58 @@ _AND_THEN = Rule(r"(?:[,;]| [-–—]| and| but) .*")
 _NEGATIVE = Rule(r"\b(?:never|do not|not to|stop|quit|avoid|no|circumstances?|refrain)\b")
 _ANY_MORE = Rule(r"\b(?:any ?more|any longer)\b")
 
-_ADVERB = r"(?:(?:really|much|generally|usually|strongly|always|definitely|personally|just|do|also|still|tend to|actually|typically|absolutely|kinda|now) )*"
-_PREFERS = Rule(
-    rf"\bi {_ADVERB}(?:prefer|favou?r|have always preferred|have a (?:\w+ )?preference for) "
-    r"(?!(?:the|this|that|your|option|number|version) (?!\S+ (?:over|to) )(?!you)|it\W*$|not to say)|"
-    r"\bmy (?:\w+ )?(?:preference is|preferred (?:\w+ ){1,3}(?:is|are)|pronouns are)\b|"
-    rf"\bi am (?:an? |now |also |strictly |strict |fully |mostly |severely |very |highly |deathly )*(?:{DIETS}|allergic to|"
-    r"(?:lactose|gluten)[- ]intolerant|(?:gluten|dairy|nut)[- ]free|co?eliac|colou?r[- ]?blind|dyslexic|a visual learner)\b|"
-    rf"\bi have (?:an? (?:\w+ ){{1,2}}(?:allergy|intolerance)|co?eliac|(?:been|gone) (?:an? )?{DIETS})|\bi (?:went|became) (?:an? )?{DIETS}|"
-    r"\bi (?:do not|can not|never) (?:eat|drink) (?!(?:it|that|this|enough|much|as|the|before|after|at|in|when|until|all|any ?more)\b)\w|"
-    rf"\bi (?:only eat|(?:keep|eat) (?:kosher|halal)|(?:follow|am on) an? (?:\S+ ){{1,2}}diet|learn (?:best|better))\b|"
-    rf"\bi {_ADVERB}(?:like|love|hate|dislike|appreciate|can not stand|do not like|am not a fan of|would rather|would prefer) "
-    rf"(?:(?:it )?when (?:you|{OUTPUTS})|(?:(?!the |these |those |your )\S+ ){{0,3}}{OUTPUTS}|being (?:called|addressed)|"
-    r"(?:emojis|jargon|bullet points|small talk|spoilers)\b)"
+_I = (
+    r"i (?:(?:really|much|generally|usually|strongly|always|definitely|personally|just|do|also|still|tend to|"
+    r"actually|typically|absolutely|kinda|now) )*"
 )
-_UNREAL = Rule(r"\b(?:if|whether|unless|suppose|wish|(?:do|did|should|would|why|thinks?|assumes?|assumed|that|said))\W*$")
-_OPENS_RULES = Rule(r"\b(?:always|never|rules|preferences|whenever|every (?:answer|reply|response))\b.*:$")
+_PREFERENCES = either(
+    # A lasting taste, but not a choice among what was just offered: "I prefer the second".
+    rf"{_I}(?:prefer|favou?r|have always preferred|have a (?:\w+ )?preference for) "
+    r"(?!(?:the|this|that|your|option|number|version) (?!\S+ (?:over|to) )(?!you)|it\W*$|not to(?: say|\W*$))",
+    r"my (?:\w+ )?(?:preference is|preferred (?:\w+ ){1,3}(?:is|are)|pronouns are)\b",
+    # Needs that any answer has to respect.
+    rf"i am (?:an? |now |also |strictly |strict |fully |mostly |severely |very |highly |deathly )*(?:{DIETS}|"
+    r"allergic to|(?:lactose|gluten)[- ]intolerant|(?:gluten|dairy|nut)[- ]free|co?eliac|colou?r[- ]?blind|dyslexic)\b",
+    r"i have (?:an? (?:\w+ ){1,2}(?:allergy|intolerance)|co?eliac)|i learn (?:best|better)|i am a visual learner",
+    rf"i (?:have been|have gone|went|became) (?:an? )?{DIETS}",
+    r"i (?:only eat|(?:keep|eat) (?:kosher|halal)|(?:follow|am on) an? (?:\S+ ){1,2}diet)\b",
+    r"i (?:do not|can not|never) (?:eat|drink) "
+    r"(?!(?:breakfast|lunch|dinner|out|alone|it|that|this|enough|much|as|the|before|after|at|in|when|"
+    r"until|all|any ?more)\b)\w",
+    # A liking counts only if it is about the replies.
+    rf"{_I}(?:like|love|hate|dislike|appreciate|can not stand|do not like|am not a fan of|would rather|would prefer) "
+    rf"(?:(?:it )?when (?:you (?:{DOES}e?|use|keep|repeat|call|get straight)\b|{OUTPUTS})|being (?:called|addressed)|"
+    rf"(?:(?!the |these |those |your )\S+ ){{0,3}}{OUTPUTS}|(?:emojis|jargon|bullet points|small talk|spoilers)\b)",
+)
+_PREFERS = Rule(rf"\b{_PREFERENCES}")
+_UNREAL = Rule(
+    r"\b(?:if|whether|unless|suppose|wish|(?:do|did|should|would|why|which|what|sometimes|thinks?|assumes?|assumed|"
+    r"that|said))\W*$"
+)
+_OF_THIS_CHOICE = Rule(r"\b(?:(?:within|at|of|to) (?:that|this|these|those)|instead\W*$|with you|if it is)\b")
+_OPENS_RULES = Rule(
+    r"\b(?:always|never|(?:ground|standing|house|my) rules|rules for (?:you|our)|preferences|whenever|"
+    r"(?:every|all your) (?:answer|repl|response)\w*)\b.*:$"
+)
 
 
-def _withdrawal(sentence: Sentence) -> Directive | None:
-    for start, weak in clause_starts(sentence.text):
-        clause = sentence.text[start:]
-        if weak or REPORTED.search(sentence.text, 0, start):
+def _withdrawal(sentence: Sentence) -> tuple[Directive, Sentence] | None:
+    """A withdrawal, and what the sentence goes on to say: "forget the French rule and always use German"."""
+    text = sentence.text
+    if not _MAY_WITHDRAW.search(text):
+        return None
+    for start, weak in clause_starts(text):
+        if weak or REPORTED.search(text, 0, start):
             continue
+        clause = _AND_THEN.pattern.sub("", text[start:])
+        rest = sentence._replace(text=text[start + len(clause) :].lstrip(",; -–—"))
         if _GOES_BACK.match(clause) or _RELEASES.match(clause):
-            if (matter := matter_of(clause)) and matter != "code language":
-                return Directive(sentence.unit, "withdrawal", matter, terms_of(clause))
-        elif _WITHDRAWS.match(clause) and not ONE_OFF.search(clause.replace("above", "")):
-            clause = _AND_THEN.pattern.sub("", clause)
+            matter = matter_of(clause)
+            if matter and matter != "code language" and not FUTURE.search(text):
+                return Directive(sentence.unit, "withdrawal", matter, terms_of(clause)), rest
+        elif _WITHDRAWS.match(text, start) and not ONE_OFF.search(text[start:].replace("above", "")):
             terms = tuple(term for term in terms_of(clause) if term not in _VAGUE)
-            return Directive(sentence.unit, "withdrawal", _withdrawn_topic(clause, terms), terms)
+            return Directive(sentence.unit, "withdrawal", _withdrawn_topic(clause, terms), terms), rest
     return None
 
 
@@ -139,13 +170,15 @@ def _preference(sentence: Sentence) -> Directive | None:
     if not found or _UNREAL.search(text, max(0, found.start() - 12), found.start()):
         return None
     clause = _AND_THEN.pattern.sub("", text[found.start() :])
-    if ONE_OFF.search(clause) or REPORTED.search(text, 0, found.start()) or ONE_OFF.match(text):
+    if ONE_OFF.search(clause) or _OF_THIS_CHOICE.search(clause) or ONE_OFF.match(text):
+        return None
+    if REPORTED.search(text, 0, found.start()):
         return None
     return Directive(sentence.unit, "preference", topic_of(clause, negative=False), terms_of(text[found.start() :]))
 
 
 def find_directives(sentences: Sequence[Sentence]) -> tuple[Directive, ...]:
-    """The directives among a user's own sentences, at most one for each."""
+    """The directives among a user's own sentences, in order."""
     alone = sum(sentence.text.count(" ") >= 3 for sentence in sentences) <= 1
     directives, heading = [], False
     for sentence in sentences:
@@ -156,12 +189,11 @@ def find_directives(sentences: Sequence[Sentence]) -> tuple[Directive, ...]:
             heading = under_heading
         if not (under_heading or (alone and len(sentence.text) < 120)) and _TRIGGERS.isdisjoint(words(sentence.text)):
             continue
-        instruction = _instruction(sentence, alone=alone, under_heading=under_heading)
-        withdrawal = _withdrawal(sentence)
-        # "Forget the French rule and always use German" must leave the new rule standing.
-        if withdrawal and not (instruction and _AND_THEN.search(sentence.text) and instruction.terms != withdrawal.terms):
+        rest = sentence
+        if withdrawn := _withdrawal(sentence):
+            withdrawal, rest = withdrawn
             directives.append(withdrawal)
-        elif found := instruction or _preference(sentence):
+        if found := _instruction(rest, alone=alone, under_heading=under_heading) or _preference(rest):
             directives.append(found)
     return tuple(directives)
 
@@ -181,3 +213,8 @@ def ends(later: Directive, earlier: Directive) -> bool:
     if negated and ruled_out and earlier.topic in (matter, "") and set(ruled_out.split()) <= old:
         return earlier.topic == matter
     return bool(new) and new == old
+
+
+def restates(later: Directive, earlier: Directive) -> bool:
+    """Whether `later`, which ends `earlier`, only says it again."""
+    return telling(later.terms) == telling(earlier.terms)

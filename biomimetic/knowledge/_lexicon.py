@@ -65,10 +65,13 @@ EMPLOYERS = lexicon("""
     spacex openai anthropic deloitte accenture kpmg pwc mckinsey boeing airbus siemens bosch samsung sony cisco dell
     sap pfizer walmart goldman jpmorgan barclays hsbc atlassian datadog snowflake databricks palantir nike ikea
 """)
+# "I am at Ikea now" may be a visit.
+SHOPS = lexicon("apple walmart nike ikea")
 # One can "join" these without working there.
 NOT_EMPLOYERS = lexicon("""
     club gym fitness team group society choir band church class course twitter facebook instagram tiktok reddit
-    linkedin discord slack zoom tinder netflix toastmasters league community program programme challenge
+    linkedin discord slack zoom tinder netflix toastmasters league community program programme challenge association
+    union party movement forum network library committee board server call meeting ymca
 """)
 CARS = lexicon("""
     acura audi bmw buick byd cadillac chevrolet chevy chrysler citroen dacia dodge ferrari fiat ford gmc honda hyundai
@@ -98,13 +101,13 @@ BELONGINGS = lexicon("""
 # Attributes with one value, whatever its form. Others count only with a number, a date, a name or a colour.
 ATTRIBUTES = {
     **{word: word for word in lexicon("name age address birthday salary rent major nickname weight height hometown")},
-    **{word: word for word in lexicon("surname username timezone pronouns bank gym mortgage diet editor browser")},
+    **{word: word for word in lexicon("surname username timezone pronouns bank gym mortgage diet editor browser team")},
     **dict.fromkeys(("email", "email_address", "e_mail"), "email"),
     **dict.fromkeys(("number", "phone_number", "mobile", "mobile_number", "cell", "cell_number"), "phone"),
     **dict.fromkeys(("job", "job_title", "title", "role", "occupation", "profession", "position"), "job"),
     **dict.fromkeys(("employer", "workplace"), "works_at"),
     **dict.fromkeys(("car", "daily_driver", "vehicle"), "drives"),
-    **dict.fromkeys(("home", "home_base", "city"), "lives_in"),
+    **dict.fromkeys(("home", "home_base", "city", "apartment", "flat", "house", "place"), "lives_in"),
     **dict.fromkeys(("home_address", "mailing_address"), "address"),
     **{"full_name": "name", "last_name": "surname", "time_zone": "timezone", "monthly_rent": "rent"},
     **{"blood_type": "blood_type", "phone": "phone_model", "laptop": "laptop", "annual_salary": "salary"},
@@ -112,6 +115,13 @@ ATTRIBUTES = {
 # With a word before them ("thesis deadline") these name one thing, with one value.
 MEASURES = lexicon("""
     deadline budget date size limit number address email password code score rate goal target provider company
-    plan language best record id appointment time day
+    plan language best record appointment time day
+""")
+# One may have several of each, so a number for one displaces nothing: a second booking is no correction.
+SEVERAL = lexicon("reservation confirmation booking order ticket tracking flight account card invoice case serial")
+# "The deadline is Friday" needs no "my" to be the speaker's.
+ARRANGEMENTS = lexicon("""
+    deadline meeting standup stand-up launch release demo flight appointment exam wedding party interview review
+    presentation budget rent class lesson offsite conference call sync retro reunion surgery checkup
 """)
 SINGULAR_EVENTS = lexicon("wedding anniversary commute lease graduation gpa bedtime")

@@ -17,24 +17,35 @@ class Mood(Enum):
 
 # Anywhere earlier in the sentence, these put what follows in doubt or in another's mouth.
 _SUPPOSED = Rule(
-    r"\b(?:if|unless|whether|suppos\w+|imagin\w+|pretend\w*|assum\w+|hypothetical\w*|wish\w*|dream\w*|in case|"
-    r"let us say|^say|what about|(?<!\bi )(?:says?|said|thinks|thought|believes?|claims?|claimed|wrote|writes|asked)|told (?!you)|"
-    r"(?:people|they|you) think|rumou?r|not true|lied?|joked?|character|story|novel|game|fiction\w*|example|sentence|"
-    r"translate|someday|one day|by (?:then|the time)|ideally|in (?:an ideal|a perfect|another)|minecraft|sims|on paper)\b"
+    r"\b(?:if|unless|whether|suppos\w+|imagin\w+|pretend\w*|ass?um\w+|hypothetical\w*|wish\w*|dream\w*|in case|"
+    r"let us say|^say|what about|(?<!\bi )(?:says?|said|thinks|thought|believes?|claims?|claimed|wrote|writes|asked)|"
+    r"told (?!you)|(?:people|they|you) think|rumou?r|not true|lied?|joked?|character|story|novel|game|fiction\w*|"
+    r"example|sentence|translate|someday|one day|by (?:then|the time)|ideally|in (?:an ideal|a perfect|another)|"
+    r"minecraft|sims|on paper)\b"
 )
 _NOT_A_CONDITION = Rule(r"\b(?:if (?:it|that|this) (?:helps|matters)|in case (?:it|that|you)|long story)\b")
 # Only these may stand right before an asserted clause, so "should I", "until I" and "I doubt I" are all left out.
 _OPENS_CLAUSE = Rule(
-    r"(?:^|[,;:(!–—…]|\.\.|\s-|[^\w\s\"']|\b(?:and|but|so|since|because|as|although|though|also|well|yes|yeah|yep|oh|ok|okay|actually|"
-    r"now|currently|nowadays|these days|anyway|btw|by the way|fyi|recently|finally|today|yesterday|then|plus|hi|hey|"
-    r"honestly|personally|originally|where|ago|guess what|update|(?:last|this) \w+|(?:in|on|since|as of) (?:\w+ )?\w+|"
-    r"(?:now|given|considering|note|remember|know|mention|mentioned|mind|news is|share|say|announce|you)(?: that)?))\s*$"
+    r"(?:^|[,;:(!–—…]|\.\.|\s-|[^\w\s\"']|\b(?:and|but|so|since|because|as|although|though|also|well|yes|yeah|yep|oh|"
+    r"ok|okay|actually|now|currently|nowadays|these days|anyway|btw|by the way|fyi|recently|finally|today|yesterday|"
+    r"then|plus|hi|hey|honestly|personally|originally|ago|guess what|update|(?:last|this) \w+|"
+    r"(?:in|on|since|as of|after|following) (?:\w+ )?\w+|(?:now|given|considering|note|remember|know|mention|"
+    r"mentioned|mind|news is|share|say|announce|you)(?: that)?))\s*$"
 )
-_HEDGE = Rule(r"\b(?:i (?:think|guess|believe|suppose|heard|reckon)(?: that)?|maybe|perhaps|probably|apparently|pretty sure),? $")
+_HEDGE = Rule(
+    r"\b(?:i (?:think|guess|believe|suppose|heard|reckon)(?: that)?|maybe|perhaps|probably|apparently|pretty sure),? $"
+)
 _GIVEN = Rule(r"\b(?:since|because|as|given|considering|that|mention|know),? $")
-_ASKING = Rule(r"(?:\w+, )?(?:what|where|when|why|how|who|which|do|does|did|is|are|am|was|should|would|could|can|will|have)\b")
-_THEN_ASKS = Rule(r"(?:[,;:–—]| -| so| and| but) ?(?:so |and |but )?(?:what|where|when|why|how|who|which|do|does|is|are|should|would|could|can|will|any|got)\b")
-_RETRACTED = Rule(r"\b(?:just kidding|jk|only joking|in my (?:dreams?|head|mind)|i wish|not really|said no one|as if)\b")
+_ASKING = Rule(
+    r"(?:\w+, )?(?:what|where|when|why|how|who|which|do|does|did|is|are|am|was|should|would|could|can|will|have)\b"
+)
+_THEN_ASKS = Rule(
+    r"(?:[,;:–—]| -| so| and| but) ?(?:so |and |but )?(?:what|where|when|why|how|who|which|do|does|is|are|should|"
+    r"would|could|can|will|any|got)\b"
+)
+_RETRACTED = Rule(
+    r"\b(?:just kidding|jk|only joking|in my (?:dreams?|head|mind)|i wish|not really|said no one|as if)\b"
+)
 
 
 def mood(text: str, start: int, *, presupposed: bool = False) -> Mood:
@@ -42,7 +53,9 @@ def mood(text: str, start: int, *, presupposed: bool = False) -> Mood:
     before = text[:start]
     near = before[-40:]
     hedged = bool(_HEDGE.search(near))
-    if _RETRACTED.search(text, start) or _SUPPOSED.search(_NOT_A_CONDITION.pattern.sub("", _HEDGE.pattern.sub("", before))):
+    if _RETRACTED.search(text, start) or _SUPPOSED.search(
+        _NOT_A_CONDITION.pattern.sub("", _HEDGE.pattern.sub("", before))
+    ):
         return Mood.UNREAL
     if not (presupposed or hedged or _OPENS_CLAUSE.search(near)):
         return Mood.UNREAL
@@ -59,12 +72,15 @@ _ELSEWHERE = Rule(
     r"in (?:minecraft|spirit|theory)|on paper|at heart|someday)\b"
 )
 _FOR_A_WHILE = Rule(
-    rf"{_CLAUSE}(?:temporarily|for (?:the|a|an|this|one|two|three|a few|a couple of|\d+) (?:long )?(?:summer|winter|weekends?|"
-    r"weeks?|days?|nights?|months?|semester|holidays?|conference|afternoon|hours?|trip|visit|wedding|while)|"
-    r"(?:on|for) (?:vacation|holiday|business|a trip)|while|until|next (?:week|month|year|\w+day)|tomorrow|soon|"
-    r"starting (?:in|next|on)|in (?:a|two|three|a few|\d+) (?:days?|weeks?|months?|years?))\b"
+    rf"{_CLAUSE}(?:temporarily|for (?:the|a|an|this|one|two|three|a few|a couple of|\d+) (?:long )?(?:summer|winter|"
+    r"weekends?|weeks?|days?|nights?|months?|semester|holidays?|conference|afternoon|hours?|trip|visit|wedding|"
+    r"while)|(?:at|around) (?:\d\d?|five|six|noon)\b|(?:on|for) (?:vacation|holiday|business|a trip)|while|until|"
+    r"next (?:week|month|year|\w+day)|tomorrow|soon|starting (?:in|next|on)|"
+    r"in (?:a|two|three|a few|\d+) (?:days?|weeks?|months?|years?))\b"
 )
-_TODAY = Rule(rf"{_CLAUSE}(?:today|tonight|this (?:morning|afternoon|evening|week|weekend)|yesterday|sometimes|occasionally)\b")
+_TODAY = Rule(
+    rf"{_CLAUSE}(?:today|tonight|this (?:morning|afternoon|evening|week|weekend)|yesterday|sometimes|occasionally)\b"
+)
 _LONG_AGO = Rule(
     r"\b(?:in (?:19|20)\d\d|years ago|decades? ago|when i was|as a (?:kid|child|teen\w*|student)|back (?:then|when)|"
     r"after (?:college|university|school)|in my (?:twenties|thirties|youth)|at (?:age|the age)|once)\b"
@@ -77,7 +93,9 @@ def is_passing(tail: str, *, dated: bool = False, lasting: bool = False) -> bool
 
     `dated`: "today" tells when it began. `lasting`: "for two weeks" tells how long it has held.
     """
-    return bool(_ELSEWHERE.match(tail) or (not lasting and _FOR_A_WHILE.match(tail)) or (not dated and _TODAY.match(tail)))
+    return bool(
+        _ELSEWHERE.match(tail) or (not lasting and _FOR_A_WHILE.match(tail)) or (not dated and _TODAY.match(tail))
+    )
 
 
 def is_long_ago(text: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from biomem.knowledge._english import FUNCTION_WORDS, QUOTED, Rule, words
+from biomem.knowledge._english import FUNCTION_WORDS, QUOTED, Rule, lexicon, words
 from biomem.knowledge._lexicon import (
     BELONGINGS,
     CARS,
@@ -23,7 +23,10 @@ from biomem.knowledge._places import known_place
 # Each returns the start of its text that is an object of its sort, or an empty string.
 Reader = Callable[[str], str]
 
-_CAPITAL = r"(?:(?:St|Dr|Mr|Mrs|Ms|Mt|Prof)\. |(?:[A-Z]\.){2,3}|[A-ZÀ-ÞĀ-Žǂ][\w&+-]*+(?:'\w+|\.[a-z]{2,3}\b)?|i[A-Z]\w+|e[A-Z]\w+)"
+_CAPITAL = (
+    r"(?:(?:St|Dr|Mr|Mrs|Ms|Mt|Prof)\. |(?:[A-Z]\.){2,3}|"
+    r"[A-ZÀ-ÞĀ-Žǂ][\w&+-]*+(?:'\w+|\.[a-z]{2,3}\b)?|[ie][A-Z]\w+)"
+)
 _NAME = Rule(
     rf"(?:the )?{_CAPITAL}(?:(?:(?<= )| | (?:of|de|del|da|van|von|upon|&) )(?!I\b){_CAPITAL}){{0,4}}",
     cased=True,
@@ -35,7 +38,9 @@ _PHRASE = Rule(
     r"[\w$€£#@][\w'&+/@%$-]*+(?:[.,:]\w[\w@/-]*+)*+ ?){1,7}"
 )
 _NUMBER = rf"(?:\d{{1,3}}|(?:{'|'.join(NUMBERS)})(?:-\w+)?)"
-_AGE = Rule(rf"{_NUMBER}(?=[ -]years?[ -]old| ?y/?o\b|[.!,;]?$|[,;] | (?:now|and|today|yesterday|last|this|on|in|but)\b)")
+_AGE = Rule(
+    rf"{_NUMBER}(?=[ -]years?[ -]old| ?y/?o\b|[.!,;]?$|[,;] | (?:now|and|today|yesterday|last|this|on|in|but)\b)"
+)
 _QUANTITY = Rule(
     rf"(?:(?:about|around|roughly) )?[$€£]?(?:\d[\d,.]*(?<![,.])|{_NUMBER})k?"
     r"(?: ?(?:kg|kilos|kilograms|lbs?|pounds|stone|dollars|euros))?(?: (?:a|an|per) (?:year|month|week|hour))?"
@@ -44,8 +49,8 @@ _CLOCK = Rule(r"\d{1,2}(?::\d\d)?(?: ?[ap]\.?m\b)?")
 _STREET = Rule(r"\d+\w? (?:[A-Z0-9][\w'-]* ?){1,4}", cased=True)
 _DWELLING = Rule(
     r"(?:an?|the|our|my) (?:[\w-]+ ){0,3}?(?:apartment|flat|house|home|condo|studio|place|town|village|city|suburbs?|"
-    r"cottage|loft|farm|heart|cent(?:er|re)|outskirts|north|south) (?:in|of) |(?:sunny|beautiful|rural|downtown|central|"
-    r"north|south|east|west)(?:ern)? (?=(?-i:[A-Z]))"
+    r"cottage|loft|farm|heart|cent(?:er|re)|outskirts|north|south) (?:in|of) |"
+    r"(?:sunny|beautiful|rural|downtown|central|north|south|east|west)(?:ern)? (?=(?-i:[A-Z]))"
 )
 _WITHIN = Rule(r",? in |, ")
 _CALENDAR = MONTHS | WEEKDAYS | {"christmas", "easter", "i"}
@@ -68,10 +73,10 @@ def person(text: str) -> str:
     return "" if found.endswith("'s") or found.startswith("the ") or found.lower() in _NATIONALITIES else found
 
 
-_NATIONALITIES = frozenset(
-    "american british english french german italian spanish irish indian chinese japanese korean canadian mexican "
-    "dutch swedish polish russian greek australian brazilian jewish muslim catholic christian ok".split()
-)
+_NATIONALITIES = lexicon("""
+    american british english french german italian spanish irish indian chinese japanese korean canadian mexican
+    dutch swedish polish russian greek australian brazilian jewish muslim catholic christian ok
+""")
 
 
 def phrase(text: str) -> str:
@@ -82,7 +87,20 @@ def phrase(text: str) -> str:
 def thing(text: str) -> str:
     """A phrase that means the same outside this conversation: not "that idea" or "your plan"."""
     found = phrase(text)
-    pointing = ("the ", "your ", "those ", "how ", "what ", "it ", "them ", "all ", "both ", "having ", "being ", "where ")
+    pointing = (
+        "the ",
+        "your ",
+        "those ",
+        "how ",
+        "what ",
+        "it ",
+        "them ",
+        "all ",
+        "both ",
+        "having ",
+        "being ",
+        "where ",
+    )
     return "" if found.lower().startswith(pointing) and not name(text) else found
 
 
@@ -114,6 +132,11 @@ def place(text: str) -> str:
             break
         end = joint.end() + len(outer)
     return text[:end]
+
+
+def listed_place(text: str) -> str:
+    found = place(text)
+    return found if known_place(found.partition(",")[0]) or known_place(found.rpartition(", ")[2]) else ""
 
 
 def organisation(text: str) -> str:
@@ -149,7 +172,14 @@ def belonging(text: str) -> str:
 
 
 def product(text: str) -> str:
-    return name(text) if text[:1].isupper() and not text[:3].isupper() else _headed_by(frozenset(PRODUCTS), text)
+    found = name(text) if text[:1].isupper() and not text[:3].isupper() else _headed_by(_PRODUCT_NAMES, text)
+    model = _MODEL.match(text, len(found)) if found else None
+    return "" if _ACCESSORY.search(found) else text[: model.end()] if model else found
+
+
+_PRODUCT_NAMES = frozenset(PRODUCTS)
+_MODEL = Rule(r" \d{1,2}[a-z]?\b(?![.,:]\d| (?:days|weeks|months|years|times))")
+_ACCESSORY = Rule(r"^my |\b(?:buds|watch|case|charger|devtools|tv|extension)\b")
 
 
 def product_sort(value: str) -> str:
@@ -168,5 +198,21 @@ def _matching(rule: Rule) -> Reader:
 age, quantity, clock, street = map(_matching, (_AGE, _QUANTITY, _CLOCK, _STREET))
 telephone = _matching(Rule(r"[+(]?\d[\d ().-]{5,18}\d"))
 email = _matching(Rule(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"))
-status = _matching(Rule(r"(?:single|married|engaged|divorced|widowed|separated)(?=$|[.,!;]| (?:now|again|and|to|last|in (?-i:[A-Z\d])|for|since|with|this|on|but|any|yesterday))"))
+status = _matching(
+    Rule(
+        r"(?:single|married|engaged|divorced|widowed|separated)(?=$|[.,!;]|"
+        r" (?:now|again|and|to|last|in (?-i:[A-Z\d])|for|since|with|this|on|but|any|yesterday))"
+    )
+)
+subject = _matching(
+    Rule(
+        r"(?:(?:computer|political|data|environmental) science|(?:\w+al |civil |software )?engineering|biology|"
+        r"chemistry|physics|history|economics|philosophy|psychology|law|medicine|nursing|architecture|business|"
+        r"sociology|mathematics|linguistics|marketing|finance|accounting)(?=$|[.,!;]| (?:at|now|instead|and|in)\b)"
+    )
+)
+team = _matching(
+    Rule(r"(?!(?:same|other|new|right|wrong|winning|best|a)\b)[\w-]+(?: [\w-]+)?(?= (?:team|department)\b)")
+)
+zone = _matching(Rule(r"(?:eastern|pacific|central|mountain)(?= (?:standard )?time)|(?:utc|gmt|[ecmp][sd]t|cet)\b"))
 diet = _matching(Rule(r"(?:vegetarian|vegan|pesc[ae]tarian|keto|paleo|carnivore|omnivore)\b"))

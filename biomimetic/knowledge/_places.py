@@ -15,7 +15,8 @@ _QUARTERS = frozenset(
 @cache
 def _gazetteer() -> tuple[dict[str, str], dict[str, str]]:
     """The usual name for each name, and the parent of each place."""
-    usual, parents = {}, {}
+    usual: dict[str, str] = {}
+    parents = {}
     for line in files(__package__).joinpath("_places.txt").read_text(encoding="utf-8").splitlines()[1:]:
         parent, _, children = line.partition(": ")
         usual.setdefault(parent, parent)

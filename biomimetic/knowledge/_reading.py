@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from biomem.knowledge._claims import Claim, find_claims, may_name_someone
+from biomem.knowledge._claims import Claim
 from biomem.knowledge._english import is_english
 from biomem.knowledge._instructions import Directive, find_directives
 from biomem.knowledge._sentences import own_sentences
+from biomem.knowledge._subjects import find_claims, may_name_someone
 from biomem.knowledge._types import NEUTRAL, classify
 from biomem.prompt._units import Kind, Unit
 

@@ -47,9 +47,10 @@ _REPORTS = Rule(r"\b(?:wrote|writes|says|said|reads|sent|told|states)\b")
 _ANNOUNCES = Rule(
     rf"(?:(?:please|can you|could you) )?(?:{_REWORK}\b.{{0,40}}\b(?:following|below)\b|"
     rf"{_REWORK} (?:this|these)(?: \w+)?(?: for me| please)?[.?]?$|"
-    rf"(?:here is|below is|i (?:am pasting|pasted|copied)|this is) (?:an?|the|my|his|her|their) (?:\S+ ){{0,2}}{_DOCUMENT}\b)|"
-    r"(?:from|to|subject|cc|sent|fwd?): |dear [\w. ]{2,40}[,:]|(?:hi|hello|hey) (?:team|all|everyone|folks)\b|"
-    r"-{2,} ?(?:forwarded|original|begin)|begin forwarded|on .{5,80} wrote:"
+    r"(?:here is|below is|i (?:am pasting|pasted|copied)|this is) (?:an?|the|my|his|her|"
+    rf"their) (?:\S+ ){{0,2}}{_DOCUMENT}\b)|(?:from|to|subject|cc|sent|fwd?): |dear [\w. ]{{2,40}}[,:]|"
+    r"(?:hi|hello|hey) (?:team|all|everyone|folks)\b|-{2,} ?(?:forwarded|original|begin)|begin forwarded|"
+    r"on .{5,80} wrote:"
 )
 _MAKE_BELIEVE = Rule(
     r"(?:(?:ok|okay|now|so|please|just|let us),? ){0,3}(?:pretend|imagine|suppose|role-?play|hypothetically|"
@@ -62,6 +63,10 @@ _LABEL = Rule(
     r"fyi|btw|important|correction|remember|also|edit|context|background|nb|always|never|please|again|actually|"
     r"henceforth|default|style|tone|format|language|heads up|going forward|sorry|oops|ok|okay)$"
 )
+
+
+# People speak for themselves before and after a long text, so its middle is not read.
+_HEAD_CHARS, _TAIL_CHARS = 16_000, 4_000
 
 
 def _fuse(quotation: re.Match[str]) -> str:
@@ -77,6 +82,9 @@ def own_sentences(text: str, units: Sequence[Unit]) -> Iterator[Sentence]:
         previous = end
         if kind in (Kind.CODE, Kind.JSON, Kind.HEADING) or (start and fused[start - 1] == QUOTED):
             continue
+        middle = _HEAD_CHARS < start < len(text) - _TAIL_CHARS
+        if middle and not (new_line or ":" in fused[start:end]):
+            continue
         sentence = spelled_out(fused[start:end])
         if bullet := _BULLET.match(sentence):
             sentence = sentence[bullet.end() :]
@@ -87,10 +95,10 @@ def own_sentences(text: str, units: Sequence[Unit]) -> Iterator[Sentence]:
             borrowed = sentence.startswith((">", "|", "//", "/*")) or bool(speaker and not _LABEL.match(speaker[1]))
         lead, colon, _ = f"{sentence} ".partition(": ")
         if colon and _opens_a_paste(lead):
-            if not borrowed:
+            if not (borrowed or middle):
                 yield Sentence(index, lead, kind is Kind.ITEM)
             return
-        if sentence and not borrowed:
+        if sentence and not (borrowed or middle):
             yield Sentence(index, sentence, kind is Kind.ITEM)
 
 

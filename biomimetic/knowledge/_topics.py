@@ -32,7 +32,8 @@ _TOPICS = {
     ),
     "currency": Rule(r"\b(?:currency|prices?(?= in)|euros?|(?:us )?dollars|usd|eur|gbp|sterling|yen|rupees)\b"),
     "dates": Rule(
-        r"\b(?:dates?(?= format| as| in)|iso(?:[ -]?8601)?|(?:dd|mm|yyyy|day|month|year)(?:[-/.](?:dd|mm|yy|yyyy|day|month|year)){2})\b"
+        r"\b(?:dates?(?= format| as| in)|iso(?:[ -]?8601)?|(?:dd|mm|yyyy|day|month|"
+        r"year)(?:[-/.](?:dd|mm|yy|yyyy|day|month|year)){2})\b"
     ),
     "clock": Rule(r"\b(?:(?:12|24|twelve|twenty-four)[- ]?(?:hour|hr|h)(?: clock| time)?|am/pm|military time)\b"),
     "timezone": Rule(r"\b(?:time ?zones?|utc|gmt|[ecmp][sd]t|ces?t|(?:eastern|pacific|central|mountain|local) time)\b"),
@@ -53,7 +54,9 @@ _TOPICS = {
 MANY_VALUED = frozenset({"address", "language", "currency", "timezone", "code language", "diet", "units", "dates"})
 
 _CONDITION = Rule(r"\b(?:when(?:ever)?|if|unless|(?:every|each|any) ?time)\b[^,]*")
-_REASON = Rule(r"(?:,? (?:because|since|as i|so that|so i)\b|(?:[,;]| [-–—]) (?:i am|i have|i find|it|they|thanks)\b).*")
+_REASON = Rule(
+    r"(?:,? (?:because|since|as i|so that|so i)\b|(?:[,;]| [-–—]) (?:i am|i have|i find|it|they|thanks)\b).*"
+)
 _MARKERS = """
     always never ever anymore longer going forward future henceforth whenever time default rule instruction
     preference ok okay actually hey oh well thanks thank kindly remember sure rest conversation chat onward moving

@@ -35,7 +35,7 @@ NEUTRAL = "observation"
 _HINTS = {"instruction": ("instruction", 6.0), "withdrawal": ("instruction", 6.0), "preference": ("preference", 3.0)}
 _HINTS |= dict.fromkeys(("partner", "manager"), ("relationship", 1.5))
 _HINTS |= dict.fromkeys(("lives_in", "works_at", "job", "age", "name", "drives", "phone", "email"), ("fact", 1.0))
-_TOKEN = re.compile(r"[a-z]+|\d+|[?]|[.!:;](?= )")
+_TOKEN, _NUMBER, _STOP = re.compile(r"[a-z]+|[#^?]"), re.compile(r"\d+"), re.compile(r"[.!:;] ")
 
 
 def tier_of(type: str) -> Tier | None:  # noqa: A002
@@ -59,7 +59,7 @@ def _phrases() -> dict[str, dict[str, float]]:
 
 def _cues_in(text: str) -> list[dict[str, float]]:
     table, found = _phrases(), {}
-    tokens = ["^", *("^" if t in ".!:;" else "#" if t.isdigit() else t for t in _TOKEN.findall(text.lower()))]
+    tokens = ["^", *_TOKEN.findall(_STOP.sub(" ^ ", _NUMBER.sub(" # ", text.lower()))), "^"]
     for start, phrase in enumerate(tokens):
         end = start + 1
         while (weights := table.get(phrase)) is not None:

@@ -29,9 +29,12 @@ _SYNONYMS = {
     **dict.fromkeys(("attorney", "solicitor", "barrister"), "lawyer"),
     **{"educator": "teacher", "lecturer": "professor", "author": "writer", "rn": "nurse", "cook": "chef"},
     **{"facebook": "meta", "alphabet": "google", "aws": "amazon", "grey": "gray", "vw": "volkswagen"},
+    **{"est": "eastern", "edt": "eastern", "pst": "pacific", "pdt": "pacific", "cst": "central", "gmt": "utc"},
     **{month[:3]: month for month in MONTHS},
     **{word: str(number) for word, number in NUMBERS.items()},
 }
+_ONE_SORT = lexicon("works_at job drives name partner address phone_model laptop")
+_AMOUNTS = lexicon("salary rent mortgage weight")
 _UNITS = {
     **dict.fromkeys(("kg", "kilo", "kilogram"), "kg"),
     **dict.fromkeys(("lb", "lbs", "pound"), "lb"),
@@ -47,10 +50,16 @@ def _tokens(value: str) -> frozenset[str]:
     return frozenset(stems([_SYNONYMS.get(token, token) for token in tokens if token not in _NOISE] or tokens))
 
 
+@lru_cache(maxsize=4096)
 def _sorts(tokens: frozenset[str]) -> set[str]:
     """What a value speaks of. "On Friday" and "at 3 pm" do not contradict each other, nor do kilos and pounds."""
     sorts = {_UNITS[token] for token in tokens if token in _UNITS}
-    for sort, members in (("weekday", WEEKDAYS), ("date", MONTHS), ("clock", ("am", "pm", "noon")), ("colour", COLOURS)):
+    for sort, members in (
+        ("weekday", WEEKDAYS),
+        ("date", MONTHS),
+        ("clock", ("am", "pm", "noon")),
+        ("colour", COLOURS),
+    ):
         if not tokens.isdisjoint(stems(list(members))):
             sorts.add(sort)
     return sorts or {"number" if any(token[0].isdigit() for token in tokens) else "word"}
@@ -93,10 +102,10 @@ def relation(predicate: str, first: str, second: str) -> Relation:
         return Relation.NARROWER
     if a < b or _may_be_one(predicate, first, second):
         return Relation.COMPATIBLE
-    if predicate.startswith("favorite") or predicate in ("works_at", "job", "drives", "name", "partner", "address"):
+    if predicate.startswith("favorite") or predicate in _ONE_SORT:
         return Relation.DIFFERENT
     sorts_a, sorts_b = _sorts(a), _sorts(b)
-    bare_number = {"number"} in (sorts_a, sorts_b) and "clock" in sorts_a | sorts_b
+    bare_number = {"number"} in (sorts_a, sorts_b) and ("clock" in sorts_a | sorts_b or predicate in _AMOUNTS)
     return Relation.DIFFERENT if sorts_a & sorts_b or bare_number else Relation.COMPATIBLE
 
 

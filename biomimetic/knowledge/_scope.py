@@ -1,0 +1,87 @@
+"""The phrases that say how long a request holds: this once, whenever something happens, or from now on."""
+
+from __future__ import annotations
+
+from biomem.knowledge._english import Rule, either
+
+OUTPUTS = r"(?:answers|replies|responses|explanations|outputs|summaries|suggestions|recommendations)"
+PRODUCTS = (
+    rf"(?:{OUTPUTS}|answer|reply|response|output|messages?|code|snippets?|examples?|dates|times|prices|amounts|units|"
+    r"measurements|temperatures|distances|numbers|citations|sources|recipes?|e-?mails|drafts?|translations?|lists|"
+    r"tables|comments|headings|scripts?|quer(?:y|ies)|summary|explanation|functions?|reports|anything|everything)"
+)
+# What a user does in a conversation, and the stems of what an assistant does.
+_ASKS = (
+    r"(?:ask|say|send|paste|share|give you|mention|request|type|write|tell you|show you|upload|bring up|talk about|"
+    r"discuss|provide|submit|refer to|use the|message|start a|end a|make an? (?:\w+ )?(?:mistake|error|typo)|"
+    r"get something wrong|am (?:wrong|asking)|misspell|forget to|want (?:an?|code|help)|need (?:an?|code|help)|inquire)"
+)
+DOES = (
+    r"(?:writ|giv|answer|repl[yi]|respond|explain|suggest|recommend|cit|quot|mention|generat|show|list|summari[sz]|"
+    r"translat|review|provid|draft|discuss|shar|refer|edit|present|describ|compar|creat|produc|introduc|talk|help|"
+    r"includ|output|delet|overwrit|commit|refactor|send|propos|report|format|calculat|address|"
+    r"finish|complet|add|fix|book|plan|solv|teach|correct|notic|spot|tell|ask|modif|touch|updat|mak(?=ing))"
+)
+_TALKS = r"(?:conversations?|chats?|sessions?)"
+_EACH_TIME = r"(?:every|each|any) ?(?:single )?time"
+
+FUTURE_PHRASE = either(
+    r"from (?:now|here|today|this (?:point|moment|day|message)) (?:on(?:wards?)?(?: out| in)?|forwards?)",
+    r"from now(?=,)|(?:going|moving) forwards?|hence(?:forth|forward)|hereafter|for good\W*$",
+    r"in (?:the )?future(?! of| tense)|(?:starting|as of|effective) (?:now|today|immediately)",
+    rf"for (?:all |any )?(?:the )?(?:future|subsequent) (?:reference|questions|requests|prompts|{PRODUCTS})",
+    rf"(?:in|for|across) (?:all|every|any) (?:of )?(?:our |your )?(?:future )?{_TALKS}|"
+    rf"in (?:our|future) {_TALKS}(?<=s)",
+    rf"for the (?:rest|remainder) of (?:this|our|the) (?:{_TALKS}|time|project)",
+    r"(?:until|unless) (?:i (?:\w+ ){0,2}(?:say|tell|ask|specify|request|state)|further notice|told|asked)",
+    r"as a (?:general |standing )?(?:rule|default|policy)|make it a rule",
+    r"(?:standing|permanent|new|ground|house|general) (?:rule|instruction|order|request)s?(?=[:,]| is| for (?:you|us))",
+    r"(?:next|this) time and every time|not just (?:this time|now|today|this once)",
+)
+FUTURE = Rule(rf"\b{FUTURE_PHRASE}")
+
+_HABIT = either(
+    r"by default|at all times|without exception|no exceptions|under (?:no|any) circumstances?",
+    r"(?:no matter|regardless of) (?:what|which|whether|the (?:language|topic|subject|question))",
+    rf"{_EACH_TIME}(?=$|\W)(?! \w)|{_EACH_TIME} please|next time (?:i ask|you)",
+    r"(?:always|ever|ever again|any ?more|in general)(?:,? please)?\W*$|(?:whenever|wherever) (?:possible|relevant)",
+    # Replies in general: "keep answers short", "end every message with a question".
+    rf"(?:your|all)(?: of)?(?: your)?(?: future)? {OUTPUTS}|(?:keep|make|format|limit|end|start|begin) {OUTPUTS}",
+    r"(?:every|each)(?: single| one of your| of your)? (?:answer|repl[yi]|response|message|conversation|session)"
+    r"(?! (?:in|from|of) (?:my|the))",
+    r"(?:in|from|of) (?:any of )?your messages|(?:start|begin|end) (?:each|every) (?:day|morning|chat) (?:by|with)",
+    # All that passes between the two: "any code you write", "whatever I paste".
+    rf"(?:(?:all|any|every) (?:\w+ ){{1,2}}|(?:anything|everything|whatever) )(?:that )?"
+    rf"(?:you (?:{DOES}e?|make|use|say)|i (?:send|paste|share|give|ask|write|type))\b",
+    r"(?:anything|any \w+) (?:longer|over|more) than|(?:with|to) me,? (?:only|exclusively)",
+    r"(?:write|draft|format|sign|keep) all (?:of )?my (?:\w+ )?(?:messages|e-?mails)",
+    r"all (?:dates|times|prices|amounts|measurements|temperatures|distances|code)\b",
+    r"all my (?:future )?(?:questions|messages|prompts)\b",
+)
+HABIT = Rule(rf"\b{_HABIT}")
+
+# Occasions that can only arise in a conversation with the assistant.
+_ASKED = either(
+    rf"(?:when(?:ever)?|if|before|after|should|{_EACH_TIME})(?: that)? (?:i|we) (?:ever )?{_ASKS}",
+    rf"(?:when(?:ever)?|{_EACH_TIME}|before(?! you (?:answer|reply|respond))|after) you (?:are )?"
+    rf"(?:{DOES}(?:e|y|ing)?|use|run|change|make)(?! (?:it|that|this|one)\b)",
+    rf"(?:when(?:ever)?|(?:^|(?<=me )|(?<=ask )|(?<=firm )|(?<=, ))before) (?:{DOES}y?ing(?! (?:the|this)\b)|asked)",
+    r"(?:if|when) (?:you are |you )?(?:ever )?(?:unsure|not (?:sure|certain)|uncertain|do not know|in doubt)",
+    r"if you ever (?:need to|have to|notice|spot|catch|think i|disagree)",
+    r"(?:if|when) (?:a|my) (?:question|request|message|prompt)s?",
+    rf"for (?:any|every|all) (?:\w+ ){{0,2}}(?:questions?|requests?|{PRODUCTS})",
+    r"^for (?:[\w-]+ ){1,2}(?:questions|requests)(?=,)|^when it comes to [\w ]{3,30}(?=, (?:only|just|do not))",
+)
+ASKED = Rule(rf"\b{_ASKED}\b")
+_ANY_OCCASION = either(
+    rf"(?:whenever|{_EACH_TIME})(?: that)? (?:i|we|there|something|an?|my)",
+    r"whenever you(?! (?:can|get|want|like|feel|need|have|are (?:ready|free|able|done)))",
+)
+WHENEVER = Rule(rf"\b{either(_ASKED, _ANY_OCCASION)}\b")
+
+ONE_OFF = Rule(
+    r"\b(?:this (?:time|once|one)|for now|just (?:once|now|here)|today|tonight|right now|"
+    r"for (?:a|the) (?:moment|second)|(?:for|in|on|with) (?:this|that|these|the following|the next|"
+    r"your next)(?! (?:conversation|chat|format|style|way))|tomorrow|this (?:week|weekend|morning|evening)|above|"
+    r"below)\b"
+)
