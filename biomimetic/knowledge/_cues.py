@@ -165,7 +165,7 @@ CUES: dict[str, dict[float, str]] = {
             most of/people/users/customers, every time, whenever, recently, there is/are more/fewer/less,
             are/is turning/getting/growing/becoming, drop/drops off, gets/get,
             users/customers/people/visitors/students/nobody/everyone, ^ i see/saw, spotted, smells,
-            than before/last/it/they, keeps/keep, sometimes/generally/barely/hardly/seldom,
+            than before/last/it/they, keeps, sometimes/generally/barely/hardly/seldom,
             curiously/oddly/funny/interesting, on rainy/sunny/cold/hot, at night""",
         1: "always, quieter/busier/slower/faster/fewer/higher/lower/louder, a bit/lot, slightly, getting, when it/the",
     },

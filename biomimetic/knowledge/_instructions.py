@@ -11,7 +11,7 @@ from biomem.knowledge._english import Rule, either, lexicon, words
 from biomem.knowledge._imperatives import clause_starts, commands
 from biomem.knowledge._scope import DOES, FUTURE, ONE_OFF, OUTPUTS
 from biomem.knowledge._sentences import Sentence
-from biomem.knowledge._topics import DIETS, MANY_VALUED, matter_of, telling, terms_of, topic_of
+from biomem.knowledge._topics import DIETS, MANY_VALUED, NOT, matter_of, telling, terms_of, topic_of
 
 # Topics of withdrawals that name no particular rule.
 ALL_INSTRUCTIONS = "*instructions"
@@ -19,6 +19,8 @@ ALL_PREFERENCES = "*preferences"
 EVERYTHING = "*"
 # "Forget that last rule". Only the caller knows which was last, so `ends` is false for it.
 LATEST = "*latest"
+# The topic of a directive that says it replaces another, on no known matter: "sign as Joanna instead".
+_INSTEAD = "instead"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ _WITHDRAWS = Rule(
         r"(?:use|start|include|add|call|mention|suggest|recommend)\b.{1,60} again\b",
         rf"(?:the|that|my) (?:\S+ ){{0,4}}{_RULE}\b.{{0,60}}"
         r"(?:no longer appl|does not apply|is (?:cancell?ed|lifted|over|void))",
+        r"(?:emojis|bullet points|markdown|jargon|swearing|spoilers) (?:is|are) (?:fine|ok|okay|allowed) (?:now|again)",
         rf"i am (?:no longer (?:an? )?(?:{DIETS}|allergic)|not (?:an? )?(?:{DIETS}|allergic).{{0,30}} any ?more)",
     )
 )
@@ -71,14 +74,18 @@ _GOES_BACK = Rule(
 )
 _MAY_WITHDRAW = Rule(
     r"\b(?:forget|ignore|disregard|drop|scrap|cancel|scratch|revoke|withdraw|lift|never ?mind|ditch|undo|clear|reset|"
-    r"stop|quit|back|retract|remove|delete|longer|any ?more|again|from now on|apply|over|void|revert|skip|lose)"
+    r"stop|quit|back|retract|remove|delete|longer|any ?more|again|from now on|apply|over|void|revert|skip|lose|"
+    r"fine now|ok(?:ay)? now|allowed now)"
 )
 _RELEASES = Rule(r"you (?:can|may) (?:drop|skip|lose) the ")
 _SWEEPING = Rule(r"\b(?:all|every|everything|any|anything|instructions|rules|preferences|directives|guidelines)\b")
-_VAGUE = frozenset(terms_of("last prior given far before set standing request start fresh old apply directives"))
+_VAGUE = frozenset(
+    terms_of("allowed last prior given far before set standing request start fresh old apply directives")
+)
 _AND_THEN = Rule(r"(?:[,;]| [-–—]| and| but) .*")
 _NEGATIVE = Rule(r"\b(?:never|do not|not to|stop|quit|avoid|no|circumstances?|refrain)\b")
 _ANY_MORE = Rule(r"\b(?:any ?more|any longer)\b")
+_REPLACES = Rule(r"\b(?:instead|now|these days)\W*$")
 
 _I = (
     r"i (?:(?:really|much|generally|usually|strongly|always|definitely|personally|just|do|also|still|tend to|"
@@ -143,6 +150,8 @@ def _withdrawn_topic(clause: str, terms: tuple[str, ...]) -> str:
         return topic_of(clause, negative=False) if matter not in MANY_VALUED or matter in said else ""
     if not _SWEEPING.search(clause):
         return LATEST if said & {"rule", "instruction", "preference"} else ""
+    if "requests" in said:  # "Cancel all my requests" is more often about bookings.
+        return ""
     if "preferences" in said:
         return EVERYTHING if said & {"instructions", "rules"} else ALL_PREFERENCES
     return EVERYTHING if "everything" in said else ALL_INSTRUCTIONS
@@ -158,10 +167,15 @@ def _instruction(sentence: Sentence, *, alone: bool, under_heading: bool) -> Dir
         return None
     # A reason that comes first ("I am learning, so reply in French") is no part of the rule.
     rule = text[text.rfind(" so ", 0, len(text) - len(found[0].body)) + 1 :] if found else text
-    topic = topic_of(rule, negative=bool(_NEGATIVE.search(f"{found[0].opening}{found[0].body[:6]}" if found else text)))
+    negative = bool(_NEGATIVE.search(f"{found[0].opening}{found[0].body[:6]}" if found else text))
+    topic = topic_of(rule, negative=negative) or _replacing(text)
     if not topic and found and (stops_a_habit(found[0]) or _ANY_MORE.search(text)):
         topic = f":not {' '.join(sorted(telling(terms_of(found[0].body))))}"
-    return Directive(sentence.unit, "instruction", topic, terms)
+    return Directive(sentence.unit, "instruction", topic, (NOT, *terms) if negative else terms)
+
+
+def _replacing(text: str) -> str:
+    return _INSTEAD if _REPLACES.search(text) else ""
 
 
 def _preference(sentence: Sentence) -> Directive | None:
@@ -174,7 +188,12 @@ def _preference(sentence: Sentence) -> Directive | None:
         return None
     if REPORTED.search(text, 0, found.start()):
         return None
-    return Directive(sentence.unit, "preference", topic_of(clause, negative=False), terms_of(text[found.start() :]))
+    return Directive(
+        sentence.unit,
+        "preference",
+        topic_of(clause, negative=False) or _replacing(clause),
+        terms_of(text[found.start() :]),
+    )
 
 
 def find_directives(sentences: Sequence[Sentence]) -> tuple[Directive, ...]:
@@ -204,17 +223,20 @@ def ends(later: Directive, earlier: Directive) -> bool:
         return False
     if later.topic.startswith("*"):
         return later.topic in (EVERYTHING, f"*{earlier.kind}s")
-    if later.topic and later.topic == earlier.topic:
+    if later.topic not in ("", _INSTEAD) and later.topic == earlier.topic:
         return True
     new, old = telling(later.terms), telling(earlier.terms)
     if later.kind == "withdrawal":
         return bool(new) and (new <= old or len(new & old) >= max(2, 0.66 * len(new)))
+    if later.topic == _INSTEAD and later.kind == earlier.kind and new & old and len(new - old) == len(old - new) == 1:
+        return True
     matter, negated, ruled_out = later.topic.partition(":not ")
-    if negated and ruled_out and earlier.topic in (matter, "") and set(ruled_out.split()) <= old:
-        return earlier.topic == matter
+    if negated and ruled_out and set(ruled_out.split()) <= old and earlier.topic == matter:
+        return True
     return bool(new) and new == old
 
 
 def restates(later: Directive, earlier: Directive) -> bool:
     """Whether `later`, which ends `earlier`, only says it again."""
-    return telling(later.terms) == telling(earlier.terms)
+    new, old = ([term for term in d.terms if term == NOT or term in telling(d.terms)] for d in (later, earlier))
+    return new == old

@@ -12,6 +12,8 @@ LANGUAGES = (
     r"romanian|ukrainian|vietnamese|thai|indonesian|malay|tagalog|swahili|persian|farsi|tamil|catalan|latin|welsh)"
 )
 DIETS = r"(?:vegetarian|vegan|pesc[ae]tarian|keto|paleo|carnivore|flexitarian|omnivore|plant-based)"
+# The first term of a directive that forbids.
+NOT = "not"
 _NUMBER = r"(?:\d+|one|two|three|four|five|six|ten|a single|a few|a couple of)"
 
 # The first that matches names the topic. Each pattern covers all the words of the topic's values.
@@ -53,6 +55,7 @@ _TOPICS = {
 # Ruling out one value of these ("never reply in German") leaves a rule for another value standing.
 MANY_VALUED = frozenset({"address", "language", "currency", "timezone", "code language", "diet", "units", "dates"})
 
+_COUNT = Rule(rf"\b{_NUMBER}\b")
 _CONDITION = Rule(r"\b(?:when(?:ever)?|if|unless|(?:every|each|any) ?time)\b[^,]*")
 _REASON = Rule(
     r"(?:,? (?:because|since|as i|so that|so i)\b|(?:[,;]| [-–—]) (?:i am|i have|i find|it|they|thanks)\b).*"
@@ -73,7 +76,7 @@ def _markers() -> frozenset[str]:
 
 @cache
 def _generic() -> frozenset[str]:
-    return _markers() | frozenset(stems([*_VERBS.split(), "format", "message", "question", "everything", "gave"]))
+    return _markers() | frozenset(stems([*_VERBS.split(), "format", "message", "question", "everything", "gave", NOT]))
 
 
 def terms_of(text: str) -> tuple[str, ...]:
@@ -101,7 +104,9 @@ def topic_of(text: str, *, negative: bool) -> str:
     """
     text = _REASON.pattern.sub("", text)
     if not (name := matter_of(text)):
-        return ""
+        # "Give three options" and "give five options" differ only in their number.
+        counted = telling(terms_of(_COUNT.pattern.sub("", text))) if _COUNT.search(text) else ()
+        return f"count:{' '.join(sorted(counted))}" if counted else ""
     if negative and name in MANY_VALUED:
         return f"{name}:not {' '.join(sorted(telling(terms_of(text))))}"
     conditions = " ".join(found[0] for found in _CONDITION.finditer(text))
