@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from biomem._drafts import Draft, hashed, new_id
-from biomem._writing import Change
+from biomem._writing import Change, strengthen
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import message_text, with_text
 from biomem.store._ledger import Transaction
-from biomem.store._schema import Form, State, engrams, sessions
+from biomem.store._schema import Form, State, engrams, sessions, to_json
 from biomem.store._shelf import Shelf
 
 
@@ -117,6 +117,27 @@ def update(
     elif text is not None:
         new.text = text
     return Change(drafts=[] if new == old else [replace(new, keep_version=True)])
+
+
+def link(shelf: Shelf, first: str, second: str, weight: float) -> Change:
+    """A summary's links name its sources, so they are never changed."""
+    rows = required(shelf, first), required(shelf, second)
+    if rows[0] == rows[1]:
+        raise InputError(f"A record can't be linked to itself ({first!r}).")
+    seqs = shelf["seq"][list(rows)].tolist()
+
+    def write(transaction: Transaction) -> None:
+        for row, seq, other in zip(rows, seqs, reversed(seqs), strict=True):
+            if shelf["form"][row] != Form.DERIVED:
+                links = {other: weight, **{k: w for k, w in shelf.links.get(row, []) if k != other}}
+                transaction.mark([seq], links=to_json([(k, w) for k, w in links.items() if w]))
+
+    return Change(also=write)
+
+
+def use(shelf: Shelf, record_id: str) -> Change:
+    seq = int(shelf["seq"][required(shelf, record_id)])
+    return Change(also=lambda transaction: strengthen(transaction, [seq]))
 
 
 def forget(shelf: Shelf, rows: Sequence[int], *, everything: bool = False) -> Change:

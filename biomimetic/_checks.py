@@ -41,6 +41,10 @@ def name(what: str, value: object) -> str:
     return string(what, value, MAX_NAME_CHARS)
 
 
+def query(value: object) -> str:
+    return string("query", value, MAX_QUERY_CHARS, empty=True)
+
+
 def whole(what: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{what}={value!r} won't work. Give a whole number, {least} or more.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 
 import numpy as np
@@ -11,6 +11,7 @@ from biomem._alignment import align
 from biomem._changes import locate, redaction
 from biomem._drafts import Draft, from_message, message_digest, new_id
 from biomem._writing import Change
+from biomem.prompt._errors import BiomemError, InputError, LimitError
 from biomem.prompt._messages import Message, message_text
 from biomem.store._schema import Form, State
 from biomem.store._shelf import Shelf
@@ -21,7 +22,16 @@ _NOT_STORED = ("system", "developer")
 class Conversation:
     """Checked messages, as the caller has them now."""
 
-    def __init__(self, messages: Sequence[Message], session: str, zone: tzinfo, now: int) -> None:
+    def __init__(
+        self,
+        messages: Sequence[Message],
+        session: str,
+        zone: tzinfo,
+        now: int,
+        on_unstorable: Callable[[BiomemError], None] | None = None,
+    ) -> None:
+        self._on_unstorable = on_unstorable
+        self._reported: set[int] = set()
         self._messages, self._session, self._zone, self._now = messages, session, zone, now
         self._indexes = [i for i, m in enumerate(messages) if m["role"] not in _NOT_STORED and not is_blank(m)]
         self._digests = [message_digest(messages[i], message_text(messages[i])) for i in self._indexes]
@@ -40,8 +50,16 @@ class Conversation:
             change.ids[index] = None if gone else shelf.ids[row]
         return change
 
-    def _draft(self, k: int) -> Draft:
-        draft = from_message(self._messages[self._indexes[k]], self._indexes[k], self._session, self._zone)
+    def _draft(self, k: int) -> Draft | None:
+        try:
+            draft = from_message(self._messages[self._indexes[k]], self._indexes[k], self._session, self._zone)
+        except (InputError, LimitError) as error:
+            if self._on_unstorable is None:
+                raise
+            if k not in self._reported:
+                self._reported.add(k)
+                self._on_unstorable(error)
+            return None
         draft.session = self._session
         return draft
 
@@ -56,8 +74,9 @@ class Conversation:
             row = shelf.by_id.get(given)
             if row is None or shelf.digests[row] != self._digests[k]:
                 change.ids[index], row = locate(shelf, given, self._session, self._digests[k])
-                if row is not None and shelf.digests[row] != self._digests[k] and shelf["state"][row] != State.FORGOTTEN:
-                    change.drafts.append(redaction(shelf, row, self._draft(k)))
+                edited = row is not None and shelf.digests[row] != self._digests[k]
+                if row is not None and edited and shelf["state"][row] != State.FORGOTTEN and (draft := self._draft(k)):
+                    change.drafts.append(redaction(shelf, row, draft))
             rows[k] = row
         return rows
 
@@ -101,13 +120,18 @@ class Conversation:
                 rows[k] = erased[self._digests[k]]
             elif row is None:
                 draft, index = self._draft(k), self._indexes[k]
+                if draft is None:
+                    change.ids[index] = None
+                    continue
                 draft.id = change.ids[index] = change.ids[index] or new_id()
                 draft.at = self._now if draft.at is None and k >= fresh else draft.at
                 pending.append(draft)
                 change.drafts.append(draft)
             elif pending and shelf["session"][row] == code and shelf["form"][row] == Form.MESSAGE:
                 high = shelf.positions[row]
-                before = next((p for r in reversed(rows[:k]) if r is not None and (p := shelf.positions[r]) < high), None)
+                before = next(
+                    (p for r in reversed(rows[:k]) if r is not None and (p := shelf.positions[r]) < high), None
+                )
                 low = high - 1 if before is None else before
                 for step, draft in enumerate(pending, 1):
                     draft.position = low + (high - low) * step / (len(pending) + 1)

@@ -94,7 +94,7 @@ def checked(messages: object) -> list[Message]:
     return [without_recalled(check_message(message, i)) for i, message in enumerate(listed)]
 
 
-def from_message(message: Message, position: int, session: str, local: tzinfo) -> Draft:
+def from_message(message: Message, position: int | None, session: str, local: tzinfo) -> Draft:
     """A draft of a checked message. Its `at` is None unless the message has one."""
     try:
         text = _checks.string("Its text", message_text(message), _checks.MAX_TEXT_CHARS, empty=True)
@@ -113,6 +113,8 @@ def from_message(message: Message, position: int, session: str, local: tzinfo) -
             digest=message_digest(message, text),
         )
     except (InputError, LimitError) as error:
+        if position is None:
+            raise
         raise type(error)(f"Message {position}: {error}") from error
 
 

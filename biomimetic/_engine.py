@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from biomem._mechanisms import Mechanisms
 from biomem._settings import Settings
-from biomem._time import When, instant
+from biomem._time import When, instant, to_micros
 from biomem.prompt._errors import SettingsError, StoreError
 from biomem.prompt._tokens import CachedCounter, Counter, load_counter
 from biomem.store._chroma import ChromaIndex
@@ -25,7 +25,7 @@ from biomem.store._ledger import Ledger, Space
 from biomem.store._shelf import Shelf, StaleError
 
 if TYPE_CHECKING:
-    from biomem._background import Section
+    from biomem.compose._background import Section
 
 T = TypeVar("T")
 _STALE_TRIES = 20
@@ -125,8 +125,13 @@ class View:
     libraries: tuple[Space, ...] = ()
 
     def now(self, given: When | None = None) -> datetime:
-        moment = instant(self.engine.clock(), self.zone, "clock()") if given is None else instant(given, self.zone, "now")
+        moment = (
+            instant(self.engine.clock(), self.zone, "clock()") if given is None else instant(given, self.zone, "now")
+        )
         return moment.astimezone(self.zone)
+
+    def micros(self) -> int:
+        return to_micros(self.now())
 
     def read(self, work: Callable[[Shelf], T]) -> T:
         """Run `work` on this memory's shelf, fresh and locked. It may run again if another process interferes."""

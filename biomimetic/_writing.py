@@ -79,7 +79,9 @@ class Analyses:
     def of(self, drafts: Sequence[Draft]) -> list[Analysis]:
         engine = self._view.engine
         keys = [(d.text, d.role, d.name, d.title, d.tags, d.triggers, d.at, d.form) for d in drafts]
-        fresh = {key: self._analyse(d) for key, d in dict(zip(keys, drafts, strict=True)).items() if key not in self._done}
+        fresh = {
+            key: self._analyse(d) for key, d in dict(zip(keys, drafts, strict=True)).items() if key not in self._done
+        }
         if fresh:
             vectors = engine.embedder.texts([piece for a in fresh.values() for piece in a.pieces]).astype("<f2")
             start = 0

@@ -24,6 +24,13 @@ class Level(StrEnum):
     DROPPED = "DROPPED"
     """Nothing."""
 
+    def at_least(self, other: Level) -> Level:
+        """The more detailed of the two."""
+        return min(self, other, key=_DETAIL.__getitem__)
+
+
+_DETAIL = {level: i for i, level in enumerate(Level)}
+
 
 def excerpt(text: str, spans: Sequence[tuple[int, int]]) -> str:
     """The given spans of `text`, which are in order, with a mark wherever something was cut."""

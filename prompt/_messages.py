@@ -60,6 +60,13 @@ def check_message(message: object, position: int) -> Message:
     return checked
 
 
+def message_role(given: object) -> str:
+    """The role that `given` names, in any case or by LangChain's word for it."""
+    if not isinstance(given, str) or (role := _ROLES.get(given.strip().lower())) is None:
+        raise InputError(f"role={given!r:.60} won't work. Use system, developer, user, assistant, tool or function.")
+    return role
+
+
 def _check_fields(message: Message, position: int) -> None:
     content, calls, old_call = message.get("content"), message.get("tool_calls"), message.get("function_call")
     if content is None:

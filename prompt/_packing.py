@@ -23,8 +23,6 @@ class Slot:
     """Each unit's size. An estimate will do."""
     text: str = ""
     """Needed only once something is chosen."""
-    notes: Callable[[Slot], str] | None = None
-    """What follows the speaker, in parentheses. It may depend on what is chosen."""
     note_tokens: int = 0
     capped: bool = True
     """Whether the caps on full and shortened text apply."""
@@ -36,6 +34,10 @@ class Slot:
         if len(self.chosen) == len(self.spans):
             return Level.FULL
         return (Level.DROPPED, Level.SUMMARY, Level.CHUNKS)[min(len(self.chosen), 2)]
+
+    def note(self) -> str:
+        """What follows the speaker, in parentheses. It may depend on what is chosen."""
+        return ""
 
     def shown(self) -> str:
         if len(self.chosen) == len(self.spans):
@@ -52,7 +54,7 @@ class Packer:
 
     def __init__(self, budget: int, count: Counter, first_line: str, *, caps: tuple[int, int], scale: float) -> None:
         self._budget, self._count, self._first_line, self._caps, self._scale = budget, count, first_line, caps, scale
-        self.left = budget - count(f"{first_line}\n</memory>")
+        self.left = budget - (count(f"{first_line}\n</memory>") if first_line else 0)
         self._used = [0, 0]
         self._headings: set[str] = set()
         self._history: list[tuple[int, list[tuple[Slot, set[int]]]]] = []
@@ -69,7 +71,7 @@ class Packer:
             if slot.capped:
                 used[len(slot.chosen) < len(slot.spans)] -= slot.cost
                 used[len(chosen) < len(slot.spans)] += cost
-            if slot.heading not in self._headings and slot.heading not in headings:
+            if slot.heading and slot.heading not in self._headings and slot.heading not in headings:
                 headings.add(slot.heading)
                 price += self._count(f"{slot.heading}\n")
             plans.append((slot, chosen, cost))
@@ -94,16 +96,25 @@ class Packer:
         return list(dict.fromkeys(slot for _, changes in self._history for slot, _ in changes))
 
     def render(self) -> tuple[str, int, dict[Slot, str]]:
-        """The text, its exact tokens, and what each slot shows. The last offers are undone until it fits."""
-        while True:
-            slots = self.slots()
+        """The text, its exact tokens, and what each slot shows."""
+        shown: dict[Slot, str] = {}
+
+        def transcript(slots: Sequence[Slot]) -> str:
             speakers = {slot.speaker for slot in slots if slot.speaker}
-            shown = {slot: inert(slot.shown(), speakers) for slot in slots}
+            shown.clear()
+            shown.update({slot: inert(slot.shown(), speakers) for slot in slots})
             ordered = sorted(slots, key=lambda slot: slot.order)
-            text = fenced(self._first_line, ((slot.heading, _line(slot, shown[slot])) for slot in ordered))
+            return fenced(self._first_line, ((slot.heading, _line(slot, shown[slot])) for slot in ordered))
+
+        return *self.settle(transcript), shown
+
+    def settle(self, write: Callable[[Sequence[Slot]], str]) -> tuple[str, int]:
+        """What `write` makes of the slots, and its tokens. The last offers are undone until that fits."""
+        while True:
+            text = write(self.slots())
             tokens = self._count(text) if text else 0
             if tokens <= self._budget:
-                return text, tokens, shown
+                return text, tokens
             excess = tokens - self._budget
             while excess > 0 and self._history:
                 price, changes = self._history.pop()
@@ -115,6 +126,6 @@ class Packer:
 def _line(slot: Slot, text: str) -> str:
     if not slot.speaker:
         return f" {text}" if text.startswith("[") else text
-    note = slot.notes(slot) if slot.notes else ""
+    note = slot.note()
     speaker = f"{slot.speaker} ({note})" if note else slot.speaker
     return f"{speaker}:\n{text}" if text.startswith(("```", "~~~")) else f"{speaker}: {text}"

@@ -49,7 +49,16 @@ def inert(text: str, speakers: Iterable[str]) -> str:
         text = _TAG.sub("‹", text)
     if not _BREAK.search(text):
         return text
-    known = ("[", *(speaker.lower() for speaker in speakers), "user", "assistant", "system", "developer", "tool", "note")
+    known = (
+        "[",
+        *(speaker.lower() for speaker in speakers),
+        "user",
+        "assistant",
+        "system",
+        "developer",
+        "tool",
+        "note",
+    )
     return _LOOKALIKE.sub(lambda at: " " * text[at.start() : at.start() + 120].lower().startswith(known), text)
 
 

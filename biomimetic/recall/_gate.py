@@ -16,13 +16,20 @@ WORDS_ALONE_BAR = 0.2
 _OPEN_ENDED_TERMS = 3
 
 
+def match(routes: Routes) -> Array:
+    """How closely each candidate fits the question, on a scale that doesn't depend on the others."""
+    rows, words = routes.rows, routes.words
+    fit: Array = routes.near.rows[rows] + WORD_WEIGHT * words.coverage[rows] * words.known
+    return fit
+
+
 def strength(routes: Routes) -> float:
     """How far the best candidate clears the bar. The gate is shut below 0."""
     rows, words, query = routes.rows, routes.words, routes.query
     matched = words.coverage[rows] * words.known
     if len(query.vector):
         bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), HIGHEST_BAR)
-        margin = float((routes.near.rows[rows] + WORD_WEIGHT * matched).max()) - bar
+        margin = float(match(routes).max()) - bar
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.
         margin = WORD_WEIGHT * (float(matched.max()) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6)

@@ -84,7 +84,9 @@ def shared(shelf: Shelf, words: WordMatches, seeds: Array, strengths: Array) -> 
     by_hash = postings.hashes.values[numbers[first]].argsort()
     chosen = by_hash[best(totals[by_hash], _SHARED_TERMS)]
     which, places = postings.find(numbers[first][chosen])
-    found = np.fromiter(set((shelf.unit_row.values[postings.unit.values[places]].astype(np.int64) << 8 | which).tolist()), np.int64)
+    found = np.fromiter(
+        set((shelf.unit_row.values[postings.unit.values[places]].astype(np.int64) << 8 | which).tolist()), np.int64
+    )
     score = np.bincount(found >> 8, totals[chosen][found & 255], shelf.size)
     picked = np.zeros(len(totals), bool)
     picked[chosen] = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,6 @@ from biomem.prompt._transcript import printable
 from biomem.recall._dates import find_periods
 from biomem.recall._terms import terms_of
 from biomem.store._arrays import Array
-from biomem.store._embedders import Embedder
 
 # A long message has its question at one end or the other.
 EDGE_CHARS = 500
@@ -52,7 +52,7 @@ class Query:
     cues: frozenset[str]
 
     @classmethod
-    def of(cls, text: str, now: datetime, embedder: Embedder) -> Query:
+    def of(cls, text: str, now: datetime, embed: Callable[[str], Array]) -> Query:
         text = gist_of(text)
         lower = text.lower().replace("’", "'")
         cues = {name for name, pattern in _CUES.items() if pattern.search(lower)}
@@ -61,7 +61,7 @@ class Query:
         return cls(
             text=text,
             sequence=tuple(terms_of(text)),
-            vector=embedder.query(text),
+            vector=embed(text),
             periods=tuple((to_micros(p.start), to_micros(p.end)) for p in find_periods(text, now)),
             cues=frozenset(cues),
         )

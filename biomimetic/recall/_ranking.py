@@ -10,8 +10,9 @@ from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _gate, _model
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
-from biomem.store._arrays import Array, starts_of
+from biomem.store._arrays import Array, ranges, starts_of
 from biomem.store._schema import Form
+from biomem.store._shelf import Shelf
 
 SUPERSEDED_KEEPS = 0.2
 # A gist repeats its sources, and a question asked before answers nothing.
@@ -29,11 +30,13 @@ class Ranking:
     chance: Array
     """Its share of the likelihood of being needed."""
     supported: Array
+    match: Array
     relevance: Array
     surprise: Array
     vectors: Array
     signals: Signals
-    triggered: frozenset[int]
+    named: list[int]
+    """The rows that the question names, by their title or a trigger."""
     units: Array
     unit_owner: Array
     unit_share: Array
@@ -69,15 +72,40 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         rows=rows,
         chance=chance[order],
         supported=supported[order],
+        match=_gate.match(routes)[order],
         relevance=np.clip(routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows], 0, 1),
         surprise=surprise[order],
         vectors=vectors[order[:detailed]],
         signals={name: values[order] for name, values in signals.items()},
-        triggered=frozenset(routes.triggered),
+        named=[*routes.triggered, *rows[routes.titled[rows] > 0.5].tolist()],
         units=units,
         unit_owner=np.arange(len(counts)).repeat(counts),
         unit_share=odds / np.add.reduceat(odds, starts).repeat(counts),
         unit_coverage=of_units["coverage"],
+    )
+
+
+def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:
+    """For an empty query: the newest first."""
+    rows = shelf.newest(allowed, count)
+    counts, ones = shelf["units"][rows], np.ones(len(rows))
+    units, owner = ranges(shelf["first_unit"][rows], counts), np.arange(len(rows)).repeat(counts)
+    return Ranking(
+        path="by time",
+        strength=0.0,
+        rows=rows,
+        chance=1 / np.arange(4, len(rows) + 4),
+        supported=ones > 0,
+        match=ones,
+        relevance=ones,
+        surprise=ones,
+        vectors=shelf.vectors.take(shelf["first_piece"][rows]),
+        signals={},
+        named=[],
+        units=units,
+        unit_owner=owner,
+        unit_share=1 / counts[owner],
+        unit_coverage=np.zeros(len(units)),
     )
 
 

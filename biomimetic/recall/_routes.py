@@ -111,5 +111,7 @@ class Routes:
                     break
         if successors := Beliefs.of(shelf).successors:
             chosen = set(kept)
-            kept += sorted({new for (old, _), (new, _) in successors.items() if old in chosen and self.allowed[new]} - chosen)
+            kept += sorted(
+                {new for (old, _), (new, _) in successors.items() if old in chosen and self.allowed[new]} - chosen
+            )
         return np.array(kept, np.int64)

@@ -60,8 +60,12 @@ def _surroundings(routes: Routes) -> Signals:
     mass = np.bincount(sessions, np.exp(5 * (routes.fused[rows] - 1)))
     chat = sessions > 0
     own = words.coverage[rows]
-    same_before = (before >= 0) & (shelf["name"][before] == shelf["name"][rows]) & (shelf["role"][before] == shelf["role"][rows])
-    same_after = (after >= 0) & (shelf["name"][after] == shelf["name"][rows]) & (shelf["role"][after] == shelf["role"][rows])
+    same_before = (
+        (before >= 0) & (shelf["name"][before] == shelf["name"][rows]) & (shelf["role"][before] == shelf["role"][rows])
+    )
+    same_after = (
+        (after >= 0) & (shelf["name"][after] == shelf["name"][rows]) & (shelf["role"][after] == shelf["role"][rows])
+    )
     # A speaker's consecutive messages are one thought, so each counts as the reply to what came before them all.
     previous = np.where(same_before, np.maximum(fused[before], fused[earlier]), fused[before])
     following = np.where(same_after, np.maximum(fused[after], fused[later]), fused[after])
@@ -88,7 +92,9 @@ def _kind(routes: Routes) -> Signals:
     person = ~assistant & ~document
     dated = at[at != UNDATED]
     first, last = (dated.min(), dated.max()) if len(dated) else (0, 0)
-    recency = np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
+    recency = (
+        np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
+    )
     length = np.log(np.clip(shelf["tokens"][rows], 2, 600) / 40)
     lone = len(routes.words.speakers) == 1
 

@@ -17,7 +17,9 @@ from biomem.store._schema import Form, State
 from biomem.store._vectors import VectorTable
 
 # How a record's units are stored.
-UNIT = np.dtype([("start", "<u4"), ("end", "<u4"), ("piece", "<u4"), ("tokens", "<u2"), ("terms", "<u2"), ("marks", "<u2")])
+UNIT = np.dtype(
+    [("start", "<u4"), ("end", "<u4"), ("piece", "<u4"), ("tokens", "<u2"), ("terms", "<u2"), ("marks", "<u2")]
+)
 UNDATED = np.iinfo(np.int64).min
 REPLACED = 9  # The state of a row whose record now stands in a later row.
 CACHED_BYTES = 4_000_000
@@ -44,6 +46,8 @@ class Shelf:
         self.space = space
         self.lock = threading.RLock()
         self._ledger = ledger
+        self.token = object()
+        """Tells this shelf from one that had its place before, without keeping either alive."""
         self.version = 0
         """Goes up whenever a ranking could change."""
         self.erasures = 0
@@ -82,6 +86,15 @@ class Shelf:
 
     def __getitem__(self, column: str) -> Array:
         return self._columns[column].values
+
+    def cells(self, row: int, *columns: str) -> list[Any]:
+        """One row's values, as plain numbers."""
+        return [self._columns[column].values.item(row) for column in columns]
+
+    def newest(self, allowed: Array, count: int) -> Array:
+        rows = np.flatnonzero(allowed)
+        chosen: Array = rows[np.lexsort((self["seq"][rows], self["at"][rows]))[: -count - 1 : -1]]
+        return chosen
 
     @property
     def size(self) -> int:

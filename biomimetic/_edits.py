@@ -1,0 +1,120 @@
+"""The writes that callers ask for, from their arguments to the records that result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from biomem import _changes, _checks, _lookups
+from biomem._conversation import is_blank
+from biomem._drafts import Draft, checked, from_message, hashed
+from biomem._engine import View
+from biomem._filters import Filter
+from biomem._results import Record
+from biomem._time import When, instant, to_micros
+from biomem._writing import Change, commit
+from biomem.prompt._errors import InputError, StoreError
+from biomem.prompt._messages import message_role
+from biomem.prompt._transcript import unfenced
+from biomem.store._schema import Form, State
+from biomem.store._shelf import Shelf
+
+Metadata = Mapping[str, Any] | None
+
+
+def _text(text: object) -> str:
+    own = unfenced(_checks.string("text", text, _checks.MAX_TEXT_CHARS))
+    if not own.strip():
+        raise InputError("text holds only what biomem recalled, which is never stored again. Give the new text.")
+    return own
+
+
+def _written(view: View, ids: list[str | None]) -> list[Record]:
+    records = _lookups.by_ids(view, ids)
+    if len(records) < len(ids):
+        raise StoreError("The record was stored, and another caller has already forgotten it.")
+    return records
+
+
+def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Record:
+    message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
+    draft = from_message(message, None, _checks.name("session", session), view.zone)
+    return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), revive=True)).ids)[0]
+
+
+def add_messages(view: View, messages: object, session: str, *, dated: bool = True) -> list[str | None]:
+    """The ids of those that are stored. Unless `dated`, a message with no time gets none."""
+    drafts = [from_message(m, i, session, view.zone) for i, m in enumerate(checked(messages)) if not is_blank(m)]
+    return commit(view, lambda shelf: _changes.append(shelf, drafts, view.micros() if dated else None)).ids
+
+
+def document(view: View, text: str, source: str, title: str | None, at: When | None, metadata: Metadata) -> Draft:
+    return Draft(
+        text=_text(text),
+        role="document",
+        form=Form.DOCUMENT,
+        id=hashed("document", _checks.string("source", source, _checks.MAX_SOURCE_CHARS)),
+        source=source,
+        title=None if title is None else _checks.string("title", title, _checks.MAX_SOURCE_CHARS, empty=True) or None,
+        at=None if at is None else to_micros(instant(at, view.zone)),
+        metadata=_checks.metadata(metadata),
+    )
+
+
+def note(
+    text: str, importance: float, tags: Iterable[str], triggers: Iterable[str], note_id: str | None, metadata: Metadata
+) -> Draft:
+    """Without an id, the same words are the same note, so that a retry stores nothing twice."""
+    return Draft(
+        text=_text(text),
+        role="note",
+        form=Form.NOTE,
+        id=hashed("note", text) if note_id is None else _checks.name("id", note_id),
+        importance=_checks.share("importance", importance),
+        tags=_checks.names("tags", tags),
+        triggers=_checks.names("triggers", triggers),
+        metadata=_checks.metadata(metadata),
+    )
+
+
+def put(view: View, drafts: Sequence[Draft]) -> list[Record]:
+    """Store documents or notes, all or none."""
+    return _written(view, commit(view, lambda shelf: _changes.put(shelf, drafts, view.micros())).ids)
+
+
+def update(view: View, record_id: str, text: str | None, metadata: Metadata, tags: Iterable[str] | None) -> Record:
+    changes = (
+        None if text is None else _text(text),
+        None if metadata is None else _checks.metadata(metadata),
+        None if tags is None else _checks.names("tags", tags),
+    )
+    commit(view, lambda shelf: _changes.update(shelf, record_id, *changes))
+    return _written(view, [record_id])[0]
+
+
+def forget(view: View, record_id: str | None, where: Filter) -> int:
+    if record_id is None and not where:
+        raise InputError("forget needs an id, where= or time_range=. To erase everything, call forget_all().")
+    if record_id is not None:
+        where = Filter((("id", (_checks.name("id", record_id),)), *where.fields), where.span)
+    return _erase(view, where, everything=False)
+
+
+def forget_all(view: View) -> int:
+    view.engine.backgrounds.pop(view.space, None)
+    return _erase(view, Filter(), everything=True)
+
+
+def _erase(view: View, where: Filter, *, everything: bool) -> int:
+    def plan(shelf: Shelf) -> Change:
+        rows = np.flatnonzero(where.narrow(shelf, shelf["state"] < State.FORGOTTEN))
+        change = _changes.forget(shelf, rows.tolist(), everything=everything)
+        asked = (
+            rows if dict(where.fields).keys() & {"id", "role", "tags"} else rows[shelf["form"][rows] != Form.DERIVED]
+        )
+        change.ids = [shelf.ids[row] for row in asked.tolist()]
+        return change
+
+    return len(commit(view, plan).ids)

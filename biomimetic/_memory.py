@@ -1,0 +1,363 @@
+"""The front door. It checks arguments and passes them on."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from biomem import _changes, _checks, _edits, _lookups
+from biomem._asynchronous import twin
+from biomem._engine import Engine, View
+from biomem._filters import Filter
+from biomem._results import Context, Fact, Hit, Instruction, Prompt, Record, Version
+from biomem._settings import Settings
+from biomem._time import When, instant, zone
+from biomem._writing import commit
+from biomem.compose import _answering, _assembly
+from biomem.compose._background import Section
+from biomem.compose._session import Session
+from biomem.prompt._errors import SettingsError
+from biomem.store._ledger import Space
+
+if TYPE_CHECKING:
+    from biomem._admin import Admin
+    from biomem.knowledge._consolidation import Consolidation
+    from biomem.knowledge._engrams import Engrams, Suggestion
+
+Where = Mapping[str, Any] | None
+TimeRange = str | tuple[When | None, When | None] | None
+
+
+class Memory:
+    """One user's memory in a store. It is safe to share between threads.
+
+    Args:
+        path: the store's folder. The default is `BIOMEM_PATH`, or `.biomem`.
+        user: whose memory this is. Without one it is the user "default".
+        timezone: an IANA name, for the dates in prompts and for times that have no zone.
+        embedder: a Hugging Face name or a folder of an ONNX model, "none", a function from a list of texts to their
+            vectors, or a LangChain or LlamaIndex embedding.
+        token_counter: a function from a text to its tokens, which budgets are then in.
+        clock: a function that gives the time now.
+        settings: in place of those from the environment and `.env`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        user: str | None = None,
+        timezone: str | tzinfo | None = None,
+        embedder: Any = None,
+        token_counter: Callable[[str], int] | None = None,
+        clock: Callable[[], datetime] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        if settings is not None and not isinstance(settings, Settings):
+            raise SettingsError(f"settings is a {type(settings).__name__}. Give a biomem.Settings.")
+        if path is not None and not isinstance(path, str | os.PathLike):
+            raise SettingsError(f"path={path!r} won't work. Give a folder's path.")
+        settings = settings or Settings()
+        space = self._space("user", "default" if user is None else user)
+        local = zone(settings.timezone if timezone is None else timezone)
+        folder = Path(settings.path if path is None else path).expanduser().absolute()
+        engine = Engine(settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock)
+        self._view, self._named, self._owner = View(engine, space, local), user is not None, True
+
+    @staticmethod
+    def _space(kind: str, name: object) -> Space:
+        return Space(kind, _checks.name(kind, name))
+
+    def _as(self, space: Space, libraries: Iterable[str] = (), *, inherit: bool = True) -> Self:
+        shared = [self._space("library", name) for name in _checks.names("libraries", libraries)]
+        shared = [*self._view.libraries, *shared] if inherit else shared
+        other = copy.copy(self)
+        other._view = replace(self._view, space=space, libraries=tuple(s for s in dict.fromkeys(shared) if s != space))
+        other._named, other._owner = True, False
+        return other
+
+    def for_user(self, user: str, *, libraries: Iterable[str] = (), timezone: str | tzinfo | None = None) -> Self:
+        """Another user's memory in this store, which also reads the named libraries. A view is cheap."""
+        other = self._as(self._space("user", user), libraries, inherit=False)
+        other._view = replace(other._view, zone=self._view.zone if timezone is None else zone(timezone))
+        return other
+
+    def library(self, name: str) -> Self:
+        """A set of documents that users can be given to read."""
+        return self._as(self._space("library", name), inherit=False)
+
+    @property
+    def settings(self) -> Settings:
+        return self._view.engine.settings
+
+    @property
+    def admin(self) -> Admin:
+        """Maintenance: check, back up, reindex, export and import."""
+        from biomem._admin import Admin
+
+        return Admin(self._view)
+
+    @property
+    def engrams(self) -> Engrams:
+        """What was learned of tools, replies and strategies."""
+        from biomem.knowledge._engrams import Engrams
+
+        return Engrams(self._view)
+
+    def add(
+        self,
+        text: str,
+        *,
+        role: str = "user",
+        name: str | None = None,
+        session: str = "default",
+        at: When | None = None,
+        id: str | None = None,  # noqa: A002
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Record:
+        """Store a message at the end of a session. Giving an `id` makes a retry safe."""
+        return _edits.add(self._view, text, role=role, name=name, session=session, at=at, id=id, metadata=metadata)
+
+    def add_messages(self, messages: Iterable[Mapping[str, Any]], *, session: str = "default") -> list[Record]:
+        """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id` and `metadata`."""
+        return _lookups.by_ids(self._view, _edits.add_messages(self._view, messages, _checks.name("session", session)))
+
+    def add_document(
+        self,
+        text: str,
+        *,
+        source: str,
+        title: str | None = None,
+        at: When | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Record:
+        """Store a document. The same `source` again replaces it."""
+        return _edits.put(self._view, [_edits.document(self._view, text, source, title, at, metadata)])[0]
+
+    def remember(
+        self,
+        text: str,
+        *,
+        importance: float = 1.0,
+        tags: Iterable[str] = (),
+        triggers: Iterable[str] = (),
+        id: str | None = None,  # noqa: A002
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Record:
+        """Store a note that never decays. A question with one of its `triggers` in it always recalls it."""
+        return _edits.put(self._view, [_edits.note(text, importance, tags, triggers, id, metadata)])[0]
+
+    def set_background(
+        self, name: str, text_or_loader: str | Callable[[], str] | None, *, kind: Literal["persona", "faq"] = "persona"
+    ) -> None:
+        """Give contexts a named section, or with None remove it. It lasts while this process has the store open.
+
+        Set on a `Memory` that was given no user, it reaches every user.
+        """
+        table, key = self._view.engine.backgrounds, self._view.space if self._named else None
+        sections = {**table.get(key, {})}
+        if text_or_loader is None:
+            sections.pop(name, None)
+        else:
+            sections[_checks.name("name", name)] = Section(name, text_or_loader, kind)
+        table[key] = sections
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        where: Where = None,
+        time_range: TimeRange = None,
+        context_window: int = 0,
+        now: When | None = None,
+    ) -> list[Hit]:
+        """The records that bear on `query`, best first, or for an empty query the newest.
+
+        With `context_window`, each is followed by that many messages from before and after it, whose score is 0.
+        """
+        moment, window = self._view.now(now), _checks.whole("context_window", context_window)
+        narrowed = Filter.of(where, time_range, moment)
+        return _answering.recall(
+            self._view, _checks.query(query), _checks.whole("limit", limit), narrowed, window, moment
+        )
+
+    def context(
+        self,
+        query: str,
+        *,
+        budget: int | None = None,
+        session: str | None = None,
+        advance: bool = True,
+        where: Where = None,
+        time_range: TimeRange = None,
+        now: When | None = None,
+    ) -> Context:
+        """The best text for `query` in `budget` tokens. With a session, its attention moves on a turn."""
+        moment = self._view.now(now)
+        budget = self.settings.context_budget if budget is None else _checks.whole("budget", budget)
+        name = None if session is None else _checks.name("session", session)
+        narrowed = Filter.of(where, time_range, moment)
+        return _answering.context(self._view, _checks.query(query), budget, name, advance, narrowed, moment)
+
+    def assemble(
+        self,
+        messages: Iterable[Mapping[str, Any]],
+        *,
+        session: str,
+        budget: int | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        reserve: int = 0,
+        advance: bool = True,
+        now: When | None = None,
+    ) -> Prompt:
+        """Store what is new in a conversation, and write its next prompt in `budget - reserve` tokens.
+
+        Raises:
+            BudgetError: the system message, the tools and the newest messages can't fit, even shortened.
+        """
+        limits = _assembly.Limits.of(self.settings, budget, tools, reserve)
+        name = _checks.name("session", session)
+        return _assembly.assemble(self._view, messages, name, limits, advance=advance, now=self._view.now(now))
+
+    def get(self, id: str) -> Record | None:  # noqa: A002
+        """A record of this memory or its libraries, in full."""
+        return _lookups.get(self._view, _checks.name("id", id))
+
+    def history(self, session: str = "default") -> list[Record]:
+        """A session's messages in order, without the branches that it left."""
+        return _lookups.history(self._view, _checks.name("session", session))
+
+    def count(self) -> int:
+        """How many messages, documents and notes this memory can recall."""
+        return self._view.read(_lookups.count)
+
+    def sessions(self) -> list[str]:
+        """The names of this memory's sessions, oldest first."""
+        return self._view.read(_lookups.sessions)
+
+    def users(self) -> list[str]:
+        """Every user who has a record in this store."""
+        return self._view.engine.ledger.names("user")
+
+    def facts(self, subject: str | None = None, *, at: When | None = None, superseded: bool = False) -> list[Fact]:
+        """What is true now, or was `at` a time. The user is the subject "user". `superseded` adds what was replaced."""
+        moment = None if at is None else instant(at, self._view.zone)
+        return _lookups.facts(self._view, subject and _checks.name("subject", subject), moment, superseded)
+
+    def instructions(self) -> list[Instruction]:
+        """The user's standing instructions and preferences that are in force, oldest first."""
+        return _lookups.instructions(self._view)
+
+    def versions(self, id: str) -> list[Version]:  # noqa: A002
+        """The texts that a record had before, oldest first."""
+        return _lookups.earlier_texts(self._view, _checks.name("id", id))
+
+    def neighbors(self, id: str) -> list[Hit]:  # noqa: A002
+        """The records joined to one by links, reply order or likeness, with each join's weight as the score."""
+        return _lookups.neighbors(self._view, _checks.name("id", id))
+
+    def suggest_tools(
+        self, query: str, *, tools: Sequence[Mapping[str, Any]] | None = None, limit: int = 5
+    ) -> list[Suggestion]:
+        """The tools most likely to serve a request, from past uses and from the descriptions in `tools`."""
+        return self.engrams.suggest(query, kind="tool", tools=tools, limit=limit)
+
+    def update(
+        self,
+        id: str,  # noqa: A002
+        *,
+        text: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        tags: Iterable[str] | None = None,
+    ) -> Record:
+        """Replace a record's text, metadata or tags. The old text is kept as a version."""
+        return _edits.update(self._view, _checks.name("id", id), text, metadata, tags)
+
+    def link(self, id: str, other: str, *, weight: float = 1.0) -> None:  # noqa: A002
+        """Join two records, so that recalling either brings up the other. A weight of 0 parts them."""
+        ends, strength = (_checks.name("id", id), _checks.name("other", other)), _checks.share("weight", weight)
+        commit(self._view, lambda shelf: _changes.link(shelf, *ends, strength))
+
+    def strengthen(self, id: str) -> None:  # noqa: A002
+        """Count a use of a record, which slows its decay."""
+        commit(self._view, lambda shelf: _changes.use(shelf, _checks.name("id", id)))
+
+    def crystallize(self, session: str = "default") -> Record | None:
+        """Write a note of what a session has in mind now, unless that is nothing."""
+        note = Session(self._view, _checks.name("session", session)).crystallize()
+        return None if note is None else self.get(note)
+
+    def consolidate(
+        self, *, dry_run: bool = False, summarizer: Callable[[str], str] | None = None, delete_originals: bool = False
+    ) -> Consolidation:
+        """Give each old session a dated gist, and archive its messages, which stay recallable.
+
+        `summarizer` turns a session's transcript into its gist. Without one, the gist quotes the session.
+        """
+        from biomem.knowledge._consolidation import consolidate
+
+        return consolidate(self._view, dry_run=dry_run, summarizer=summarizer, delete_originals=delete_originals)
+
+    def forget(self, id: str | None = None, *, where: Where = None, time_range: TimeRange = None) -> int:  # noqa: A002
+        """Erase this memory's matching records, with their versions and all that came of them. Returns how many."""
+        return _edits.forget(self._view, id, Filter.of(where, time_range, self._view.now()))
+
+    def forget_all(self) -> int:
+        """Erase all of this memory, and nobody else's. Returns how many records that was."""
+        return _edits.forget_all(self._view)
+
+    def close(self) -> None:
+        """Close the store, and so every view of it. On a view, this does nothing."""
+        if self._owner:
+            self._view.engine.close()
+
+    aadd = twin(add)
+    aadd_messages = twin(add_messages)
+    aadd_document = twin(add_document)
+    aremember = twin(remember)
+    arecall = twin(recall)
+    acontext = twin(context)
+    aassemble = twin(assemble)
+    aget = twin(get)
+    ahistory = twin(history)
+    acount = twin(count)
+    asessions = twin(sessions)
+    ausers = twin(users)
+    afacts = twin(facts)
+    ainstructions = twin(instructions)
+    aversions = twin(versions)
+    aneighbors = twin(neighbors)
+    asuggest_tools = twin(suggest_tools)
+    aupdate = twin(update)
+    alink = twin(link)
+    astrengthen = twin(strengthen)
+    acrystallize = twin(crystallize)
+    aconsolidate = twin(consolidate)
+    aforget = twin(forget)
+    aforget_all = twin(forget_all)
+    aclose = twin(close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __deepcopy__(self, _: object) -> Self:
+        """Frameworks copy the objects that hold a memory. The store is shared, not copied."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"Memory({self._view.engine.ledger.where!r}, {self._view.space.kind}={self._view.space.name!r})"

@@ -1,0 +1,1 @@
+"""From rankings to a prompt: attention, levels of detail, packing and the session's state."""

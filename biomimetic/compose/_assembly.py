@@ -1,0 +1,215 @@
+"""`assemble`: store what is new in a conversation, and write the whole prompt for its next model call."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from biomem import _checks
+from biomem._conversation import Conversation, is_blank
+from biomem._drafts import checked
+from biomem._engine import View
+from biomem._explanation import Explanation
+from biomem._filters import Filter
+from biomem._results import Context, Prompt
+from biomem._settings import Settings
+from biomem._time import to_micros
+from biomem._writing import commit
+from biomem.attention import Mode
+from biomem.compose import _standing
+from biomem.compose._answering import LOOKED_BACK, topic_of
+from biomem.compose._background import Background
+from biomem.compose._context import Composition, Request
+from biomem.compose._question import last_topic, read_question
+from biomem.compose._search import search
+from biomem.compose._session import Session
+from biomem.compose._slots import Slots
+from biomem.knowledge._beliefs import Place
+from biomem.prompt._errors import BiomemError
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text
+from biomem.prompt._packing import Packer
+from biomem.prompt._tokens import Counter
+from biomem.prompt._transcript import STANDING_OPENING
+from biomem.prompt._window import Fitted, fit
+from biomem.recall._query import Query
+from biomem.store._shelf import Shelf
+
+Tools = Sequence[Mapping[str, Any]] | None
+OnUnstorable = Callable[[BiomemError], None] | None
+_OPEN_TURNS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    budget: int
+    tools: Tools
+    reserve: int
+
+    @classmethod
+    def of(cls, settings: Settings, budget: int | None, tools: Tools, reserve: int) -> Limits:
+        budget = settings.prompt_budget if budget is None else _checks.whole("budget", budget)
+        return cls(budget=budget, tools=tools, reserve=_checks.whole("reserve", reserve))
+
+
+def store(view: View, messages: object, session: str, on_unstorable: OnUnstorable = None) -> list[str | None]:
+    """Store what the session hasn't seen of a conversation. Returns each message's record id, if it has one.
+
+    With `on_unstorable`, a message that can't be stored is reported to it and passed over.
+    """
+    return commit(view, Conversation(checked(messages), session, view.zone, view.micros(), on_unstorable).plan).ids
+
+
+def assemble(
+    view: View,
+    messages: object,
+    name: str,
+    limits: Limits,
+    *,
+    advance: bool = True,
+    now: datetime | None = None,
+    on_unstorable: OnUnstorable = None,
+) -> Prompt:
+    now, conversation = now or view.now(), checked(messages)
+    plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
+    ids = (commit(view, plan) if advance else view.read(plan)).ids
+    asking = [i for i, message in enumerate(conversation) if message["role"] == "user" and not is_blank(message)]
+    texts = [content_text(conversation[i]["content"]) for i in asking[: -LOOKED_BACK - 2 : -1]]
+    session, mechanisms = Session(view, name), view.engine.mechanisms
+
+    def topic(needed: bool) -> Query | None:
+        # The caller's history outranks the stored state, which may be that of a branch it has left.
+        earlier = last_topic(texts[1:], now, mechanisms) if needed and session.working else None
+        return earlier or topic_of(view, session, now)(needed)
+
+    question = read_question(texts[0] if texts else "", now, mechanisms, topic)
+    question = replace(question, idle=question.idle or not question.text)
+    request = Request(view=view, question=question, now=now, background=Background(view, question))
+
+    def work(shelves: list[Shelf]) -> tuple[Prompt, _Turn]:
+        turn = _Turn(request, shelves, session, conversation, ids, asking[-1] if asking else len(conversation))
+        return turn.prompt(limits, remember=advance), turn
+
+    prompt, turn = view.read_all(work)
+    if advance and turn.attended and turn.key and turn.key != session.turn_key:
+        turn.attended.save(turn.key, question, prompt.tokens, turn.whole)
+    return prompt
+
+
+def window_alone(messages: object, limits: Limits, settings: Settings, count: Counter) -> Prompt:
+    """The recent turns that fit, for when the store can't be reached."""
+    fitted = fit(
+        checked(messages),
+        budget=limits.budget,
+        count=count,
+        tools=limits.tools,
+        reserve=limits.reserve,
+        context_budget=0,
+        history_limit=settings.conversational_history_limit,
+    )
+    return _prompt(fitted, _empty("", Mode.CONVERSATIONAL))
+
+
+class _Turn:
+    """One model call's recall. The calls of a tool loop share their first one's, so that the prompt's head stays."""
+
+    def __init__(
+        self,
+        request: Request,
+        shelves: list[Shelf],
+        session: Session,
+        messages: list[Message],
+        ids: list[str | None],
+        asked: int,
+    ) -> None:
+        self._request, self._shelves, self._session, self._messages = request, shelves, session, messages
+        self._ids, self._asked, self._own = ids, asked, shelves[0]
+        self.key = ids[asked] if asked < len(ids) else None
+        self.attended: Session | None = None
+        self.whole = 0
+        self._pinned: set[Place] = set()
+        self._written: dict[tuple[Any, ...], tuple[Context, Session | None]] = {}
+
+    def _rows(self, indexes: Sequence[int] | frozenset[int]) -> list[int]:
+        rows = (self._own.by_id.get(self._ids[i] or "") for i in indexes)
+        return sorted(row for row in rows if row is not None)
+
+    def prompt(self, limits: Limits, *, remember: bool) -> Prompt:
+        view, question, own = self._request.view, self._request.question, self._own
+        engine, self._budget = view.engine, limits.budget
+        turns: OrderedDict[str, tuple[Any, Any, Any]] = own.derived.setdefault("turns", OrderedDict())
+        # Nothing that was forgotten may stay, even within a loop. A repeated first call must also see what is new.
+        lasting = (self.key, question.text, view.zone, [(s.token, s.erasures) for s in self._shelves])
+        fleeting = ([s.version for s in self._shelves], self._request.now.date(), self._request.background.loaded)
+        known = turns.get(self._session.name)
+        if known and known[0] == lasting and (self._asked < len(self._messages) - 1 or known[1] == fleeting):
+            self._written = dict(known[2])
+        fitted = fit(
+            self._messages,
+            budget=limits.budget,
+            count=engine.count,
+            tools=limits.tools,
+            reserve=limits.reserve,
+            context_budget=engine.settings.context_budget,
+            history_limit=engine.mechanisms.history_limit(question.mode),
+            standing=self._standing if engine.settings.instructions_enabled else None,
+            recall=self._recall,
+            handle=self._ids.__getitem__,
+        )
+        if remember and self.key:
+            turns[self._session.name] = (lasting, fleeting, {k: (c, None) for k, (c, _) in self._written.items()})
+            turns.move_to_end(self._session.name)
+            if len(turns) > _OPEN_TURNS:
+                turns.popitem(last=False)
+        used = [written for written in self._written.values() if written[0].text == fitted.recalled]
+        context, self.attended = used[-1] if used else (_empty(question.text, question.mode), self._session)
+        timeline = own.timelines.get(self._session.name, [])
+        self.whole = int(own["tokens"][timeline].sum()) + MESSAGE_TOKENS * len(timeline)
+        return _prompt(fitted, context)
+
+    def _standing(self, limit: int, shown: frozenset[int]) -> str:
+        view, own = self._request.view, self._own
+        found = search(view.engine, own, None, 0, Filter())
+        places = _standing.instructions(found, self._request.question.query, set(self._rows(shown)))
+        if not places:
+            return ""
+        limit = min(limit, int(view.engine.settings.instructions_share * self._budget))
+        slots = Slots([found], view.zone)
+        packer = Packer(limit, view.engine.count, STANDING_OPENING, caps=(limit, limit), scale=1.0)
+        pinned = _standing.pin(own, places, slots, packer, limit)
+        slots.load(packer.slots())
+        text, _, _ = packer.render()
+        self._pinned |= {(slot.row, unit) for slot in pinned for unit in slot.chosen}
+        return text
+
+    def _recall(self, limit: int, shown: frozenset[int]) -> str:
+        if (limit, shown) not in self._written:
+            session = self._session.copy()
+            rows = self._rows(shown.union(range(self._asked, len(self._ids))))
+            composition = Composition(self._request, self._shelves, limit, session, shown=rows, pinned=self._pinned)
+            source = self._own.by_id.get(self.key or "")
+            composition.attend(None if source is None else int(self._own["seq"][source]))
+            self._written[limit, shown] = composition.context(), session
+        return self._written[limit, shown][0].text
+
+
+def _prompt(fitted: Fitted, context: Context) -> Prompt:
+    return Prompt(messages=fitted.messages, tokens=fitted.tokens, context=context, origins=fitted.origins)
+
+
+def _empty(query: str, mode: Mode) -> Context:
+    explanation = Explanation(
+        query=query,
+        mode=mode,
+        confidence=0.0,
+        follows_up=False,
+        search="none",
+        gate=None,
+        budget=0,
+        tokens=0,
+        focus=(),
+        candidates=(),
+    )
+    return Context(text="", tokens=0, items=(), mode=mode, _explain=lambda: explanation)

@@ -1,0 +1,87 @@
+"""A turn's question: what it asks, in which mode, and whether it leans on the turn before."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from biomem._mechanisms import Mechanisms
+from biomem.attention import Mode
+from biomem.attention._cues import is_follow_up, is_question, is_small_talk
+from biomem.attention._modes import Detection
+from biomem.recall._query import Query, gist_of
+
+_SAME_TOPIC_COSINE = 0.5
+_SHORT_WORDS = 10
+_CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
+_POINTS_BACK = re.compile(r"\b(?:it|its|they|them|their|he|him|his|she|her|those|that one|that\W*$|there\W*$)\b")
+_NAMES_SOMETHING = re.compile(r"\s(?:[A-Z][a-z]|(?:my|our)\s)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """`query` is what to search for: for a follow-up, mostly the earlier question."""
+
+    text: str
+    query: Query
+    detection: Detection
+    idle: bool
+    """Small talk, for which nothing is recalled."""
+    narrow: bool
+    """A remark in conversation, which gets only what bears closely on it."""
+    continues: bool
+    """It stays on the topic of the turn before."""
+
+    @property
+    def mode(self) -> Mode:
+        return self.detection.mode
+
+    def as_search(self, *, idle: bool | None = None) -> Question:
+        """As a retriever is asked: for the best matches, whatever the manner of asking."""
+        plain = Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
+        return replace(self, detection=plain, narrow=False, idle=self.idle if idle is None else idle)
+
+
+def read_question(
+    text: str, now: datetime, mechanisms: Mechanisms, topic: Callable[[bool], Query | None] | None = None
+) -> Question:
+    """`topic` gives the session's last question. Its argument says whether this one can't do without it."""
+    text = gist_of(text)
+    query = Query.of(text, now, mechanisms.embed)
+    detection, idle = mechanisms.detect(text, query.vector), bool(text) and is_small_talk(text)
+    own_share = _own_share(text) if topic and text and not idle else 1.0
+    earlier = topic(own_share < 1) if topic else None
+    continues = False
+    if earlier is not None and len(earlier.vector) == len(query.vector):
+        if own_share < 1:
+            query = query.continuing(earlier, own_share)
+        continues = own_share < 1 or _alike(query, earlier)
+    remark = detection.mode == Mode.CONVERSATIONAL and detection.confidence > 0 and own_share == 1
+    narrow = remark and not query.cues & {"past", "overview", "advice"} and bool(text) and not is_question(text)
+    return Question(text=text, query=query, detection=detection, idle=idle, narrow=narrow, continues=continues)
+
+
+def last_topic(newest_first: Iterable[str], now: datetime, mechanisms: Mechanisms) -> Query | None:
+    """The newest of a user's earlier messages that has a topic of its own."""
+    for text in map(gist_of, newest_first):
+        if not is_small_talk(text) and _own_share(text) == 1:
+            return Query.of(text, now, mechanisms.embed)
+    return None
+
+
+def _own_share(text: str) -> float:
+    """How much of the topic the text names itself: none in "Tell me more", half in "And what did it cost?"."""
+    if is_follow_up(text):
+        return 0.0
+    if len(text.split()) > _SHORT_WORDS or not is_question(text):
+        return 1.0
+    leans = _CONTINUES.match(text) or (_POINTS_BACK.search(text) and not _NAMES_SOMETHING.search(text))
+    return 0.5 if leans else 1.0
+
+
+def _alike(query: Query, earlier: Query) -> bool:
+    if len(query.vector):
+        return float(query.vector @ earlier.vector) >= _SAME_TOPIC_COSINE
+    return 2 * len(set(query.sequence) & set(earlier.sequence)) >= max(len(set(query.sequence)), 1)

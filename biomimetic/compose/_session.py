@@ -1,0 +1,166 @@
+"""A session's attention, which the ledger keeps between turns, and the note that a finished topic leaves."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from biomem._drafts import Draft, hashed
+from biomem._engine import View
+from biomem._writing import Change, commit, strengthen
+from biomem.attention import WorkingMemory
+from biomem.attention._cues import is_question, is_resolution
+from biomem.attention._topic import Crystal
+from biomem.compose._question import Question
+from biomem.compose._slots import RecordSlot
+from biomem.recall._analysis import Mark
+from biomem.recall._query import Query
+from biomem.store._ledger import Transaction
+from biomem.store._schema import Form, to_json
+from biomem.store._shelf import Shelf
+
+IMPORTANT = 0.75
+ACTIVATED = 12
+LOGGED_TURNS = 50
+_QUOTED_ITEMS, _QUOTED_CHARS = 4, 240
+
+
+class Session:
+    """The state as the last turn left it. Changes last only if `save` is called."""
+
+    def __init__(self, view: View, name: str) -> None:
+        self._view, self.name = view, name
+        engine = view.engine
+        row = engine.ledger.session(engine.ledger.revision(view.space)[0], name)
+        self._state = state = json.loads(row.attention) if row and row.attention else {}
+        self._topic: dict[str, Any] = json.loads(row.topic) if row and row.topic else {}
+        self.turn_key: str | None = state.get("key")
+        """The user message that the last turn answered."""
+        self.log: list[list[Any]] = state.get("log", [])
+        """For each recent turn: its number, mode, tension, tokens sent, and tokens of the whole history."""
+        self.habituation = engine.mechanisms.habituation(state.get("habituation", ()))
+        self.working: WorkingMemory | None = None
+        if engine.settings.working_memory_enabled:
+            self.working = WorkingMemory.from_state(state["working"]) if state.get("working") else WorkingMemory()
+        self._crystal: tuple[Crystal, str] | None = None
+        self._used: list[int] = []
+
+    def copy(self) -> Session:
+        """One whose turn can be passed on trial."""
+        other = copy.copy(self)
+        other.habituation = self._view.engine.mechanisms.habituation(self._state.get("habituation", ()))
+        if self.working:
+            other.working = WorkingMemory.from_state(self.working.state())
+        return other
+
+    @property
+    def topic(self) -> Query | None:
+        return Query.from_state(self._topic["query"]) if self._topic and self.working else None
+
+    def attend(self, question: Question, shown: Sequence[tuple[RecordSlot, float, bool]], source: int | None) -> None:
+        """Pass a turn in working memory. `shown` has slots, best first, with their value and whether each is named."""
+        keys = [int(slot.shelf["seq"][slot.row]) for slot, _, _ in shown]
+        self._used = [
+            key for key, (slot, _, _) in zip(keys[:3], shown, strict=False) if slot.shelf.space == self._view.space
+        ]
+        if self.working is None:
+            return
+        top = list(zip(keys[:ACTIVATED], shown, strict=False))
+        changed = bool(self._topic) and not question.continues and not question.idle
+        resolved = is_resolution(question.text)
+        crystal = self.working.advance(
+            {key: value**0.25 for key, (_, value, _) in top},
+            mentioned=[key for key, (_, _, named) in top if named],
+            links={key: _links(slot) for key, (slot, _, _) in top[:3]},
+            important=[key for key, (slot, _, _) in top if _is_important(slot.shelf, slot.row)],
+            source=-self.working.turn - 1 if source is None else source,
+            question=is_question(question.text),
+            resolved=resolved,
+            topic_changed=changed,
+        )
+        if crystal:
+            self._crystal = crystal, self._topic.get("asked", "")
+        if not question.idle and question.text and not resolved:
+            asked = self._topic.get("asked") if question.continues else None
+            self._topic = {"query": question.query.state(), "asked": asked or question.text[:_QUOTED_CHARS]}
+
+    def save(self, turn_key: str | None, question: Question, sent: int, whole: int) -> None:
+        """`sent` and `whole` are the tokens of the prompt, and of the history that it stands for."""
+        turn = self.log[-1][0] + 1 if self.log else 1
+        entry = [turn, question.mode.value, self.working.tension if self.working else 0.0, sent, whole]
+        state = {
+            "key": turn_key,
+            "log": [*self.log[1 - LOGGED_TURNS :], entry],
+            "habituation": self.habituation.state() if self.habituation else [],
+            "working": self.working and self.working.state(),
+        }
+
+        def write(transaction: Transaction) -> None:
+            transaction.set_session(self.name, attention=to_json(state), topic=to_json(self._topic))
+            strengthen(transaction, self._used)
+
+        def plan(shelf: Shelf) -> Change:
+            note = self._crystal and self._note(
+                shelf, self._crystal[0].items, self._crystal[0].sources, self._crystal[1]
+            )
+            return Change(drafts=[note] if note else [], also=write)
+
+        commit(self._view, plan)
+
+    def crystallize(self) -> str | None:
+        """Write the note now, from what is active. Returns its id."""
+        items = list(self.working.active()) if self.working else []
+        sources = self.working.open_questions if self.working else ()
+
+        def plan(shelf: Shelf) -> Change:
+            note = self._note(shelf, items, sources, self._topic.get("asked", ""), again=True)
+            return Change(drafts=[note] if note and note.id not in shelf.by_id else [], ids=[note and note.id])
+
+        return commit(self._view, plan).ids[0]
+
+    def _note(
+        self, shelf: Shelf, items: Sequence[int], sources: Sequence[int], asked: str, *, again: bool = False
+    ) -> Draft | None:
+        """It quotes the records' own sentences, and is forgotten with any of them."""
+
+        def live(seqs: Sequence[int]) -> list[int]:
+            rows = [shelf.by_seq[seq] for seq in seqs if seq in shelf.by_seq]
+            return [row for row in rows if shelf["live"][row] and shelf["form"][row] != Form.DERIVED]
+
+        quoted, questions = live(items)[:_QUOTED_ITEMS], live(sources)
+        note_id = hashed("crystal", self.name, asked, *sorted(shelf.ids[row] for row in quoted))
+        if not quoted or (note_id in shelf.by_id and not (again and shelf["live"][shelf.by_id[note_id]])):
+            return None
+        settled = [
+            f"- {c.name or c.role}: {_telling(shelf, r, c.text)}"
+            for r, c in zip(quoted, shelf.contents(quoted), strict=True)
+        ]
+        return Draft(
+            id=note_id,
+            text="\n".join([*([f"Asked: {' '.join(asked.split())}"] if asked else []), "Settled on:", *settled]),
+            role="summary",
+            form=Form.DERIVED,
+            session=self.name,
+            at=self._view.micros(),
+            tags=("crystal",),
+            links=[(int(shelf["seq"][row]), 1.0) for row in dict.fromkeys([*quoted, *questions])],
+        )
+
+
+def _telling(shelf: Shelf, row: int, text: str) -> str:
+    first, count = shelf.cells(row, "first_unit", "units")
+    units = shelf.units.values[first : first + count]
+    unit = units[(units["terms"].clip(0, 12) * (units["marks"] & (Mark.QUESTION | Mark.FILLER) == 0)).argmax()]
+    return " ".join(text[unit["start"] : unit["end"]].split()) + " …" * (count > 1)
+
+
+def _links(slot: RecordSlot) -> dict[int, float]:
+    shelf = slot.shelf
+    beside = {int(shelf["seq"][row]): 1.0 for row in shelf.cells(slot.row, "before", "after") if row >= 0}
+    return beside | dict(shelf.links.get(slot.row, [])[:8])
+
+
+def _is_important(shelf: Shelf, row: int) -> bool:
+    return bool(shelf["importance"][row] >= IMPORTANT)

@@ -1,0 +1,159 @@
+"""Records as places in a transcript, and the sentences that must come along for one to be read rightly."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, tzinfo
+
+from biomem._time import from_micros
+from biomem.compose._search import Found
+from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.prompt._packing import Offer, Slot
+from biomem.prompt._transcript import day_name, label
+from biomem.recall._analysis import Mark
+from biomem.store._ledger import Row
+from biomem.store._schema import Form
+from biomem.store._shelf import UNDATED, Shelf
+
+SHORT_TOKENS = 16
+"""A message this short reads the same at every level."""
+_BARE_TERMS = 2
+_ROLES = ("user", "assistant", "system", "developer", "tool", "note")
+_SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
+_MINUTE = 60_000_000
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class RecordSlot(Slot):
+    """A stored record's place."""
+
+    shelf: Shelf
+    row: int
+    marks: Sequence[int]
+    titled: bool
+    superseded: dict[int, Place] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    content: Row = None
+
+    def note(self) -> str:
+        stale = self.superseded.keys() & self.chosen
+        if not stale:
+            return "; ".join(self.remarks)
+        mostly = 2 * len(stale) >= len(self.chosen)
+        return "; ".join(["superseded" if mostly else "partly superseded", *self.remarks])
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+            self.note_tokens += 2 + len(text) // 3
+
+
+class Slots:
+    """Makes each record's slot once. Hold the shelves' locks while using it."""
+
+    def __init__(self, found: Iterable[Found], zone: tzinfo, *, bare: bool = False) -> None:
+        """`bare` slots have no date or speaker, and bring no other record along."""
+        self._allowed = {f.shelf: f.allowed for f in found}
+        self._zone, self._bare = zone, bare
+        self._slots: dict[tuple[Shelf, int], RecordSlot] = {}
+        self._superseded: dict[Shelf, dict[int, dict[int, Place]]] = {}
+
+    def get(self, shelf: Shelf, row: int) -> RecordSlot:
+        if (slot := self._slots.get((shelf, row))) is None:
+            slot = self._slots[shelf, row] = self._make(shelf, row)
+        return slot
+
+    def _make(self, shelf: Shelf, row: int) -> RecordSlot:
+        first, count, at, form, role, name, session = shelf.cells(
+            row, "first_unit", "units", "at", "form", "role", "name", "session"
+        )
+        starts, ends, _, tokens, _, marks = zip(*shelf.units.values[first : first + count].tolist(), strict=True)
+        labels = shelf.labels.get(row, {})
+        day, heading = _heading(None if at == UNDATED else at // _MINUTE, self._zone, _SECTIONS.get(form))
+        timeline = shelf.timelines.get(shelf.strings[session] or "")
+        role, name = shelf.strings[role], shelf.strings[name]
+        # Only a person or the assistant speaks under a name alone, so that nothing else can pass for one.
+        speaker = name if name and role in ("user", "assistant") else role
+        if form == Form.DOCUMENT:
+            speaker = labels.get("title") or labels.get("source") or role
+        if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
+            speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
+        slot = RecordSlot(
+            heading="" if self._bare else heading,
+            speaker="" if self._bare else label(speaker),
+            order=(1, day, heading, at, shelf.ids[timeline[0]] if timeline else "", shelf.positions[row], row),
+            spans=list(zip(starts, ends, strict=True)),
+            tokens=tokens,
+            shelf=shelf,
+            row=row,
+            marks=marks,
+            titled="title" in labels,
+            superseded=self._successors(shelf).get(row, {}),
+        )
+        slot.note_tokens = 4 * bool(slot.superseded)
+        if name and speaker == role != name:
+            slot.remark(label(name).replace("(", "").replace(")", ""))
+        if labels.get("metadata", {}).get("origin") == "agent":
+            slot.remark("written by an agent")
+        return slot
+
+    def _successors(self, shelf: Shelf) -> dict[int, dict[int, Place]]:
+        if shelf not in self._superseded:
+            table = self._superseded[shelf] = {}
+            for (row, unit), new in Beliefs.of(shelf).successors.items() if shelf.number else ():
+                table.setdefault(row, {})[unit] = new
+        return self._superseded[shelf]
+
+    def with_company(self, slot: RecordSlot, units: Iterable[int]) -> Offer:
+        """These units, with what a pronoun points to, the question that was answered, and what has replaced them."""
+        own = set(range(len(slot.tokens)) if sum(slot.tokens) <= SHORT_TOKENS else units)
+        if not slot.titled:
+            own.update([u - 1 for u in own if u and slot.marks[u] & Mark.LEANS and not slot.marks[u - 1] & Mark.FILLER])
+        parts = {slot: own}
+        if self._bare:
+            return list(parts.items())
+        if 0 in own and 0 not in slot.chosen and (before := self._antecedent(slot)):
+            parts[before[0]] = {before[1]}
+        allowed = self._allowed[slot.shelf]
+        for source, chosen in list(parts.items()):
+            for row, unit in [source.superseded[u] for u in chosen if u in source.superseded]:
+                if allowed[row]:
+                    successor = self.get(slot.shelf, row)
+                    whole = sum(successor.tokens) <= SHORT_TOKENS
+                    parts.setdefault(successor, set()).update(range(len(successor.tokens)) if whole else [unit])
+        return list(parts.items())
+
+    def _antecedent(self, slot: RecordSlot) -> tuple[RecordSlot, int] | None:
+        shelf, opening = slot.shelf, slot.marks[0]
+        terms, row = shelf.cells(slot.row, "terms", "before")
+        if (
+            not (opening & (Mark.LEANS | Mark.ANSWER) or terms <= _BARE_TERMS)
+            or row < 0
+            or not self._allowed[shelf][row]
+        ):
+            return None
+        before = self.get(shelf, row)
+        said = [u for u, marks in enumerate(before.marks) if not marks & Mark.FILLER]
+        asked = [u for u in said[-3:] if before.marks[u] & Mark.QUESTION]
+        if asked or (said and opening & Mark.LEANS):
+            return before, (asked or said)[-1]
+        return None
+
+    def load(self, slots: Iterable[Slot]) -> None:
+        """Fetch the text of those that are records."""
+        by_shelf: dict[Shelf, list[RecordSlot]] = {}
+        for slot in slots:
+            if isinstance(slot, RecordSlot) and slot.content is None:
+                by_shelf.setdefault(slot.shelf, []).append(slot)
+        for shelf, own in by_shelf.items():
+            for slot, content in zip(own, shelf.contents([slot.row for slot in own]), strict=True):
+                slot.content, slot.text = content, content.text
+
+
+@functools.lru_cache(maxsize=8192)
+def _heading(minute: int | None, zone: tzinfo, section: str | None) -> tuple[date, str]:
+    day = date.min if minute is None else from_micros(minute * _MINUTE).astimezone(zone).date()
+    name = "undated" if minute is None else day_name(day)
+    return day, f"[{name}, {section}]" if section else f"[{name}]"
