@@ -17,7 +17,8 @@ def twin(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], 
 
     @functools.wraps(method)
     async def waiting(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(getattr(self, method.__name__), *args, **kwargs)
+        result: R = await asyncio.to_thread(getattr(self, method.__name__), *args, **kwargs)
+        return result
 
     waiting.__name__ = f"a{method.__name__}"
     waiting.__qualname__ = f"{method.__qualname__.rpartition('.')[0]}.{waiting.__name__}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
@@ -79,12 +79,14 @@ class Prompt:
     """OpenAI-style messages that fit the budget. `tokens` counts the tool schemas too.
 
     `origins` gives, for each message, the index of the caller's message that it came from, or None if biomem added it.
+    `tools` are the schemas to send: all of the caller's, unless `BIOMEM_TOOL_LIMIT` is set.
     """
 
     messages: list[dict[str, Any]]
     tokens: int
     context: Context
     origins: tuple[int | None, ...]
+    tools: tuple[Mapping[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

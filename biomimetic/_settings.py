@@ -84,6 +84,8 @@ class Settings(_Mechanisms):
     working_memory_enabled: bool = True
     instructions_enabled: bool = True
     instructions_share: Share = 0.25
+    engrams_enabled: bool = True
+    tool_limit: Count = 0
     consolidation_age_days: Annotated[float, Field(ge=0)] = 7
     version_depth_conversation: Count = 10
     version_depth_engrams: Count = 5

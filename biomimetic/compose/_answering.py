@@ -16,6 +16,7 @@ from biomem.compose._question import last_topic, read_question
 from biomem.compose._search import search
 from biomem.compose._session import Session
 from biomem.recall._query import Query
+from biomem.store._ledger import Row
 from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
@@ -38,7 +39,7 @@ def recall(view: View, text: str, limit: int, where: Filter, window: int, now: d
         for (shelf, row), score in best.items():
             places[shelf, row] = score
             places |= {(shelf, near): 0.0 for near in _around(shelf, row, window) if (shelf, near) not in best}
-        contents = {}
+        contents: dict[tuple[Shelf, int], Row] = {}
         for shelf in shelves:
             rows = [row for owner, row in places if owner is shelf]
             contents |= {(shelf, row): content for row, content in zip(rows, shelf.contents(rows), strict=True)}
@@ -69,7 +70,7 @@ def context(
     view: View, text: str, budget: int, name: str | None, advance: bool, where: Filter, now: datetime
 ) -> Context:
     session = None if name is None else Session(view, name)
-    question = read_question(text, now, view.engine.mechanisms, session and topic_of(view, session, now))
+    question = read_question(text, now, view.engine.mechanisms, topic_of(view, session, now) if session else None)
     request = Request(view=view, question=question, now=now, background=Background(view, question), where=where)
 
     def work(shelves: list[Shelf]) -> tuple[Context, Session | None, int]:

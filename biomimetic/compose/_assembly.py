@@ -109,7 +109,7 @@ def window_alone(messages: object, limits: Limits, settings: Settings, count: Co
         context_budget=0,
         history_limit=settings.conversational_history_limit,
     )
-    return _prompt(fitted, _empty("", Mode.CONVERSATIONAL))
+    return _prompt(fitted, _empty("", Mode.CONVERSATIONAL), limits.tools)
 
 
 class _Turn:
@@ -167,7 +167,7 @@ class _Turn:
         context, self.attended = used[-1] if used else (_empty(question.text, question.mode), self._session)
         timeline = own.timelines.get(self._session.name, [])
         self.whole = int(own["tokens"][timeline].sum()) + MESSAGE_TOKENS * len(timeline)
-        return _prompt(fitted, context)
+        return _prompt(fitted, context, limits.tools)
 
     def _standing(self, limit: int, shown: frozenset[int]) -> str:
         view, own = self._request.view, self._own
@@ -195,8 +195,9 @@ class _Turn:
         return self._written[limit, shown][0].text
 
 
-def _prompt(fitted: Fitted, context: Context) -> Prompt:
-    return Prompt(messages=fitted.messages, tokens=fitted.tokens, context=context, origins=fitted.origins)
+def _prompt(fitted: Fitted, context: Context, tools: Tools) -> Prompt:
+    sent = tuple(tools or ())
+    return Prompt(messages=fitted.messages, tokens=fitted.tokens, context=context, origins=fitted.origins, tools=sent)
 
 
 def _empty(query: str, mode: Mode) -> Context:

@@ -27,7 +27,7 @@ from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
 Kind = Literal["persona", "faq"]
-# An FAQ entry is asked for when its cosine, plus 0.3 of the question's words that it has, is this high and near the best.
+# An FAQ entry is asked for when its match with the question is this high, and this near the best.
 ASKED_MATCH, ASKED_MARGIN, MOST_ASKED = 0.42, 0.1, 3
 _ENTRY = re.compile(r"^(?=[ \t]*(?:[-*] |\d+[.)] )?\**(?:Q|Question)\d*\**[:.)]|#{1,6} )", re.MULTILINE)
 _ASKING_LINE = re.compile(r"^(?=[^\n.]{3,200}[?？](?:\s|$))", re.MULTILINE)

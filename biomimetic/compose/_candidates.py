@@ -97,7 +97,7 @@ class Candidates:
         signals = {"surprise": surprise, "relevance": ranking.relevance, "decay": decay, "habituation": habituation}
         return {
             "needed": ranking.chance * np.exp(_SHELF_CONTRAST * (ranking.strength - self.strength)),
-            "importance": mechanisms.importance(**signals),  # type: ignore[dict-item]
+            "importance": mechanisms.importance(**signals),
             **signals,
             "bears": ranking.supported & (ranking.strength >= 0),
         }

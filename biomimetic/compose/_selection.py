@@ -94,7 +94,7 @@ class Selection:
                 continue
             best, latest = copies[0], max(copies, key=lambda i: self.slot(i).order)
             for values in (candidates.value, candidates.score, candidates.caps):
-                values[latest] = values[best]  # type: ignore[assignment]
+                values[latest] = values[best]
             shelf = candidates.shelves[latest]
             rows = self._copies(copies)
             times = sorted(at for at in shelf["at"][rows].tolist() if at != UNDATED)

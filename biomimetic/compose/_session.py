@@ -116,7 +116,7 @@ class Session:
 
         def plan(shelf: Shelf) -> Change:
             note = self._note(shelf, items, sources, self._topic.get("asked", ""), again=True)
-            return Change(drafts=[note] if note and note.id not in shelf.by_id else [], ids=[note and note.id])
+            return Change(drafts=[note] if note and note.id not in shelf.by_id else [], ids=[note.id if note else None])
 
         return commit(self._view, plan).ids[0]
 
@@ -153,7 +153,8 @@ def _telling(shelf: Shelf, row: int, text: str) -> str:
     first, count = shelf.cells(row, "first_unit", "units")
     units = shelf.units.values[first : first + count]
     unit = units[(units["terms"].clip(0, 12) * (units["marks"] & (Mark.QUESTION | Mark.FILLER) == 0)).argmax()]
-    return " ".join(text[unit["start"] : unit["end"]].split()) + " …" * (count > 1)
+    sentence = " ".join(text[unit["start"] : unit["end"]].split())
+    return f"{sentence} …" if count > 1 else sentence
 
 
 def _links(slot: RecordSlot) -> dict[int, float]:
