@@ -14,7 +14,7 @@ from biomem import _checks
 from biomem._time import instant, to_micros
 from biomem.prompt._errors import InputError, LimitError
 from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, message_text
-from biomem.prompt._transcript import without_recalled
+from biomem.prompt._transcript import is_lookup, without_recalled
 from biomem.store._ledger import Row
 from biomem.store._schema import Form, State
 
@@ -85,13 +85,17 @@ def _block_mark(block: Mapping[str, Any]) -> str:
     return repr(sorted((key, value) for key, value in block.items() if key not in ("cache_control", "id")))
 
 
-def checked(messages: object) -> list[Message]:
-    """Checked copies of the caller's messages, without any text that biomem itself put in them."""
+def checked(messages: object, *, lookups: bool = False) -> list[Message]:
+    """Checked copies of the caller's messages, without any text that biomem itself put in them.
+
+    With `lookups`, for sending, the results of the `recall_memory` tool stay.
+    """
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"messages must be a list of dicts, not {type(messages).__name__}. Put one message in a list.")
     listed = list(messages)
     _checks.within("messages", len(listed), _checks.MAX_BATCH, "entries")
-    return [without_recalled(check_message(message, i)) for i, message in enumerate(listed)]
+    copies = (check_message(message, i) for i, message in enumerate(listed))
+    return [message if lookups and is_lookup(message) else without_recalled(message) for message in copies]
 
 
 def from_message(message: Message, position: int | None, session: str, local: tzinfo) -> Draft:

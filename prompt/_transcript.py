@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from biomem.prompt._messages import Message
+from biomem.prompt._messages import Message, content_text
 
 CLOSING = "</memory>"
 STANDING_OPENING = '<memory note="standing instructions from the user">'
@@ -80,6 +80,12 @@ def unfenced(text: str) -> str:
         position = end + len(CLOSING)
         position += 2 if text.startswith("\n\n", position) else 0
     return "".join([*kept, text[position:]])
+
+
+def is_lookup(message: Message) -> bool:
+    """Whether a tool's whole result is recalled data. The model asked for it, so it is sent, though never stored."""
+    text = content_text(message["content"]) if message["role"] in ("tool", "function") else ""
+    return text.startswith('<memory note="recalled data"') and len(_OURS.findall(text)) == 1 and not unfenced(text)
 
 
 def without_recalled(message: Message) -> Message:

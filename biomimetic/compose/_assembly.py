@@ -32,7 +32,7 @@ from biomem.prompt._errors import BiomemError
 from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text
 from biomem.prompt._packing import Packer
 from biomem.prompt._tokens import Counter
-from biomem.prompt._transcript import STANDING_OPENING
+from biomem.prompt._transcript import STANDING_OPENING, is_lookup, without_recalled
 from biomem.prompt._window import Fitted, fit
 from biomem.recall._query import Query
 from biomem.store._shelf import Shelf
@@ -72,8 +72,8 @@ def assemble(
     now: datetime | None = None,
     on_unstorable: OnUnstorable = None,
 ) -> Prompt:
-    now, conversation = now or view.now(), checked(messages)
-    plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
+    now, conversation = now or view.now(), checked(messages, lookups=True)
+    plan = Conversation([without_recalled(m) for m in conversation], name, view.zone, to_micros(now), on_unstorable).plan
     ids = (commit(view, plan) if advance else view.read(plan)).ids
     asking = [i for i, message in enumerate(conversation) if message["role"] == "user" and not is_blank(message)]
     texts = [content_text(conversation[i]["content"]) for i in asking[: -LOOKED_BACK - 2 : -1]]
@@ -101,7 +101,7 @@ def assemble(
 def window_alone(messages: object, limits: Limits, settings: Settings, count: Counter) -> Prompt:
     """The recent turns that fit, for when the store can't be reached."""
     fitted = fit(
-        checked(messages),
+        checked(messages, lookups=True),
         budget=limits.budget,
         count=count,
         tools=limits.tools,
@@ -156,7 +156,7 @@ class _Turn:
             history_limit=engine.mechanisms.history_limit(question.mode),
             standing=self._standing if engine.settings.instructions_enabled else None,
             recall=self._recall,
-            handle=self._ids.__getitem__,
+            handle=lambda i: None if is_lookup(self._messages[i]) else self._ids[i],
         )
         if remember and self.key:
             turns[self._session.name] = (lasting, fleeting, {k: (c, None) for k, (c, _) in self._written.items()})
