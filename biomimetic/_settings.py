@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from biomem._environment import Environment, describe
@@ -81,6 +82,12 @@ class Settings(_Mechanisms):
     timezone: str = "UTC"
     search: Literal["auto", "chroma", "scan"] = "auto"
     cache_megabytes: Positive = 512
+    database_url: SecretStr | None = None
+    database_timeout: Annotated[float, Field(gt=0, le=86400)] = 60
+    chroma_url: SecretStr | None = None
+    chroma_token: SecretStr | None = None
+    chroma_timeout: Annotated[float, Field(gt=0, le=86400)] = 10
+    chroma_collections: Positive = 32
     working_memory_enabled: bool = True
     instructions_enabled: bool = True
     instructions_share: Share = 0.25
@@ -116,6 +123,32 @@ class Settings(_Mechanisms):
     def _known_zone(cls, name: str) -> str:
         zone(name)
         return name
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            raise ValueError("use postgresql://user:password@host/database, or leave it unset for SQLite")
+        return url or None
+
+    @field_validator("chroma_url")
+    @classmethod
+    def _http(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            parts = urlsplit(url.get_secret_value()) if url else None
+            valid = not parts or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+        except ValueError:  # Its message may quote the password.
+            valid = False
+        if not valid:
+            raise ValueError("use https://host:port or http://host:port, or leave it unset for embedded Chroma")
+        return url or None
+
+    @field_validator("chroma_token")
+    @classmethod
+    def _header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not all("!" <= character <= "~" for character in token.get_secret_value()):
+            raise ValueError("a token is printable ASCII with no spaces")
+        return token or None
 
     @field_validator("ranking", "search", mode="before")
     @classmethod
