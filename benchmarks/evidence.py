@@ -48,7 +48,7 @@ def _percent(values: Iterable[float]) -> float:
     return round(100 * statistics.fmean(values), 1)
 
 
-def _summary(trials: list[_Trial], budget: int) -> Row:
+def summary(trials: list[_Trial], budget: int) -> Row:
     levels = sum((t.levels for t in trials), Counter[str]())
     categories = sorted({t.category for t in trials})
     return {
@@ -65,9 +65,11 @@ def _summary(trials: list[_Trial], budget: int) -> Row:
     }
 
 
-def measure(system: str, conversations: list[Conversation], budgets: list[int], stores: Stores) -> list[Row]:
-    """A row for each budget. A prompt over its budget scores 0."""
-    trials: dict[int, list[_Trial]] = defaultdict(list)
+def trials(
+    system: str, conversations: list[Conversation], budgets: list[int], stores: Stores
+) -> tuple[dict[int, list[_Trial]], float]:
+    """Each question's result at each budget, and the seconds that loading took. A prompt over its budget scores 0."""
+    asked: dict[int, list[_Trial]] = defaultdict(list)
     load_seconds = 0.0
     for conversation in conversations:
         scorer = Scorer(conversation)
@@ -76,8 +78,14 @@ def measure(system: str, conversations: list[Conversation], budgets: list[int], 
             answer = SYSTEMS[system](conversation, stores.folder(system, conversation), stack, stores.embedder)
             load_seconds += time.perf_counter() - start
             for question, budget in product(conversation.questions, dict.fromkeys(budgets)):
-                trials[budget].append(_ask(answer, scorer, question, budget))
-    return [{"system": system, **_summary(done, b), "load_s": round(load_seconds, 1)} for b, done in trials.items()]
+                asked[budget].append(_ask(answer, scorer, question, budget))
+    return asked, load_seconds
+
+
+def measure(system: str, conversations: list[Conversation], budgets: list[int], stores: Stores) -> list[Row]:
+    """A row for each budget."""
+    asked, load_seconds = trials(system, conversations, budgets, stores)
+    return [{"system": system, **summary(done, b), "load_s": round(load_seconds, 1)} for b, done in asked.items()]
 
 
 def report(rows: list[Row]) -> str:

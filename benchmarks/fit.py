@@ -1,0 +1,174 @@
+"""Fit the ranker's weights on labelled data sets, or measure how they do on conversations that they never saw."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from benchmarks import evidence, training
+from benchmarks._command import Stores, absolute, data_name, positive, running, table
+from benchmarks.corpora import Conversation, Question, load
+from benchmarks.scoring import Scorer, words
+from benchmarks.systems import MODEL, ingested
+from benchmarks.training import Example
+from biomem.recall import _model
+from biomem.recall._query import Query
+from biomem.recall._routes import CANDIDATES, Routes
+from biomem.recall._signals import message_signals, unit_signals, units_of
+from biomem.store._shelf import Shelf
+
+FOLDS = 5
+MESSAGE = {"hidden": 8, "penalty": 0.003}
+SENTENCE = {"hidden": 4, "penalty": 0.003}
+
+
+@dataclass
+class Examples:
+    """For each model, its signals' names and its lists."""
+
+    names: dict[str, list[str]] = field(default_factory=dict)
+    lists: dict[str, list[Example]] = field(default_factory=lambda: {"message": [], "sentence": []})
+
+    def add(self, model: str, signals: dict[str, np.ndarray], labels: Any, offset: Any, *origin: Any) -> None:
+        self.names[model] = list(signals)
+        matrix = np.array(list(signals.values()), np.float32)
+        self.lists[model].append(Example(matrix, np.array(labels), offset, *origin))
+
+    def fit(self, keep: Callable[[Example], bool] = lambda _: True) -> dict[str, Any]:
+        asked = [example.data for example in self.lists["message"]]
+        # A large set would drown the others, and a small one is noisy, so each counts by the root of its size.
+        shares = {data: asked.count(data) ** 0.5 for data in set(asked)}
+        return {
+            model: training.fit(list(filter(keep, self.lists[model])), self.names[model], shares, **options)
+            for model, options in (("message", MESSAGE), ("sentence", SENTENCE))
+        }
+
+
+def parts(conversations: list[Conversation]) -> Iterator[tuple[int, Conversation]]:
+    """Each conversation with its fold. A set that is one pool of documents is divided by question."""
+    if len(conversations) > 1:
+        yield from ((i % FOLDS, conversation) for i, conversation in enumerate(conversations))
+    else:
+        for fold in range(min(FOLDS, len(conversations[0].questions))):
+            yield fold, replace(conversations[0], questions=conversations[0].questions[fold::FOLDS])
+
+
+def collect(examples: Examples, data: str, conversations: list[Conversation], stores: Stores) -> None:
+    for fold, conversation in parts(conversations):
+        with ExitStack() as stack:
+            view = ingested(conversation, stores.folder("biomem", conversation), stack)._view
+            shelf, scorer = view.read(lambda shelf: shelf), Scorer(conversation)
+            rows = _rows(shelf, conversation)
+            for question in conversation.questions:
+                query = Query.of(question.text, conversation.asked_at, view.engine.embedder.query)
+                allowed = shelf["live"] & (shelf["units"] > 0)
+                routes = Routes(shelf, query, allowed, floor=view.engine.embedder.floor, index=None, width=CANDIDATES)
+                signals, _ = message_signals(routes)
+                needed = {rows[name]: name for name in question.evidence if name in rows}
+                relevance = np.clip(routes.near.rows[routes.rows], 0, 1)
+                importance = view.engine.mechanisms.importance(surprise=signals["surprise"], relevance=relevance, decay=0)
+                labels = np.isin(routes.rows, list(needed))
+                origin = (data, str(fold))
+                examples.add("message", signals, labels, np.log(importance), *origin, labels.sum() / max(len(needed), 1))
+                for row in routes.rows[labels].tolist():
+                    units, counts = units_of(routes, np.array([row]))
+                    keys = _key_units(shelf, row, units, question, scorer.key_sentence(question, needed[row]))
+                    of_units = unit_signals(routes, np.array([row]), units, counts)
+                    examples.add("sentence", of_units, keys, np.zeros(len(units)), *origin, 1 / len(needed))
+
+
+def _rows(shelf: Shelf, conversation: Conversation) -> dict[str, int]:
+    """Messages are stored in their order, then the documents."""
+    stored = [m for m in conversation.messages if m.role != "document" and m.text]
+    stored += [m for m in conversation.messages if m.role == "document"]
+    if len(stored) > shelf.size:
+        sys.exit(f"error: the store of {conversation.id} lacks messages. Use a new --stores folder.")
+    return {message.id: row for row, message in enumerate(stored)}
+
+
+def _key_units(shelf: Shelf, row: int, units: np.ndarray, question: Question, key: str) -> list[bool]:
+    text = shelf.contents([row])[0].text
+    wanted = [" ".join(words(sentence)) for sentence in question.labelled_sentences or [key]]
+    plain = [" ".join(words(text[start:end])) for start, end in shelf.units.values[units][["start", "end"]].tolist()]
+    return [bool(unit) and any(key in unit or (len(unit) > 15 and unit in key) for key in wanted) for unit in plain]
+
+
+def _measured(weights: dict[str, Any], conversations: list[Conversation], budgets: list[int], stores: Stores) -> Any:
+    models = {name: _model.Model(model) for name, model in weights.items()}
+    with mock.patch.object(_model, "fitted", lambda: models):
+        return evidence.trials("biomem", conversations, budgets, stores)[0]
+
+
+def validate(
+    examples: Examples, sets: dict[str, tuple[list[Conversation], Stores]], budgets: list[int], by: str
+) -> list[evidence.Row]:
+    """Each question is asked through `Memory.context`, with weights fitted without its conversation or its set."""
+    held: dict[str, dict[int, list[Any]]] = {data: {budget: [] for budget in budgets} for data in sets}
+    for left_out in map(str, range(FOLDS)) if by == "conversation" else {_family(data) for data in sets}:
+        print(f"Fitting without {by} {left_out}", file=sys.stderr)
+        weights = examples.fit(lambda e, out=left_out: out not in (e.conversation, _family(e.data)))
+        for data, (conversations, stores) in sets.items():
+            unseen = [part for fold, part in parts(conversations) if left_out in (str(fold), _family(data))]
+            for budget, trials in _measured(weights, unseen, budgets, stores).items():
+                held[data][budget] += trials
+    return [
+        {"data": data, "system": "biomem", "held_out": by, **evidence.summary(trials, budget)}
+        for data, by_budget in held.items()
+        for budget, trials in by_budget.items()
+        if trials
+    ]
+
+
+def _family(data: str) -> str:
+    """The sizes of one set, such as beam-100k and beam-1m, are left out together."""
+    return data.partition("-")[0]
+
+
+def write(weights: dict[str, Any], path: Path) -> None:
+    """The direct weights one to a line, and each hidden unit on a line of its own."""
+    models = []
+    for name, model in weights.items():
+        direct = ",\n".join(f'      "{signal}": {weight}' for signal, weight in model["weights"].items())
+        hidden = ",\n".join(f"      {json.dumps(unit)}" for unit in model["hidden"])
+        models.append(f'  "{name}": {{\n    "weights": {{\n{direct}\n    }},\n    "hidden": [\n{hidden}\n    ]\n  }}')
+    path.write_text("{\n" + ",\n".join(models) + "\n}\n", encoding="utf-8")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.fit", description=__doc__)
+    parser.add_argument("sets", nargs="+", type=absolute, help="data sets' files or folders")
+    parser.add_argument("--stores", type=absolute, metavar="DIR", help="keep ingested stores here and reuse them")
+    parser.add_argument("--write", type=absolute, metavar="FILE", help="fit on everything, and write the weights")
+    parser.add_argument("--hold-out", nargs="+", choices=("conversation", "set"), default=[])
+    parser.add_argument("--budgets", nargs="+", type=positive, default=[1000])
+    parser.add_argument("--json", type=absolute, metavar="FILE", help="also write a JSON line for each table row")
+    args = parser.parse_args(argv, argparse.Namespace(embedder=MODEL, data=Path("all")))
+    if not args.write and not args.hold_out:
+        parser.error("give --write FILE, --hold-out, or both")
+    examples, sets = Examples(), {}
+    with running(args) as stores:
+        for path in args.sets:
+            name = data_name(path)
+            sets[name] = load(path), Stores(stores.root.with_name(name), MODEL)
+            collect(examples, name, *sets[name])
+        if args.write:
+            write(examples.fit(), args.write)
+        rows = [row for by in args.hold_out for row in validate(examples, sets, args.budgets, by)]
+    if args.json:
+        args.json.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    if rows:
+        columns = ("data", "held_out", "budget", "questions", "evidence", "whole")
+        print(table(["Set", "Held out", "Budget", "Questions", "Evidence %", "Whole %"], ([r[c] for c in columns] for r in rows)))
+
+
+if __name__ == "__main__":
+    main()
