@@ -1,0 +1,311 @@
+"""One user's whole memory as a JSON Lines file, which gives the same prompts in any other store."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from biomem import _portable_lines as lines
+from biomem._decoding import Value, decoded, json_values
+from biomem._engine import View
+from biomem._portable_lines import Incoming, Line
+from biomem._renumbering import renumbered
+from biomem._writing import Analyses, Change, commit, row_of
+from biomem.prompt._errors import InputError, LimitError
+from biomem.recall._analysis import Analysis
+from biomem.store._ledger import Row, Transaction
+from biomem.store._schema import FORMAT, Form, State, engrams, records, sessions, to_json, versions
+from biomem.store._shelf import UNIT, Shelf
+
+VERSION = 1
+MARK = "biomem_export"
+_SAME_EMBEDDER = 0.9999
+_UNKNOWN_SURPRISE = 0.5
+_BLANK = Analysis(np.zeros(0, UNIT), np.zeros(0, "<u4"), [], "", {}, np.zeros((0, 0), np.float16))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transfer:
+    """What was exported or restored. A restore skips records that are `present` already, or were `forgotten` here."""
+
+    records: int
+    sessions: int
+    engrams: int
+    present: int = 0
+    forgotten: int = 0
+
+
+def export(view: View, path: str | os.PathLike[str]) -> Transfer:
+    """Write this memory as it is at one instant. The file appears whole or not at all, readable by its owner only."""
+    target, counts = _path(path).resolve(), Counter[str]()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{target} is not a file. Give a file's name, such as memory.jsonl.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".biomem-export-", dir=target.parent) as scratch:
+            draft = Path(scratch, "export")
+            draft.touch(0o600)
+            # A lone surrogate is written as its JSON escape.
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+                for line in _lines(view):
+                    counts[line["kind"]] += line.get("state") != "forgotten"
+                    file.write(json.dumps(line, ensure_ascii=False) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Can't write {target}: {error.strerror}. Choose a folder that you can write.") from error
+    return Transfer(records=counts["record"], sessions=counts["session"], engrams=counts["engram"])
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path={path!r:.60} won't work. Give a file's path.")
+    return Path(path).expanduser()
+
+
+def _lines(view: View) -> Iterator[Line]:
+    ledger = view.engine.ledger
+    space, _ = ledger.revision(view.space)
+    yield {
+        MARK: VERSION,
+        "kind": "header",
+        view.space.kind: view.space.name,
+        "exported_at": lines.written_time(view.micros()),
+        "index_format": FORMAT,
+        "embedder": lines.parsed(ledger.setting("embedder")),
+    }
+    with ledger.reading() as connection:
+        # One snapshot for all the queries, though other processes go on writing.
+        sqlite = connection.dialect.name == "sqlite"
+        connection.exec_driver_sql("BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield from _body(connection, space)
+    yield {"kind": "end"}
+
+
+def _body(connection: sa.Connection, space: int) -> Iterator[Line]:
+    own = sa.select(records).where(records.c.space == space).order_by(records.c.seq)
+    listed = connection.execute(own.with_only_columns(records.c.seq, records.c.id, records.c.written)).all()
+    ids, written = {row.seq: row.id for row in listed}, {row.seq: row.written for row in listed}
+    numbers = {seq: number for number, seq in enumerate(ids, 1)}
+    earlier: dict[int, list[Row]] = defaultdict(list)
+    kept = sa.select(versions).join(records, records.c.seq == versions.c.record).where(records.c.space == space)
+    for old in connection.execute(kept.order_by(versions.c.revision)):
+        earlier[old.record].append(old)
+    for row in connection.execute(own.execution_options(yield_per=1000)):
+        yield lines.record_line(row, numbers[row.seq], earlier.get(row.seq, ()), ids)
+    for row in connection.execute(sa.select(sessions).where(sessions.c.space == space).order_by(sessions.c.name)):
+        state = lines.parsed(row.attention)
+        yield lines.session_line(row, state and renumbered(state, numbers, lambda seq, mark: int(written[seq] == mark)))
+    for row in connection.execute(sa.select(engrams).where(engrams.c.space == space).order_by(engrams.c.seq)):
+        yield lines.engram_line(row, ids)
+
+
+def restore(view: View, path: str | os.PathLike[str]) -> Transfer:
+    """Add an export to this memory, wholly or not at all. What the memory has, or has forgotten, stays as it is."""
+    source = _path(path)
+    try:
+        text = decoded(source.read_bytes(), str(source))
+    except OSError as error:
+        raise InputError(f"Can't read {source}: {error.strerror}. Give the path of an export.") from error
+    return restore_values(view, json_values(text, str(source)), str(source))
+
+
+def is_header(value: object) -> bool:
+    return isinstance(value, dict) and MARK in value
+
+
+def restore_values(view: View, values: Iterable[Value], name: str) -> Transfer:
+    """As `restore`, from a file that is already being read."""
+    contents = _read(values, name)
+    restoring = _Restoring(view, contents)
+    commit(view, restoring.plan)
+    return restoring.result
+
+
+@dataclass
+class _Contents:
+    header: Line
+    records: dict[str, Incoming] = field(default_factory=dict)
+    sessions: dict[str, Line] = field(default_factory=dict)
+    engrams: dict[str, Line] = field(default_factory=dict)
+
+    def take(self, line: Line) -> None:
+        match line["kind"]:
+            case "record":
+                record = lines.read_record(line)
+                self.records[record.id] = record
+            case "session":
+                session = lines.read_session(line)
+                renumbered(session["attention"] or {}, {}, lambda _, mark: mark)  # A fault shows here, with its line.
+                self.sessions[session["name"]] = session
+            case "engram":
+                engram = lines.read_engram(line)
+                self.engrams[engram["id"]] = engram
+            case other:
+                raise InputError(f"The kind {other!r:.60} is unknown. Use record, session or engram.")
+
+
+def _read(values: Iterable[Value], name: str) -> _Contents:
+    remaining = iter(values)
+    first = next(remaining, None)
+    if first is None or not is_header(first.data):
+        raise InputError(f"{name} is not a biomem export: its first line lacks {MARK!r}. Try `biomem import`.")
+    if first.data[MARK] != VERSION:
+        raise InputError(f"{name} has version {first.data[MARK]!r:.20}, and this biomem reads {VERSION}. Upgrade it.")
+    contents, number = _Contents(first.data), first.line
+    for line, number, _ in remaining:
+        try:
+            if line["kind"] == "end":
+                if after := next(remaining, None):
+                    raise InputError(f"The export ends here, but line {after.line} goes on. Keep one in each file.")
+                return contents
+            contents.take(line)
+        except (InputError, LimitError) as error:
+            raise type(error)(f"{name}, line {number}: {error}") from error
+        except KeyError as error:
+            raise InputError(f"{name}, line {number}: the key {error} is missing. Export it again.") from error
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{name}, line {number}: a value has the wrong shape ({error}).") from error
+    raise InputError(f"{name} is cut short after line {number}: it has no end line. Export or copy it again.")
+
+
+class _Restoring:
+    """Stored indexes and vectors are reused where they are still right, and made again where not."""
+
+    def __init__(self, view: View, contents: _Contents) -> None:
+        self._view, self._contents = view, contents
+        self.result = Transfer(records=0, sessions=0, engrams=0)
+        view.engine.embedder.ready()
+        self._same = _same_embedder(contents.header.get("embedder"), view.engine.ledger.setting("embedder"))
+        known = view.read(lambda shelf: set(shelf.by_id))
+        self._rows = self._analysed([record for record in contents.records.values() if record.id not in known])
+        size = 2 * view.engine.embedder.dimensions
+        stale = [engram for engram in contents.engrams.values() if not self._same or len(engram["vector"]) != size]
+        for engram, vector in zip(stale, view.engine.embedder.texts([e["request"] for e in stale]), strict=True):
+            engram["vector"] = vector.astype("<f2").tobytes()
+
+    def _analysed(self, incoming: list[Incoming]) -> dict[str, dict[str, Any]]:
+        same_format = self._contents.header.get("index_format") == FORMAT
+        reusable = self._same and same_format
+        stale = [r for r in incoming if r.draft.state != State.FORGOTTEN and not (reusable and r.index)]
+        analyses = dict(zip((r.id for r in stale), Analyses(self._view).of([r.draft for r in stale]), strict=True))
+        rows, now = {}, self._view.micros()
+        for record in incoming:
+            row = row_of(record.draft, analyses.get(record.id, _BLANK), _UNKNOWN_SURPRISE, now)
+            if record.id not in analyses:
+                row |= {"type": None, **(record.index or {})}
+            elif record.index and same_format:
+                row["findings"] = record.index["findings"]  # They don't depend on the embedder.
+            rows[record.id] = {**row, "importance": record.draft.importance, **record.columns}
+        return rows
+
+    def plan(self, shelf: Shelf) -> Change:
+        contents, state = self._contents, shelf["state"]
+        erased = {i for i in contents.records if i in shelf.by_id and state[shelf.by_id[i]] == State.FORGOTTEN}
+        lost = {i for i in erased if contents.records[i].draft.state != State.FORGOTTEN}
+        # A summary quotes its sources, so it would bring their text back.
+        lost |= {
+            record.id
+            for record in contents.records.values()
+            if record.draft.form == Form.DERIVED and any(target in erased for target, _ in record.links)
+        }
+        new = [record for record in contents.records.values() if record.id not in shelf.by_id and record.id not in lost]
+        emptied = {name for name, rows in shelf.timelines.items() if (state[rows] == State.FORGOTTEN).all()}
+        emptied &= {contents.records[i].draft.session for i in lost}
+        names, learned = self._stored(sessions.c.name, shelf), self._stored(engrams.c.id, shelf)
+        new_sessions = [s for name, s in contents.sessions.items() if name not in names and name not in emptied]
+        new_engrams = [
+            engram
+            for key, engram in contents.engrams.items()
+            if key not in learned and engram["record"] not in erased and engram["session"] not in emptied
+        ]
+        held = sum(record.draft.state != State.FORGOTTEN for record in contents.records.values())
+        added = sum(record.draft.state != State.FORGOTTEN for record in new)
+        self.result = Transfer(
+            records=added,
+            sessions=len(new_sessions),
+            engrams=len(new_engrams),
+            present=held - added - len(lost),
+            forgotten=len(lost),
+        )
+        shifts = self._shifts(shelf)
+
+        def write(transaction: Transaction) -> None:
+            stored = self._add_records(transaction, new, shifts)
+            # A topic holds a question's words and its vector.
+            self._add_sessions(transaction, new_sessions, stored, topics=self._same and not lost)
+            seqs = {record_id: row.seq for record_id, row in stored.items()}
+            if new_engrams:
+                rows = [{**e, "space": transaction.space, "record": seqs.get(e["record"])} for e in new_engrams]
+                transaction.connection.execute(engrams.insert(), rows)
+
+        return Change(also=write if new or new_sessions or new_engrams else None)
+
+    def _stored(self, column: sa.Column[str], shelf: Shelf) -> set[str]:
+        with self._view.engine.ledger.reading() as connection:
+            return set(connection.execute(sa.select(column).where(column.table.c.space == shelf.number)).scalars())
+
+    def _shifts(self, shelf: Shelf) -> dict[str | None, float]:
+        """Where a session here shares only its name with one in the file, the file's messages follow its own."""
+        firsts: dict[str | None, float] = {}
+        for draft in (record.draft for record in self._contents.records.values()):
+            firsts[draft.session] = min(draft.position, firsts.get(draft.session, draft.position))
+        shared = {record.draft.session for record in self._contents.records.values() if record.id in shelf.by_id}
+        return {
+            name: shelf.positions[timeline[-1]] + 1 - firsts[name]
+            for name, timeline in shelf.timelines.items()
+            if timeline and name in firsts and name not in shared
+        }
+
+    def _add_records(
+        self, transaction: Transaction, new: list[Incoming], shifts: dict[str | None, float]
+    ) -> dict[str, Row]:
+        """Returns the `seq` and `written` of every record of the memory, by id."""
+        execute = transaction.connection.execute
+        self._rows |= self._analysed([record for record in new if record.id not in self._rows])
+        transaction.add(
+            [{**self._rows[r.id], "position": r.draft.position + shifts.get(r.draft.session, 0.0)} for r in new]
+        )
+        listed = sa.select(records.c.id, records.c.seq, records.c.written).where(records.c.space == transaction.space)
+        stored = {row.id: row for row in execute(listed)}
+        for record in new:
+            seq = stored[record.id].seq
+            if links := [(stored[target].seq, weight) for target, weight in record.links if target in stored]:
+                transaction.mark([seq], links=to_json(links))
+            # Below this revision, so that they sort before any version that is kept later.
+            numbered = enumerate(record.versions, transaction.revision - len(record.versions))
+            if old := [{**version, "record": seq, "revision": revision} for revision, version in numbered]:
+                execute(versions.insert(), old)
+        return stored
+
+    def _add_sessions(self, transaction: Transaction, new: list[Line], stored: dict[str, Row], *, topics: bool) -> None:
+        incoming = self._contents.records.values()
+        rows = {r.number: stored[r.id] for r in incoming if r.number is not None and r.id in stored}
+        seqs = {number: row.seq for number, row in rows.items()}
+        for session in new:
+            state = renumbered(session["attention"] or {}, seqs, lambda n, same: rows[n].written if same else 0)
+            transaction.set_session(
+                session["name"],
+                title=session["title"],
+                tags=to_json(session["tags"]),
+                attention=to_json(state),
+                topic=to_json(session["topic"]) if topics else None,
+                recent=None if session["recent"] is None else json.dumps(session["recent"], separators=(",", ":")),
+            )
+
+
+def _same_embedder(theirs: Any, ours: str | None) -> bool:
+    probe, other = (lines.parsed(ours) or {}).get("probe"), theirs.get("probe") if isinstance(theirs, dict) else None
+    if not isinstance(other, list) or probe is None or len(probe) != len(other):
+        return False
+    numeric = all(isinstance(value, int | float) for value in other)
+    return numeric and (probe == other or float(np.dot(probe, other)) >= _SAME_EMBEDDER * float(np.dot(probe, probe)))
