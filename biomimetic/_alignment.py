@@ -2,60 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 
 # Enough places to try for one message, and few enough that a history of identical messages stays linear.
 _TRIES = 16
+# A turn adds two messages, so an older place that matches two more than the end does is still a coincidence.
+_END_BONUS = 2.25
+_OPENING_BONUS = 1
+
+Matches = Sequence[int | None]
+"""For each incoming message, its index among the stored ones, or None if it is new."""
 
 
-@dataclass
-class Alignment:
-    """`matches[i]` is the stored index of incoming message i, or None if it is new."""
-
-    matches: list[int | None]
-    abandoned: list[int] = field(default_factory=list)
-
-
-def align(
-    stored: Sequence[int],
-    stored_roles: Sequence[object],
-    incoming: Sequence[int],
-    incoming_roles: Sequence[object],
-    anchors: Sequence[int | None],
-) -> Alignment:
+def align(stored: Sequence[int], incoming: Sequence[int], anchors: Matches) -> list[int | None]:
     """Match two lists of digests in order. `anchors` are the matches that ids have already settled.
 
     In doubt a message is new: a second copy costs little, and a wrong match loses what was said.
     """
-    result = Alignment(list(anchors))
-    taken = {index for index in anchors if index is not None}
-    done, low = 0, 0
-    for i, anchor in [*((i, a) for i, a in enumerate(anchors) if a is not None), (len(incoming), len(stored))]:
-        if i > done and anchor > low:
-            free = [index for index in range(low, anchor) if index not in taken]
-            found = _match([stored[index] for index in free], incoming[done:i], joined=done > 0)
-            result.matches[done:i] = [None if k is None else free[k] for k in found]
-        done, low = i + 1, max(low, anchor + 1)
-    taken = {index for index in result.matches if index is not None}
-    done, low = 0, -1
-    for i, match in [*((i, m) for i, m in enumerate(result.matches) if m is not None), (len(incoming), len(stored))]:
-        if i > done and match > low + 1:
-            passed = [index for index in range(low + 1, match) if index not in taken]
-            roles = [stored_roles[index] for index in passed]
-            if i == len(incoming):
-                # Another reply or question where the stored one stood. A different role only shows an omission.
-                diverged = low >= 0 and roles[:1] == list(incoming_roles[done : done + 1])
-            else:
-                diverged = low >= 0 and roles == list(incoming_roles[done:i])
-            if diverged:
-                result.abandoned += passed
-        done, low = i + 1, max(low, match)
-    return result
+    matches = list(anchors)
+    for new, free in _gaps(anchors, len(stored)):
+        digests, sent = [stored[index] for index in free], incoming[new.start : new.stop]
+        found = _match(digests, sent, joined=new.start > 0, closed=new.stop < len(incoming))
+        matches[new.start : new.stop] = [None if k is None else free[k] for k in found]
+    return matches
 
 
-def _match(stored: list[int], incoming: Sequence[int], *, joined: bool) -> list[int | None]:
-    """Greedy runs. `joined` says that the message before `incoming` matched the one before `stored`."""
+def abandoned(
+    matches: Matches, size: int, stored_kind: Callable[[int], str], incoming_kind: Callable[[int], str]
+) -> list[int]:
+    """The stored messages that others have taken the place of. One that was merely left out is not among them.
+
+    A kind is "user", "assistant", "call" or "tool".
+    """
+    left = []
+    for new, passed in _gaps(matches, size):
+        old, kinds = [stored_kind(index) for index in passed], [incoming_kind(i) for i in new]
+        # In the middle, a summary may stand for many messages, so only a like-for-like swap is an edit.
+        if old == kinds if new.stop < len(matches) else new.start > 0 and _takes_over(old, kinds[0]):
+            left += passed
+    return left
+
+
+def _takes_over(old: Sequence[str], kind: str) -> bool:
+    """Whether a message of this kind stands where another question, reply or call did.
+
+    Many apps keep only the questions and replies, so a reply in the place of a tool round shows no more than that.
+    """
+    if kind == "assistant":
+        return next((said for said in old if said not in ("call", "tool")), None) == kind
+    return old[0] == kind or (old[0], kind) == ("assistant", "call")
+
+
+def _gaps(matches: Matches, size: int) -> Iterator[tuple[range, list[int]]]:
+    """Each run of unmatched incoming messages, with the unmatched stored ones between the same neighbours."""
+    if None not in matches:
+        return
+    taken = set(matches)
+    done = low = 0
+    for i, match in enumerate([*matches, size]):
+        if match is None:
+            continue
+        if i > done and (free := [index for index in range(low, match) if index not in taken]):
+            yield range(done, i), free
+        done = i + 1
+        if match >= low:
+            low = match + 1
+
+
+def _match(stored: list[int], incoming: Sequence[int], *, joined: bool, closed: bool) -> list[int | None]:
+    """Greedy runs. `joined` and `closed` say that the messages just before, and just after, are known to match."""
+    if len(incoming) >= len(stored) and list(incoming[: len(stored)]) == stored:
+        return [*range(len(stored)), *[None] * (len(incoming) - len(stored))]
     places: dict[int, list[int]] = {}
     for index, digest in enumerate(stored):
         places.setdefault(digest, []).append(index)
@@ -64,16 +81,25 @@ def _match(stored: list[int], incoming: Sequence[int], *, joined: bool) -> list[
     while i < len(incoming) and low < len(stored):
         starts = [index for index in places.get(incoming[i], ()) if index >= low]
         if not starts:
-            i, joined = i + 1, False
+            i += 1
             continue
         start, length = _best_run(stored, incoming, i, starts)
         matches[i : i + length] = range(start, start + length)
+        in_step = (joined or sure > 0) and start - low == i - _after(matches, i)
         opens_both = start == i == 0 and len(incoming) > 1
-        if length > 1 or start + length == len(stored) or (joined and start == low) or opens_both:
+        ends = start + length == len(stored) and (i == 0 or closed or i + 1 < len(incoming))
+        if length > 1 or opens_both or ends or (in_step and (start == low or start + 1 == len(stored))):
             sure = i + length
-        i, low, joined = i + length, start + length, sure == i + length
-    # A lone match with nothing after it to confirm it is the same words said again.
+        i, low = i + length, start + length
+    # A lone match with nothing to confirm it is the same words said again.
     return [*matches[:sure], *[None] * (len(incoming) - sure)]
+
+
+def _after(matches: Matches, i: int) -> int:
+    """Where the unmatched messages before number `i` begin."""
+    while i and matches[i - 1] is None:
+        i -= 1
+    return i
 
 
 def _best_run(stored: list[int], incoming: Sequence[int], i: int, starts: list[int]) -> tuple[int, int]:
@@ -84,6 +110,7 @@ def _best_run(stored: list[int], incoming: Sequence[int], i: int, starts: list[i
         length, most = 1, min(len(stored) - start, len(incoming) - i)
         while length < most and stored[start + length] == incoming[i + length]:
             length += 1
-        if (worth := length + 1.5 * (start + length == len(stored))) > merit:
+        worth = length + _END_BONUS * (start + length == len(stored)) + _OPENING_BONUS * (start == i == 0)
+        if worth > merit:
             best, merit = (start, length), worth
     return best

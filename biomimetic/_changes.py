@@ -15,17 +15,26 @@ from biomem.store._ledger import Transaction
 from biomem.store._schema import Form, State, engrams, sessions, to_json
 from biomem.store._shelf import Shelf
 
+_UNIQUE_ID_CHARS = 16
+
 
 def locate(shelf: Shelf, given: str, session: str | None, digest: int) -> tuple[str, int | None]:
     """The id under which a message is stored, and its row if it is there.
 
-    Many apps number each session's messages from 1, so an id that another session used for other words gets a new one.
+    Many apps number each session's messages from 1, so an id that another session has used gets a new one. Only a long
+    id with the same words is the same message, as in a forked thread.
     """
     row = shelf.by_id.get(given)
-    if row is None or shelf["session"][row] == shelf.codes.get(session, -1) or shelf.digests[row] == digest:
+    if row is None or _is_copy(given, shelf.digests[row], digest):
+        return given, row
+    if shelf["session"][row] == shelf.codes.get(session, -1) and shelf["form"][row] == Form.MESSAGE:
         return given, row
     scoped = hashed(session or "", given)
     return scoped, shelf.by_id.get(scoped)
+
+
+def _is_copy(given: str, stored_digest: int, digest: int) -> bool:
+    return stored_digest == digest and len(given) >= _UNIQUE_ID_CHARS
 
 
 def held(shelf: Shelf, record_id: str) -> int | None:
@@ -62,7 +71,11 @@ def append(shelf: Shelf, drafts: Sequence[Draft], now: int | None, *, revive: bo
     planned: dict[str, Draft] = {}
     for draft in drafts:
         record_id, row = locate(shelf, draft.id, draft.session, draft.digest) if draft.id else (new_id(), None)
-        if (twin := planned.get(record_id)) and twin.session != draft.session and twin.digest != draft.digest:
+        twin = planned.get(record_id)
+        if twin and twin.session != draft.session:
+            if _is_copy(record_id, twin.digest, draft.digest):
+                change.ids.append(record_id)
+                continue
             record_id = hashed(draft.session or "", record_id)
             twin, row = planned.get(record_id), shelf.by_id.get(record_id)
         forgotten = row is not None and shelf["state"][row] == State.FORGOTTEN

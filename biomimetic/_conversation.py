@@ -7,16 +7,23 @@ from datetime import tzinfo
 
 import numpy as np
 
-from biomem._alignment import align
+from biomem._alignment import abandoned, align
 from biomem._changes import locate, redaction
 from biomem._drafts import Draft, from_message, message_digest, new_id
 from biomem._writing import Change
+from biomem.prompt._echoes import is_shortened, names_its_record
 from biomem.prompt._errors import BiomemError, InputError, LimitError
-from biomem.prompt._messages import Message, message_text
-from biomem.store._schema import Form, State
-from biomem.store._shelf import Shelf
+from biomem.prompt._levels import CUT
+from biomem.prompt._messages import SYSTEM_ROLES, Message, message_calls, message_text, speaker
+from biomem.store._schema import State
+from biomem.store._shelf import UNDATED, Shelf
 
-_NOT_STORED = ("system", "developer")
+_RESULT_ROLES = ("tool", "function")
+_MOST_COMPARED = 200
+# An opening question that comes again so soon, and is more than a "yes", asks for another reply.
+_RETRY_MICROS, _RETRY_WORDS = 3600 * 10**6, 4
+
+Rows = list[int | None]
 
 
 class Conversation:
@@ -32,27 +39,33 @@ class Conversation:
     ) -> None:
         self._on_unstorable = on_unstorable
         self._reported: set[int] = set()
-        self._messages, self._session, self._zone, self._now = messages, session, zone, now
-        self._indexes = [i for i, m in enumerate(messages) if m["role"] not in _NOT_STORED and not is_blank(m)]
-        self._digests = [message_digest(messages[i], message_text(messages[i])) for i in self._indexes]
+        self._size, self._session, self._zone, self._now = len(messages), session, zone, now
+        self._indexes = [i for i, m in enumerate(messages) if m["role"] not in SYSTEM_ROLES and not is_blank(m)]
+        self._messages = [messages[i] for i in self._indexes]
+        self._digests = [message_digest(message) for message in self._messages]
 
     def plan(self, shelf: Shelf) -> Change:
         """`ids` has each message's record id, or None for one that isn't stored."""
-        change = Change(ids=[None] * len(self._messages))
+        change = Change(ids=[None] * self._size)
         rows = self._by_id(shelf, change)
         self._by_order(shelf, rows, change)
-        timeline = shelf.timelines.get(self._session, [])
         if None in rows:
-            self._add_new(shelf, timeline, rows, change)
-        known = {index: row for index, row in zip(self._indexes, rows, strict=True) if row is not None}
-        erased = (shelf["state"][list(known.values())] == State.FORGOTTEN).tolist()
-        for (index, row), gone in zip(known.items(), erased, strict=True):
-            change.ids[index] = None if gone else shelf.ids[row]
+            self._add_new(shelf, rows, change)
+        erased = set(self._forgotten(shelf, [row for row in rows if row is not None]))
+        for index, row in zip(self._indexes, rows, strict=True):
+            if row is not None:
+                change.ids[index] = None if row in erased else shelf.ids[row]
         return change
+
+    @staticmethod
+    def _forgotten(shelf: Shelf, rows: list[int]) -> list[int]:
+        among = np.array(rows, np.int64)
+        found: list[int] = among[shelf["state"][among] == State.FORGOTTEN].tolist()
+        return found
 
     def _draft(self, k: int) -> Draft | None:
         try:
-            draft = from_message(self._messages[self._indexes[k]], self._indexes[k], self._session, self._zone)
+            draft = from_message(self._messages[k], self._indexes[k], self._session, self._zone)
         except (InputError, LimitError) as error:
             if self._on_unstorable is None:
                 raise
@@ -63,85 +76,138 @@ class Conversation:
         draft.session = self._session
         return draft
 
-    def _by_id(self, shelf: Shelf, change: Change) -> list[int | None]:
-        rows: list[int | None] = [None] * len(self._indexes)
+    def _by_id(self, shelf: Shelf, change: Change) -> Rows:
+        rows: Rows = [None] * len(self._messages)
         claimed: set[str] = set()
-        for k, index in enumerate(self._indexes):
-            given = self._messages[index].get("id")
+        own = set(shelf.timelines.get(self._session, ()))
+        for k, message in enumerate(self._messages):
+            given = message.get("id")
             if not isinstance(given, str) or given in claimed:
                 continue
             claimed.add(given)
             row = shelf.by_id.get(given)
-            if row is None or shelf.digests[row] != self._digests[k]:
-                change.ids[index], row = locate(shelf, given, self._session, self._digests[k])
-                edited = row is not None and shelf.digests[row] != self._digests[k]
-                if row is not None and edited and shelf["state"][row] != State.FORGOTTEN and (draft := self._draft(k)):
-                    change.drafts.append(redaction(shelf, row, draft))
+            if row is None or row not in own or shelf.digests[row] != self._digests[k]:
+                change.ids[self._indexes[k]], row = locate(shelf, given, self._session, self._digests[k])
             rows[k] = row
+            if row is None or shelf.digests[row] == self._digests[k] or shelf["state"][row] == State.FORGOTTEN:
+                continue
+            if not names_its_record(message_text(message)) and (draft := self._draft(k)):
+                change.drafts.append(redaction(shelf, row, draft))
         return rows
 
-    def _by_order(self, shelf: Shelf, rows: list[int | None], change: Change) -> None:
+    def _by_order(self, shelf: Shelf, rows: Rows, change: Change) -> None:
         timeline = np.array(shelf.timelines.get(self._session, []), np.int64)
+        for role in SYSTEM_ROLES:  # `add_messages` stores them, and nothing here is compared with them.
+            if role in shelf.codes:
+                timeline = timeline[shelf["role"][timeline] != shelf.codes[role]]
         branched = shelf["state"][timeline] == State.BRANCHED
         # A branch that the caller has gone back to is recalled again, and the one that it left is not.
-        returned = sorted(set(timeline[branched].tolist()).intersection(rows))
-        trunk = timeline[~branched | np.isin(timeline, returned)] if branched.any() else timeline
-        place = {row: i for i, row in enumerate(trunk.tolist())}
-        own = [k for k, row in enumerate(rows) if row is None or row in place]
-        found = align(
-            [shelf.digests[row] for row in place],
-            shelf["role"][trunk].tolist(),
-            [self._digests[k] for k in own],
-            [shelf.codes.get(self._messages[self._indexes[k]]["role"]) for k in own],
-            [place.get(rows[k]) for k in own],
-        )
-        stored = list(place)
-        for k, match in zip(own, found.matches, strict=True):
-            rows[k] = None if match is None else stored[match]
-        left = [stored[i] for i in found.abandoned]
+        returned = set(timeline[branched].tolist()).intersection(rows)
+        trunk: list[int] = timeline[~branched | np.isin(timeline, list(returned)) if returned else ~branched].tolist()
+        left = self._aligned(shelf, trunk, rows) if None in rows else []
         if returned:
             sent = set(rows)
-            fork = max((place[row] for row in stored[: place[returned[0]]] if row in sent), default=-1)
-            left += [row for row in stored[fork + 1 :] if row not in sent]
-        for wanted, changed in ((State.BRANCHED, left), (State.LIVE, returned)):
+            first = next(i for i, row in enumerate(trunk) if row in returned)
+            fork = max((i for i in range(first) if trunk[i] in sent), default=first - 1)
+            left += [row for row in trunk[fork + 1 :] if row not in sent]
+        for wanted, changed in ((State.BRANCHED, left), (State.LIVE, list(returned))):
             change.states |= {int(shelf["seq"][r]): wanted for r in changed if shelf["state"][r] != State.FORGOTTEN}
 
-    def _add_new(self, shelf: Shelf, timeline: list[int], rows: list[int | None], change: Change) -> None:
-        asked = [k for k, index in enumerate(self._indexes) if self._messages[index]["role"] == "user"]
-        turn = asked[-1] if asked else 0
-        # The last turn's reply is fresh too if its question is known. Anything else is old, and its time unknown.
-        fresh = asked[-2] if len(asked) > 1 and rows[asked[-2]] is not None else turn
-        line = np.array(timeline, np.int64)
-        erased = {shelf.digests[row]: row for row in line[shelf["state"][line] == State.FORGOTTEN].tolist()}
-        code = shelf.codes.get(self._session, -1)
+    def _aligned(self, shelf: Shelf, trunk: list[int], rows: Rows) -> list[int]:
+        """Fill in the rows that their order shows. Returns those that the conversation has abandoned."""
+        place: dict[int | None, int] = dict(zip(trunk, range(len(trunk)), strict=True))
+        own = [k for k, row in enumerate(rows) if row is None or row in place]
+        stored, incoming = [shelf.digests[row] for row in trunk], [self._digests[k] for k in own]
+        anchors: Rows = [0] if self._asks_again(shelf, trunk) else [place.get(rows[k]) for k in own]
+        matches = align(stored, incoming, anchors)
+        if wholes := self._wholes(shelf, trunk, own, matches):
+            matches = align(stored, [wholes.get(k, self._digests[k]) for k in own], anchors)
+        for k, match in zip(own, matches, strict=True):
+            rows[k] = None if match is None else trunk[match]
+        left = abandoned(
+            matches, len(trunk), lambda i: _stored_kind(shelf, trunk, i), lambda i: _kind(self._messages[own[i]])
+        )
+        return [trunk[i] for i in left]
+
+    def _asks_again(self, shelf: Shelf, trunk: list[int]) -> bool:
+        """Whether this is the session's first and only question, sent again for a new reply."""
+        if len(self._messages) != 1 or not trunk or "id" in self._messages[0]:
+            return False
+        return (
+            shelf.digests[trunk[0]] == self._digests[0]
+            and 0 <= self._now - int(shelf["at"][trunk[0]]) < _RETRY_MICROS
+            and shelf.codes.get("user") not in shelf["role"][trunk[1:]].tolist()
+            and len(message_text(self._messages[0]).split()) >= _RETRY_WORDS
+        )
+
+    def _wholes(self, shelf: Shelf, trunk: list[int], own: list[int], matches: Rows) -> dict[int, int]:
+        """An app may send back a prompt that we wrote. For each message that it shortened, the original's digest."""
+        unknown = [k for k, match in zip(own, matches, strict=True) if match is None]
+        cut = {k: text for k in unknown if CUT in (text := message_text(self._messages[k]))}
+        if not cut:
+            return {}
+        taken = set(matches)
+        free = [row for i, row in enumerate(trunk) if i not in taken][-_MOST_COMPARED:]
+        originals = list(zip(free, shelf.contents(free), strict=True))
+        return {
+            k: shelf.digests[row]
+            for k, text in cut.items()
+            for row, whole in originals
+            if whole.role == speaker(self._messages[k]) and is_shortened(text, whole.text)
+        }
+
+    def _add_new(self, shelf: Shelf, rows: Rows, change: Change) -> None:
+        timeline = shelf.timelines.get(self._session, [])
+        turn = next((k for k in reversed(range(len(rows))) if speaker(self._messages[k]) == "user"), 0)
+        erased = {shelf.digests[row]: row for row in self._forgotten(shelf, timeline)}
         pending: list[Draft] = []
-        for k, row in enumerate(rows):
+        for k in range(rows.index(None), len(rows)):
+            row, index = rows[k], self._indexes[k]
             if row is None and k < turn and self._digests[k] in erased:
                 rows[k] = erased[self._digests[k]]
-            elif row is None:
-                draft, index = self._draft(k), self._indexes[k]
-                if draft is None:
-                    change.ids[index] = None
-                    continue
+            elif row is None and (draft := self._draft(k)):
                 draft.id = change.ids[index] = change.ids[index] or new_id()
-                draft.at = self._now if draft.at is None and k >= fresh else draft.at
+                if draft.at is None:
+                    draft.at = self._now if k >= turn else self._answered_at(shelf, rows, k)
                 pending.append(draft)
                 change.drafts.append(draft)
-            elif pending and shelf["session"][row] == code and shelf["form"][row] == Form.MESSAGE:
-                high = shelf.positions[row]
-                before = next(
-                    (p for r in reversed(rows[:k]) if r is not None and (p := shelf.positions[r]) < high), None
-                )
-                low = high - 1 if before is None else before
-                for step, draft in enumerate(pending, 1):
-                    draft.position = low + (high - low) * step / (len(pending) + 1)
+            elif row is None:
+                change.ids[index] = None
+            elif pending and row in timeline:
+                place, high = timeline.index(row), shelf.positions[row]
+                _spread(pending, shelf.positions[timeline[place - 1]] if place else high - 1, high)
                 pending = []
         end = shelf.positions[timeline[-1]] if timeline else 0.0
-        for step, draft in enumerate(pending, 1):
-            draft.position = end + step
+        _spread(pending, end, end + len(pending) + 1)
+
+    def _answered_at(self, shelf: Shelf, rows: Rows, k: int) -> int | None:
+        """A reply that arrives with a later question has the time of its own turn. Any other old message has none."""
+        for before in range(k, -1, -1):
+            if (row := rows[before]) is not None:
+                return None if shelf["at"][row] == UNDATED else int(shelf["at"][row])
+            if speaker(self._messages[before]) == "user":
+                break
+        return None
+
+
+def _spread(drafts: list[Draft], low: float, high: float) -> None:
+    for step, draft in enumerate(drafts, 1):
+        draft.position = low + (high - low) * step / (len(drafts) + 1)
+
+
+def _kind(message: Message) -> str:
+    role = speaker(message)
+    return "tool" if role in _RESULT_ROLES else "call" if message_calls(message) else role
+
+
+def _stored_kind(shelf: Shelf, trunk: list[int], i: int) -> str:
+    role, *after = (shelf.strings[shelf["role"][row]] or "" for row in trunk[i : i + 2])
+    if role in _RESULT_ROLES:
+        return "tool"
+    return "call" if role == "assistant" and after and after[0] in _RESULT_ROLES else role
 
 
 def is_blank(message: Message) -> bool:
     """Whether a message says nothing and belongs to no tool round."""
     said = message.get("content") or message.get("tool_calls") or message.get("function_call")
-    return not said and message["role"] not in ("tool", "function")
+    return not said and message["role"] not in _RESULT_ROLES

@@ -12,9 +12,9 @@ from typing import Any
 
 from biomem import _checks
 from biomem._time import instant, to_micros
+from biomem.prompt._echoes import to_send, to_store
 from biomem.prompt._errors import InputError, LimitError
-from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, message_text
-from biomem.prompt._transcript import is_lookup, without_recalled
+from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, message_text, speaker
 from biomem.store._ledger import Row
 from biomem.store._schema import Form, State
 
@@ -73,11 +73,13 @@ def digest_of(role: str, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "big", signed=True)
 
 
-def message_digest(message: Message, text: str) -> int:
+def message_digest(message: Message) -> int:
     """What tells a resent message from a new one. Two pictures with one caption are different messages."""
-    if message["role"] == "user" and not isinstance(content := message.get("content"), str):
-        text += "".join(_block_mark(block) for block in content or () if block_type(block) != "text")
-    return digest_of(message["role"], text)
+    role = speaker(message)
+    text = message_text(message if role in ("user", "assistant") else to_store(message))
+    if role == "user" and not isinstance(content := message["content"], str):
+        text += "".join(_block_mark(block) for block in content if block_type(block) != "text")
+    return digest_of(role, text)
 
 
 def _block_mark(block: Mapping[str, Any]) -> str:
@@ -85,21 +87,18 @@ def _block_mark(block: Mapping[str, Any]) -> str:
     return repr(sorted((key, value) for key, value in block.items() if key not in ("cache_control", "id")))
 
 
-def checked(messages: object, *, lookups: bool = False) -> list[Message]:
-    """Checked copies of the caller's messages, without any text that biomem itself put in them.
-
-    With `lookups`, for sending, the results of the `recall_memory` tool stay.
-    """
+def checked(messages: object) -> list[Message]:
+    """Checked copies of the caller's messages, without what an earlier prompt put in them."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"messages must be a list of dicts, not {type(messages).__name__}. Put one message in a list.")
     listed = list(messages)
     _checks.within("messages", len(listed), _checks.MAX_BATCH, "entries")
-    copies = (check_message(message, i) for i, message in enumerate(listed))
-    return [message if lookups and is_lookup(message) else without_recalled(message) for message in copies]
+    return [to_send(check_message(message, i)) for i, message in enumerate(listed)]
 
 
 def from_message(message: Message, position: int | None, session: str, local: tzinfo) -> Draft:
     """A draft of a checked message. Its `at` is None unless the message has one."""
+    message = to_store(message)
     try:
         text = _checks.string("Its text", message_text(message), _checks.MAX_TEXT_CHARS, empty=True)
         name, at, given, own = (message.get(key) for key in ("name", "at", "id", "session"))
@@ -107,14 +106,14 @@ def from_message(message: Message, position: int | None, session: str, local: tz
         plain = original.keys() <= {"role", "content", "name"} and original.get("content") == text
         return Draft(
             text=text,
-            role=message["role"],
+            role=speaker(message),
             id=None if given is None else _checks.name("id", given),
             name=_checks.name("name", name) if name else None,
             session=session if own is None else _checks.name("session", own),
             at=None if at is None else to_micros(instant(at, local)),
             metadata=_checks.metadata(message.get("metadata")),
             message=None if plain else _serialised(original),
-            digest=message_digest(message, text),
+            digest=message_digest(message),
         )
     except (InputError, LimitError) as error:
         if position is None:

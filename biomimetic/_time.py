@@ -40,7 +40,7 @@ def instant(value: When, local: tzinfo, what: str = "at") -> datetime:
         return (value if value.utcoffset() is not None else value.replace(tzinfo=local)).astimezone(UTC)
     except (ValueError, OverflowError) as error:
         raise InputError(
-            f"{what}={value!r} is not a time ({error}). Give a datetime, '2024-03-02T09:30' or Unix seconds."
+            f"{what}={value!r:.80} is not a time ({error}). Give a datetime, '2024-03-02T09:30' or Unix seconds."
         ) from error
 
 

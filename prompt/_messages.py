@@ -11,6 +11,7 @@ from biomem.prompt._tokens import Counter
 
 Message = dict[str, Any]
 
+SYSTEM_ROLES = ("system", "developer")
 OWN_KEYS = ("id", "at", "session", "metadata")
 """biomem's own keys on a message. They are never counted or sent."""
 
@@ -135,6 +136,14 @@ def block_type(block: object) -> str:
         return "text"
     kind: str = block.get("type", "")
     return "text" if kind in _TEXT_BLOCKS or (not kind and isinstance(block.get("text"), str)) else kind
+
+
+def speaker(message: Message) -> str:
+    """The role, except that Anthropic's shape has the user hand over a tool's result, which isn't the user's word."""
+    role: str = message["role"]
+    if role != "user" or isinstance(content := message["content"], str):
+        return role
+    return "tool" if any(block_type(block) == "tool_result" for block in content) else role
 
 
 def _call_id(call: Mapping[str, Any]) -> Any:

@@ -6,9 +6,6 @@ import functools
 import re
 from collections.abc import Iterable
 from datetime import date
-from typing import Any
-
-from biomem.prompt._messages import Message, content_text
 
 CLOSING = "</memory>"
 STANDING_OPENING = '<memory note="standing instructions from the user">'
@@ -80,30 +77,3 @@ def unfenced(text: str) -> str:
         position = end + len(CLOSING)
         position += 2 if text.startswith("\n\n", position) else 0
     return "".join([*kept, text[position:]])
-
-
-def is_lookup(message: Message) -> bool:
-    """Whether a tool's whole result is recalled data. The model asked for it, so it is sent, though never stored."""
-    text = content_text(message["content"]) if message["role"] in ("tool", "function") else ""
-    return text.startswith('<memory note="recalled data"') and len(_OURS.findall(text)) == 1 and not unfenced(text)
-
-
-def without_recalled(message: Message) -> Message:
-    """A message as it was before recalled text was put in it, so that such text is never stored or doubled."""
-    content: Any = message.get("content")
-    if isinstance(content, str):
-        return {**message, "content": unfenced(content)} if CLOSING in content else message
-    if not content or not any(CLOSING in _text(block) for block in content):
-        return message
-    blocks = []
-    for block in content:
-        if CLOSING not in _text(block):
-            blocks.append(block)
-        elif rest := unfenced(_text(block)):
-            blocks.append(rest if isinstance(block, str) else {**block, "text": rest})
-    return {**message, "content": blocks or ""}
-
-
-def _text(block: Any) -> str:
-    text = block.get("text") if isinstance(block, dict) else block
-    return text if isinstance(text, str) else ""

@@ -7,11 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from biomem.prompt._errors import BudgetError, InputError
-from biomem.prompt._messages import MESSAGE_TOKENS, REPLY_TOKENS, Message, content_text, message_tokens, tools_tokens
+from biomem.prompt._messages import (
+    MESSAGE_TOKENS,
+    REPLY_TOKENS,
+    SYSTEM_ROLES,
+    Message,
+    content_text,
+    message_tokens,
+    tools_tokens,
+)
 from biomem.prompt._tokens import Counter
 from biomem.prompt._window_history import History, Kept
 from biomem.prompt._window_squeeze import Handle, least_tokens, squeeze
-from biomem.prompt._window_steps import SYSTEM_ROLES, Step, groups_from_end, sendable
+from biomem.prompt._window_steps import Step, groups_from_end, sendable
 
 Source = Callable[[int, frozenset[int]], str]
 """Given a token limit and the indexes of the messages that the prompt shows in full, fenced text or nothing."""
@@ -55,8 +63,7 @@ def fit(
     fixed = tools_tokens(tools, count) + sum(message_tokens(message, count) for _, message in systems)
     fixed += REPLY_TOKENS if messages else 0
     window = _Window(messages, budget - reserve - fixed, count, handle)
-    if messages and not systems and not window.required:
-        raise InputError("No message can be sent: each is empty, or a tool call or result without its other half.")
+    check_sendable(messages)
     layout = window.arrange(standing, recall, context_budget, history_limit, tools=bool(tools))
     if layout.tokens > window.room:
         parts = {"system message": systems, "tools": tools, "newest messages": window.required, "reserve": reserve}
@@ -64,6 +71,11 @@ def fit(
         raise BudgetError(fixed + layout.tokens + reserve, budget, what)
     origins, sent = _in_order(systems, layout)
     return Fitted(messages=sent, origins=origins, tokens=fixed + layout.tokens, recalled=layout.recalled)
+
+
+def check_sendable(messages: Sequence[Message]) -> None:
+    if messages and not any(groups_from_end(messages)) and not any(m["role"] in SYSTEM_ROLES for m in messages):
+        raise InputError("No message can be sent: each is empty, or a tool call or result without its other half.")
 
 
 @dataclass(frozen=True, slots=True)

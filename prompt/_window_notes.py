@@ -35,6 +35,10 @@ class _Detail(NamedTuple):
 _DETAILS = (_Detail(32, 100, True), _Detail(24, 24, False), _Detail(10, 24, False))
 
 
+def is_notes(text: str) -> bool:
+    return text.startswith(_OPEN) and text.endswith(_CLOSE)
+
+
 def write_notes(groups: Sequence[Group], max_tokens: int, count: Counter) -> str:
     """Fenced notes on `groups`, which are oldest first, in as much detail as fits. Empty if nothing does."""
     room = max_tokens - count(_OPEN) - count(_CLOSE)

@@ -12,6 +12,7 @@ from typing import Any
 from biomem.prompt._messages import (
     CALL_BLOCKS,
     OWN_KEYS,
+    SYSTEM_ROLES,
     Message,
     block_type,
     message_calls,
@@ -20,7 +21,6 @@ from biomem.prompt._messages import (
 )
 from biomem.prompt._tokens import Counter
 
-SYSTEM_ROLES = ("system", "developer")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -95,7 +95,7 @@ def _spoken(messages: Sequence[Message], indexes: list[int]) -> list[Group]:
     for index in indexes:
         if messages[index]["role"] == "user":
             message = _filtered(messages[index], lambda block: block_type(block) != "tool_result")
-            if message["content"] or message["content"] == messages[index]["content"]:
+            if message["content"] or isinstance(message["content"], str):
                 groups.append(([index], [message]))
     return groups
 

@@ -28,12 +28,13 @@ from biomem.compose._search import search
 from biomem.compose._session import Session
 from biomem.compose._slots import Slots
 from biomem.knowledge._beliefs import Place
+from biomem.prompt._echoes import holds_recalled
 from biomem.prompt._errors import BiomemError
-from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, speaker, tools_tokens
 from biomem.prompt._packing import Packer
 from biomem.prompt._tokens import Counter
-from biomem.prompt._transcript import STANDING_OPENING, is_lookup, without_recalled
-from biomem.prompt._window import Fitted, fit
+from biomem.prompt._transcript import STANDING_OPENING
+from biomem.prompt._window import Fitted, check_sendable, fit
 from biomem.recall._query import Query
 from biomem.store._shelf import Shelf
 
@@ -51,6 +52,7 @@ class Limits:
     @classmethod
     def of(cls, settings: Settings, budget: int | None, tools: Tools, reserve: int) -> Limits:
         budget = settings.prompt_budget if budget is None else _checks.whole("budget", budget)
+        tools_tokens(tools, len)  # A malformed schema is refused before anything is stored.
         return cls(budget=budget, tools=tools, reserve=_checks.whole("reserve", reserve))
 
 
@@ -72,10 +74,11 @@ def assemble(
     now: datetime | None = None,
     on_unstorable: OnUnstorable = None,
 ) -> Prompt:
-    now, conversation = now or view.now(), checked(messages, lookups=True)
-    plan = Conversation([without_recalled(m) for m in conversation], name, view.zone, to_micros(now), on_unstorable).plan
+    now, conversation = now or view.now(), checked(messages)
+    check_sendable(conversation)
+    plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
     ids = (commit(view, plan) if advance else view.read(plan)).ids
-    asking = [i for i, message in enumerate(conversation) if message["role"] == "user" and not is_blank(message)]
+    asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
     texts = [content_text(conversation[i]["content"]) for i in asking[: -LOOKED_BACK - 2 : -1]]
     session, mechanisms = Session(view, name), view.engine.mechanisms
 
@@ -101,7 +104,7 @@ def assemble(
 def window_alone(messages: object, limits: Limits, settings: Settings, count: Counter) -> Prompt:
     """The recent turns that fit, for when the store can't be reached."""
     fitted = fit(
-        checked(messages, lookups=True),
+        checked(messages),
         budget=limits.budget,
         count=count,
         tools=limits.tools,
@@ -156,7 +159,7 @@ class _Turn:
             history_limit=engine.mechanisms.history_limit(question.mode),
             standing=self._standing if engine.settings.instructions_enabled else None,
             recall=self._recall,
-            handle=lambda i: None if is_lookup(self._messages[i]) else self._ids[i],
+            handle=lambda i: None if holds_recalled(self._messages[i]) else self._ids[i],
         )
         if remember and self.key:
             turns[self._session.name] = (lasting, fleeting, {k: (c, None) for k, (c, _) in self._written.items()})
@@ -184,10 +187,15 @@ class _Turn:
         self._pinned |= {(slot.row, unit) for slot in pinned for unit in slot.chosen}
         return text
 
+    def _answered(self) -> list[int]:
+        """What followed this question before. A reply that is being regenerated must not recall the old one."""
+        timeline, row = self._own.timelines.get(self._session.name, []), self._own.by_id.get(self.key or "")
+        return timeline[timeline.index(row) :] if row in timeline else []
+
     def _recall(self, limit: int, shown: frozenset[int]) -> str:
         if (limit, shown) not in self._written:
             session = self._session.copy()
-            rows = self._rows(shown.union(range(self._asked, len(self._ids))))
+            rows = sorted({*self._rows(shown.union(range(self._asked, len(self._ids)))), *self._answered()})
             composition = Composition(self._request, self._shelves, limit, session, shown=rows, pinned=self._pinned)
             source = self._own.by_id.get(self.key or "")
             composition.attend(None if source is None else int(self._own["seq"][source]))

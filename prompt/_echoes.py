@@ -1,0 +1,77 @@
+"""Recognise biomem's own writing in the messages that come back, so that it is never doubled or stored."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from biomem.prompt._levels import CUT
+from biomem.prompt._messages import Message, block_type, content_text, speaker
+from biomem.prompt._transcript import CLOSING, unfenced
+from biomem.prompt._window_notes import is_notes
+
+_POINTER = re.compile(r"\n\[shortened; the whole result is record [^\n]*\]")
+# Fewer characters than this could be pieces of any text.
+_LEAST_EXCERPT_CHARS = 24
+
+
+def to_send(message: Message) -> Message:
+    """A user's message or a reply without what an earlier prompt put in it.
+
+    The system message is the caller's, and a tool's result is what the model asked for, so both stay as they are.
+    A user's message that was all ours is left with no blocks, and the window passes over it.
+    """
+    content = message.get("content")
+    if type(content) is str and "<" not in content:
+        return message
+    role = speaker(message)
+    if role == "user" and content:
+        own = "" if is_notes(content_text(content)) else _unfenced(content)
+        return message if own == content else {**message, "content": own or []}
+    return to_store(message) if role == "assistant" else message
+
+
+def to_store(message: Message) -> Message:
+    """A message of any role without recalled text."""
+    return {**message, "content": _unfenced(message["content"])} if holds_recalled(message) else message
+
+
+def holds_recalled(message: Message) -> bool:
+    text = content_text(message.get("content"))
+    return CLOSING in text and unfenced(text) != text
+
+
+def _unfenced(content: Any) -> Any:
+    if isinstance(content, str):
+        return unfenced(content)
+    if CLOSING not in content_text(content):
+        return content
+    blocks = []
+    for block in content:
+        if block_type(block) == "tool_result" and block.get("content"):
+            blocks.append({**block, "content": _unfenced(block["content"])})
+        elif block_type(block) != "text" or CLOSING not in (text := content_text([block])):
+            blocks.append(block)
+        elif rest := unfenced(text):
+            blocks.append(rest if isinstance(block, str) else {**block, "text": rest})
+    return blocks or ""
+
+
+def names_its_record(text: str) -> bool:
+    """Whether it is a tool's result that a prompt shortened."""
+    return _POINTER.search(text) is not None
+
+
+def is_shortened(text: str, whole: str) -> bool:
+    """Whether `text` could be `whole` as a prompt showed it: pieces of it in order, with a mark at each cut."""
+    short, pointers = _POINTER.subn(CUT, text)
+    # A piece of a code block is given fences of its own.
+    pieces = [piece.strip().strip("`~").strip() for piece in short.split(CUT)]
+    if len(pieces) == 1 or len(short) >= len(whole) or (not pointers and sum(map(len, pieces)) < _LEAST_EXCERPT_CHARS):
+        return False
+    position = 0
+    for piece in pieces:
+        if (found := whole.find(piece, position)) < 0:
+            return False
+        position = found + len(piece)
+    return True
