@@ -28,6 +28,8 @@ from biomem.compose._search import search
 from biomem.compose._session import Session
 from biomem.compose._slots import Slots
 from biomem.knowledge._beliefs import Place
+from biomem.knowledge._engram_tools import likeliest
+from biomem.knowledge._engram_turns import learn
 from biomem.prompt._echoes import holds_recalled
 from biomem.prompt._errors import BiomemError
 from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, speaker, tools_tokens
@@ -61,7 +63,10 @@ def store(view: View, messages: object, session: str, on_unstorable: OnUnstorabl
 
     With `on_unstorable`, a message that can't be stored is reported to it and passed over.
     """
-    return commit(view, Conversation(checked(messages), session, view.zone, view.micros(), on_unstorable).plan).ids
+    conversation = checked(messages)
+    ids = commit(view, Conversation(conversation, session, view.zone, view.micros(), on_unstorable).plan).ids
+    learn(view, conversation, ids, session)
+    return ids
 
 
 def assemble(
@@ -78,6 +83,8 @@ def assemble(
     check_sendable(conversation)
     plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
     ids = (commit(view, plan) if advance else view.read(plan)).ids
+    if advance:
+        learn(view, conversation, ids, name)
     asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
     texts = [content_text(conversation[i]["content"]) for i in asking[: -LOOKED_BACK - 2 : -1]]
     session, mechanisms = Session(view, name), view.engine.mechanisms
@@ -89,6 +96,7 @@ def assemble(
 
     question = read_question(texts[0] if texts else "", now, mechanisms, topic)
     question = replace(question, idle=question.idle or not question.text)
+    limits = replace(limits, tools=likeliest(view, limits.tools, conversation, ids, question.query))
     request = Request(view=view, question=question, now=now, background=Background(view, question))
 
     def work(shelves: list[Shelf]) -> tuple[Prompt, _Turn]:

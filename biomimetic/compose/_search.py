@@ -13,7 +13,7 @@ from biomem.recall._query import Query
 from biomem.recall._ranking import Ranking, by_time, rank
 from biomem.recall._routes import CANDIDATES, Routes
 from biomem.store._arrays import Array
-from biomem.store._schema import Form
+from biomem.store._schema import Form, State
 from biomem.store._shelf import Shelf
 
 _MOST_CANDIDATES = 2000
@@ -37,7 +37,8 @@ def search(
     if query is None:
         return Found(shelf, allowed, None)
     if not query.cues & {"overview", "own_past"} and not where.fields:
-        allowed &= shelf["form"] != Form.DERIVED  # A summary only repeats what a pointed question finds anyway.
+        # A summary only repeats what a pointed question finds anyway. An archived one stands for deleted messages.
+        allowed &= (shelf["form"] != Form.DERIVED) | (shelf["state"] == State.ARCHIVED)
     if not allowed.any():
         return Found(shelf, allowed, None)
     if not query.text and not query.sequence:

@@ -151,6 +151,8 @@ engrams = sa.Table(
     sa.Column("vector", sa.LargeBinary, nullable=False),
     sa.Column("request", AnyText, nullable=False),
     sa.Column("example", sa.Text),
+    sa.Column("earlier", sa.Text),  # its versions
     sa.UniqueConstraint("space", "id"),
+    sa.Index("biomem_engrams_order", "space", "seq"),
     sqlite_autoincrement=True,
 )

@@ -1,0 +1,86 @@
+"""Successful engrams as conversations in OpenAI's chat format, for fine-tuning."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import sqlalchemy as sa
+
+from biomem._engine import View
+from biomem.knowledge._engram_turns import is_request, message_at
+from biomem.prompt._messages import Message, block_type, content_text, message_calls
+from biomem.store._ledger import Row
+from biomem.store._schema import State, engrams
+from biomem.store._shelf import Shelf
+
+
+def conversations(view: View, kinds: Sequence[str]) -> Iterator[list[Message]]:
+    """One for each turn that has a successful engram, oldest first."""
+    number = view.engine.ledger.revision(view.space)[0]
+    wanted = (
+        (engrams.c.space == number) & engrams.c.kind.in_(kinds) & engrams.c.success & engrams.c.example.is_not(None)
+    )
+    with view.engine.ledger.reading() as connection:
+        columns = sa.select(engrams.c.record, engrams.c.request, engrams.c.example)
+        rows = connection.execute(columns.where(wanted).order_by(engrams.c.seq)).all()
+    done: set[int] = set()
+    for row in rows:
+        if row.record is None:
+            messages = [{"role": "user", "content": row.request}, *json.loads(row.example)["messages"]]
+        elif row.record not in done and (messages := view.read(partial(_turn, view, row))):
+            done.add(row.record)
+        else:
+            continue
+        if chat := chat_format(messages):
+            yield chat
+
+
+def _turn(view: View, engram: Row, shelf: Shelf) -> list[Message]:
+    """Nothing, if a part of it was forgotten or the conversation has left it."""
+    first, settled = shelf.by_seq.get(engram.record), shelf.by_id.get(json.loads(engram.example)["settled_by"])
+    if first is None or settled is None or not shelf["live"][[first, settled]].all():
+        return []
+    timeline = shelf.timelines.get(shelf.strings[shelf["session"][first]] or "", [])
+    messages = [message_at(view, shelf, first)]
+    for row in timeline[timeline.index(first) + 1 :] if first in timeline else ():
+        if shelf["state"][row] == State.FORGOTTEN:
+            return messages if shelf.strings[shelf["role"][row]] == "user" else []
+        if shelf["live"][row]:
+            if is_request(message := message_at(view, shelf, row)):
+                break
+            messages.append(message)
+    return messages
+
+
+def chat_format(messages: list[Message]) -> list[Message]:
+    """Text and calls in one provider's shape, up to the assistant's last message."""
+    chat: list[Message] = []
+    for place, message in enumerate(messages):
+        role, content = message["role"], message.get("content")
+        results = [] if isinstance(content, str) else [b for b in content or () if block_type(b) == "tool_result"]
+        if role in ("tool", "function"):
+            older = next((c["id"] for m in reversed(chat) for c in m.get("tool_calls", ())), "")
+            chat.append(_result(message.get("tool_call_id") or older, content))
+        elif results:
+            chat += [_result(block["tool_use_id"], block.get("content")) for block in results]
+        elif calls := message_calls(message):
+            made = [
+                {
+                    "id": call.id or f"call_{place}",
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments or "{}"},
+                }
+                for call in calls
+            ]
+            chat.append({"role": role, "content": content_text(content) or None, "tool_calls": made})
+        elif text := content_text(content):
+            chat.append({"role": role, "content": text})
+    while chat and chat[-1]["role"] != "assistant":
+        chat.pop()
+    return chat
+
+
+def _result(call_id: str, content: object) -> Message:
+    return {"role": "tool", "tool_call_id": call_id, "content": content_text(content)}

@@ -1,0 +1,135 @@
+"""Tool schemas: what they say of their tools, and which of them a turn's model calls are sent."""
+
+from __future__ import annotations
+
+import json
+import re
+import weakref
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from biomem._engine import Engine, View
+from biomem.knowledge._engram_index import EngramIndex
+from biomem.knowledge._engram_matching import Text
+from biomem.knowledge._engram_ranking import Patterns, Suggestion
+from biomem.knowledge._engram_rows import MATCHED_CHARS
+from biomem.knowledge._engram_turns import requests_in
+from biomem.prompt._errors import InputError
+from biomem.prompt._messages import Message, message_calls
+from biomem.prompt._transcript import printable
+from biomem.recall._query import Query
+from biomem.recall._terms import terms_of
+from biomem.store._shelf import Shelf
+
+Tools = Sequence[Mapping[str, Any]]
+OWN_TOOLS = frozenset({"recall_memory", "store_memory"})
+_OPEN_TURNS = 64
+_KEPT_SETS, _KEPT_TEXTS = 16, 8192
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+
+
+def _read(tools: object) -> list[tuple[str | None, str]]:
+    """Each schema's name and what it says. A provider's built-in tool may have no name."""
+    if isinstance(tools, str | bytes) or not isinstance(tools, Sequence):
+        raise InputError(f"tools is a {type(tools).__name__}. Pass a list of tool schemas, each a dict.")
+    found: list[tuple[str | None, str]] = []
+    for position, tool in enumerate(tools):
+        if not isinstance(tool, Mapping):
+            raise InputError(f"Tool {position} is a {type(tool).__name__}. Pass its JSON schema, as a dict.")
+        body = next((tool[key] for key in ("function", "custom") if isinstance(tool.get(key), Mapping)), tool)
+        name = body.get("name")
+        found.append((name if isinstance(name, str) and name else None, str(body.get("description") or "")))
+    return found
+
+
+class _Descriptions:
+    """One store's embedded descriptions. An app sends the same ones on every call, for every user."""
+
+    def __init__(self) -> None:
+        self._texts: dict[tuple[str, str], Text] = {}
+        self._sets: dict[tuple[tuple[str, str], ...], dict[str, Text]] = {}
+
+    def of(self, engine: Engine, named: tuple[tuple[str, str], ...]) -> dict[str, Text]:
+        """The same object for the same tools. The tables are replaced, never emptied, so threads need no lock."""
+        if (known := self._sets.get(named)) is not None:
+            return known
+        texts = self._texts = self._texts if len(self._texts) < _KEPT_TEXTS else {}
+        missing = [tool for tool in dict.fromkeys(named) if tool not in texts]
+        said = [printable(f"{_WORD_BREAK.sub(' ', name)}: {text[:MATCHED_CHARS]}") for name, text in missing]
+        for tool, words, vector in zip(missing, said, engine.embedder.texts(said), strict=True):
+            texts[tool] = Text.of(vector, terms_of(words))
+        described = {tool[0]: texts[tool] for tool in named}
+        self._sets = {**(self._sets if len(self._sets) < _KEPT_SETS else {}), named: described}
+        return described
+
+
+_descriptions: weakref.WeakKeyDictionary[object, _Descriptions] = weakref.WeakKeyDictionary()
+
+
+def describe(engine: Engine, tools: object, leaving: frozenset[str] = frozenset()) -> dict[str, Text]:
+    named = tuple((name, text) for name, text in _read(tools) if name and name not in leaving)
+    return _descriptions.setdefault(engine.embedder, _Descriptions()).of(engine, named)
+
+
+def request_text(view: View, request: str) -> Text:
+    words = printable(request[:MATCHED_CHARS])
+    return Text.of(view.engine.mechanisms.embed(words), terms_of(words))
+
+
+def ranked(
+    view: View,
+    shelf: Shelf,
+    query: Text,
+    kind: str,
+    described: Mapping[str, Text],
+    limit: int,
+    asked: int | None = None,
+) -> list[Suggestion]:
+    if view.engine.settings.engrams_enabled:
+        patterns = EngramIndex.of(view, shelf).patterns(kind, described, without=asked)
+    else:
+        patterns = Patterns([], described)
+    return patterns.rank(query, kind, limit, view.micros())
+
+
+def likeliest(
+    view: View, tools: Tools | None, messages: Sequence[Message], ids: Sequence[str | None], topic: Query
+) -> Tools | None:
+    """The schemas for a model call under `tool_limit`, in the caller's order."""
+    limit, start = view.engine.settings.tool_limit, next(requests_in(messages), None)
+    if not limit or not tools or start is None:
+        return tools
+    names = [name for name, _ in _read(tools)]
+    optional = tuple(dict.fromkeys(name for name in names if name and name not in OWN_TOOLS))
+    if len(optional) <= limit:
+        return tools
+    described, request = describe(view.engine, tools, OWN_TOOLS), ids[start] or ""
+    query = Text.of(topic.vector, topic.sequence)
+
+    def choose(shelf: Shelf) -> frozenset[str]:
+        # What is learned while a loop runs must not change its tools, or the provider's prompt cache would miss.
+        turns: OrderedDict[object, frozenset[str]] = shelf.derived.setdefault("tools", OrderedDict())
+        row = shelf.by_id.get(request)
+        key = None if row is None else (row, hash(optional))
+        if key in turns:
+            turns.move_to_end(key)
+            return turns[key]
+        best = ranked(view, shelf, query, "tool", described, limit, None if row is None else int(shelf["seq"][row]))
+        chosen = frozenset(list(dict.fromkeys([*(suggestion.name for suggestion in best), *optional]))[:limit])
+        if key is not None:
+            turns[key] = chosen
+            if len(turns) > _OPEN_TURNS:
+                turns.popitem(last=False)
+        return chosen
+
+    kept = view.read(choose) | OWN_TOOLS | {call.name for m in messages[start:] for call in message_calls(m)}
+    return [tool for tool, name in zip(tools, names, strict=True) if name is None or name in kept]
+
+
+def as_json(tools: Tools) -> Any:
+    _read(tools)
+    try:
+        return json.loads(json.dumps([dict(tool) for tool in tools]))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A tool schema can't be written as JSON: {error}. Give plain dicts.") from error

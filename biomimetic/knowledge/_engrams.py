@@ -1,0 +1,237 @@
+"""`memory.engrams`: what one memory has learned of tools, replies and strategies."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+
+from biomem import _checks
+from biomem._asynchronous import twin
+from biomem._drafts import checked, new_id
+from biomem._engine import View
+from biomem._time import from_micros
+from biomem._writing import Change, commit
+from biomem.knowledge import _engram_rows, _engram_tools, _engram_turns
+from biomem.knowledge._engram_export import chat_format, conversations
+from biomem.knowledge._engram_ranking import Suggestion
+from biomem.knowledge._engram_rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
+from biomem.prompt._errors import InputError
+from biomem.prompt._transcript import printable
+from biomem.store._ledger import Row
+from biomem.store._schema import engrams
+from biomem.store._shelf import Shelf
+
+__all__ = ["Engram", "Engrams", "Suggestion"]
+
+Kind = Literal["tool", "reply", "strategy"]
+KINDS: tuple[str, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engram:
+    """One example: a request, what served it, and whether that worked.
+
+    `name` is a tool's, a style of reply, or a strategy's steps joined by " > ". `at` is when it was recorded.
+    """
+
+    id: str
+    kind: str
+    name: str
+    request: str
+    success: bool
+    session: str | None
+    at: datetime
+
+
+class Engrams:
+    """Get it from `memory.engrams`. Tools and strategies are also learned from every conversation that is assembled."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def record(
+        self,
+        request: str,
+        name: str | Sequence[str],
+        *,
+        kind: Kind = "tool",
+        success: bool = True,
+        reply: str | Iterable[Mapping[str, Any]] | None = None,
+        session: str | None = None,
+        id: str | None = None,  # noqa: A002
+    ) -> Engram:
+        """Record that `name` served a request, or failed to.
+
+        Args:
+            request: what the user asked.
+            name: the tool, the style of reply, or the list of a strategy's steps.
+            kind: which of the three that is.
+            success: whether it worked.
+            reply: the assistant's text, or the OpenAI-style messages that followed the request, for `export`.
+            session: a session to be forgotten with.
+            id: makes a retry safe. Other content under a known id replaces it, and keeps a version.
+        """
+        view = self._view
+        example = Example(
+            id=new_id() if id is None else _checks.name("id", id),
+            kind=_kind(kind),
+            pattern=_pattern(name, kind),
+            success=_flag("success", success),
+            request=_checks.string("request", request, _checks.MAX_QUERY_CHARS),
+            example={} if reply is None else {"messages": _reply(reply)},
+            session=None if session is None else _checks.name("session", session),
+        )
+        vector = view.engine.embedder.texts([printable(request[:MATCHED_CHARS])])[0].astype("<f2").tobytes()
+
+        def plan(shelf: Shelf) -> Change:
+            if example.is_stored_as(_engram_rows.stored(view, shelf.number, [example.id]).get(example.id)):
+                return Change()
+            return Change(also=lambda transaction: _engram_rows.write(view, transaction, [(example, vector)]))
+
+        commit(view, plan)
+        row = self._row(example.id)
+        return self._engram(row) if row else self._engram(example, view.micros())
+
+    def feedback(self, success: bool, *, session: str = "default", style: str | None = None) -> list[Engram]:
+        """Report how a session's last answered turn was received. Returns that turn's engrams.
+
+        It records a reply engram, under `style` or else the reply's length and shape, and settles whether the turn's
+        tools and strategy served. A later report on the same turn replaces this one.
+        """
+        label = None if style is None else _checks.name("style", style)
+        ids = _engram_turns.rate(self._view, _checks.name("session", session), _flag("success", success), label)
+        rows = _engram_rows.stored(self._view, self._space(), ids)
+        return [self._engram(rows[engram_id]) for engram_id in ids if engram_id in rows]
+
+    def suggest(
+        self, query: str, *, kind: Kind = "tool", tools: Sequence[Mapping[str, Any]] | None = None, limit: int = 5
+    ) -> list[Suggestion]:
+        """The patterns most likely to serve a request, best first. A pattern's examples count once it has 5.
+
+        With `tools`, a list of OpenAI-style schemas, only those are suggested, and their descriptions count too.
+        """
+        view, wanted, most = self._view, _kind(kind), _checks.whole("limit", limit)
+        if tools is not None and wanted != "tool":
+            raise InputError(f"tools= has no bearing on kind={kind!r}. Leave it out, or use kind='tool'.")
+        request = _checks.query(query)
+        described = {} if tools is None else _engram_tools.describe(view.engine, tools)
+        if not request.strip() or (tools is not None and not described):
+            return []
+        text = _engram_tools.request_text(view, request)
+        return view.read(lambda shelf: _engram_tools.ranked(view, shelf, text, wanted, described, most))
+
+    def examples(self, *, kind: Kind | None = None, session: str | None = None) -> list[Engram]:
+        """The recorded engrams, oldest first."""
+        own = [engrams.c.space == self._space(), engrams.c.kind.in_(_kinds(kind))]
+        own += [] if session is None else [engrams.c.session == _checks.name("session", session)]
+        columns = (column for column in engrams.c if column.name not in ("vector", "example", "earlier"))
+        with self._view.engine.ledger.reading() as connection:
+            rows = connection.execute(sa.select(*columns).where(*own).order_by(engrams.c.seq))
+            return [self._engram(row) for row in rows]
+
+    def versions(self, id: str) -> list[Engram]:  # noqa: A002
+        """What an engram was before it was recorded again or rated, oldest first."""
+        if (row := self._row(_checks.name("id", id))) is None:
+            return []
+        now = self._engram(row)
+        return [
+            replace(now, name=old.pop("pattern"), at=self._local(old.pop("at")), **old)
+            for old in json.loads(row.earlier or "[]")
+        ]
+
+    def forget(self, id: str) -> bool:  # noqa: A002
+        """Erase an engram and its versions. Returns whether there was one."""
+        engram_id = _checks.name("id", id)
+
+        def plan(_: Shelf) -> Change:
+            if (row := self._row(engram_id)) is None:
+                return Change()
+            return Change(also=lambda transaction: _engram_rows.erase(transaction, row))
+
+        return bool(commit(self._view, plan))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        kind: Kind | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+    ) -> int:
+        """Write each successful turn as a line of chat-format JSONL, for fine-tuning. Returns how many.
+
+        `tools` are put on every line. An engram that was recorded without its `reply` is left out.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"path={path!r} won't work. Give a file's path.")
+        extra = {} if tools is None else {"tools": _engram_tools.as_json(tools)}
+        lines = [json.dumps({"messages": chat, **extra}) + "\n" for chat in conversations(self._view, _kinds(kind))]
+        try:
+            with Path(path).expanduser().open("w", encoding="ascii") as file:
+                file.writelines(lines)
+        except OSError as error:
+            raise InputError(
+                f"Can't write {path}: {error.strerror}. Give a file in a folder that you can write."
+            ) from error
+        return len(lines)
+
+    def _space(self) -> int:
+        return self._view.engine.ledger.revision(self._view.space)[0]
+
+    def _row(self, engram_id: str) -> Row | None:
+        row = _engram_rows.stored(self._view, self._space(), [engram_id]).get(engram_id)
+        return None if row is None or row.kind == FORGOTTEN else row
+
+    def _local(self, micros: int) -> datetime:
+        return from_micros(micros).astimezone(self._view.zone)
+
+    def _engram(self, row: Row, at: int | None = None) -> Engram:
+        same = {name: getattr(row, name) for name in ("id", "kind", "request", "success", "session")}
+        return Engram(name=row.pattern, at=self._local(row.at if at is None else at), **same)
+
+    arecord = twin(record)
+    afeedback = twin(feedback)
+    asuggest = twin(suggest)
+    aexamples = twin(examples)
+    aversions = twin(versions)
+    aforget = twin(forget)
+    aexport = twin(export)
+
+
+def _kind(kind: object) -> str:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(f"kind={kind!r} won't work. Use 'tool', 'reply' or 'strategy'.")
+    return kind
+
+
+def _kinds(kind: object) -> tuple[str, ...]:
+    return KINDS if kind is None else (_kind(kind),)
+
+
+def _flag(what: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{what}={value!r:.60} won't work. Give True or False.")
+    return value
+
+
+def _pattern(name: object, kind: str) -> str:
+    if kind != "strategy" or isinstance(name, str):
+        return _checks.name("name", name)
+    if not isinstance(name, Sequence) or not name:
+        raise InputError(f"name={name!r:.60} won't work for a strategy. Give the list of its steps.")
+    _checks.within("name", len(name), _checks.MAX_TAGS, "steps")
+    return STEP.join(_checks.name("Each step", step) for step in name)
+
+
+def _reply(reply: object) -> list[dict[str, Any]]:
+    messages = chat_format(checked([{"role": "assistant", "content": reply}] if isinstance(reply, str) else reply))
+    if not messages:
+        raise InputError("reply has nothing from the assistant. Give its text, or its messages, or leave reply out.")
+    _checks.within("reply", len(json.dumps(messages)), _checks.MAX_MESSAGE_CHARS)
+    return messages

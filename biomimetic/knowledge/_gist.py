@@ -1,0 +1,130 @@
+"""The gist of some messages, in their own sentences: each fact once, then what covers the most of the rest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.prompt._transcript import label, printable
+from biomem.recall._analysis import Mark
+from biomem.store._arrays import Array, ranges
+from biomem.store._shelf import Shelf
+
+SHARE, LEAST_TOKENS, MOST_TOKENS = 0.2, 60, 400
+_LINE_TOKENS = 4
+_WEIGHED_UNITS = 2000
+_FACTORS = {
+    Mark.FIRST_PERSON: 1.3,
+    Mark.NAME: 1.2,
+    Mark.NUMBER: 1.15,
+    Mark.TIME: 1.2,
+    Mark.PAST: 1.1,
+    Mark.SECOND_PERSON: 0.8,
+    Mark.QUESTION: 0.7,
+    Mark.LEANS: 0.5,
+    Mark.HEADING: 0.5,
+    Mark.CODE: 0.3,
+    Mark.JSON: 0.3,
+    Mark.FILLER: 0.01,
+}
+_ROLE_FACTORS = {"user": 1.0, "assistant": 0.7}
+_OTHER_ROLES = 0.3
+
+
+def speaker(shelf: Shelf, row: int) -> str:
+    """Only a person or the assistant speaks under a name alone, so that nothing else can pass for one."""
+    role, name = (shelf.strings[code] for code in shelf.cells(row, "role", "name"))
+    if shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
+        return "agent"
+    if not name:
+        return role or ""
+    return label(name) if role in _ROLE_FACTORS else f"{role} ({label(name)})"
+
+
+def unit_terms(shelf: Shelf, unit: int) -> frozenset[int]:
+    start = shelf.unit_first_term.values[unit]
+    return frozenset(shelf.postings.stream.values[start : start + shelf.units.values["terms"][unit]].tolist())
+
+
+def extract(shelf: Shelf, rows: Sequence[int]) -> str:
+    """A line for each message that is quoted, in order, with a mark at each cut. Empty if they have no text."""
+    units = ranges(shelf["first_unit"][list(rows)], shelf["units"][list(rows)])
+    if not len(units):
+        return ""
+    budget = int(np.clip(SHARE * shelf["tokens"][list(rows)].sum(), LEAST_TOKENS, MOST_TOKENS))
+    facts, left_out = _merged_facts(shelf, rows)
+    chosen = _choose(shelf, units, facts, left_out, budget)
+    place = {row: i for i, row in enumerate(rows)}
+    chosen.sort(key=lambda unit: (place[shelf.unit_row.values[unit]], unit))
+    lines = [_line(shelf, int(row), list(own)) for row, own in groupby(chosen, key=shelf.unit_row.values.__getitem__)]
+    return "\n".join([f"From {len(rows)} message{'s' * (len(rows) > 1)}:", *lines]) if lines else ""
+
+
+def _merged_facts(shelf: Shelf, rows: Sequence[int]) -> tuple[set[int], set[int]]:
+    """The units that last stated each fact, and those that only said one earlier or have been superseded."""
+    beliefs, own = Beliefs.of(shelf), set(rows)
+
+    def unit(place: Place) -> int:
+        return int(shelf["first_unit"][place[0]]) + place[1]
+
+    stale = {unit(place) for place in beliefs.successors if place[0] in own}
+    latest, repeats = set(), set()
+    for key, statements in beliefs.statements.items():
+        if any(beliefs.places[statement.key][0] in own for statement in statements):
+            for span in beliefs.resolved(key):
+                said = [unit(beliefs.places[k]) for k in span.keys if beliefs.places[k][0] in own]
+                latest.update(said[-1:])
+                repeats.update(said[:-1])
+    latest.update(unit(place) for place, _ in beliefs.standing if place[0] in own)
+    return latest - stale, (repeats - latest) | stale
+
+
+def _choose(shelf: Shelf, units: Array, facts: set[int], left_out: set[int], budget: int) -> list[int]:
+    """Greedy coverage: a term is worth its rarity in this memory and its spread over these units, and counts once."""
+    table = shelf.units.values[units]
+    roles = shelf["role"][shelf.unit_row.values[units]].tolist()
+    factors = np.array([_ROLE_FACTORS.get(shelf.strings[role] or "", _OTHER_ROLES) for role in roles])
+    for mark, factor in _FACTORS.items():
+        factors *= np.where(table["marks"] & mark, factor, 1)
+    weighed = np.sort(np.argsort(-(factors + np.isin(units, list(facts))), kind="stable")[:_WEIGHED_UNITS]).tolist()
+    cost = {int(units[i]): int(table["tokens"][i]) + _LINE_TOKENS for i in weighed if units[i] not in left_out}
+    scale = {int(units[i]): factors[i] / (table["tokens"][i] + 2.0 * _LINE_TOKENS) ** 0.7 for i in weighed}
+    terms = {unit: unit_terms(shelf, unit) for unit in cost}
+    spread = Counter(term for own in terms.values() for term in own)
+    rarity = np.log1p(np.count_nonzero(shelf["live"]) / np.maximum(shelf.postings.frequency.values[list(spread)], 1))
+    worth = dict(zip(spread, (rarity * np.sqrt(list(spread.values()))).tolist(), strict=True))
+    chosen: list[int] = []
+    stated = 0
+    while waiting := [unit for unit in cost if cost[unit] <= budget or not chosen]:
+        gains = {unit: scale[unit] * sum(worth[term] for term in terms[unit]) for unit in waiting}
+        # Facts come first, but leave room for what else happened.
+        pool = ([unit for unit in waiting if unit in facts] if stated < budget else None) or waiting
+        best = max(pool, key=gains.__getitem__)
+        empty = not gains[best] or shelf.units.values["marks"][best] & Mark.FILLER
+        if chosen and best not in facts and empty:
+            break
+        chosen.append(best)
+        stated += cost[best] * (best in facts)
+        budget -= cost.pop(best)
+        worth.update(dict.fromkeys(terms[best], 0.0))
+    return chosen
+
+
+def _line(shelf: Shelf, row: int, units: list[int]) -> str:
+    text, (first, count) = printable(shelf.contents([row])[0].text), shelf.cells(row, "first_unit", "units")
+    parts, expected = [], first
+    for unit in units:
+        span = shelf.units.values[unit]
+        parts += ["…"] * (unit != expected) + text[span["start"] : span["end"]].split()
+        expected = unit + 1
+    return f"- {speaker(shelf, row)}: {' '.join(parts + ['…'] * (expected != first + count))}"
+
+
+def transcript(shelf: Shelf, rows: Sequence[int], heading: str) -> str:
+    """The messages in full, for a summariser."""
+    said = zip(rows, shelf.contents(rows), strict=True)
+    return "\n".join([heading, *(f"{speaker(shelf, row)}: {printable(c.text)}" for row, c in said if c.text)])
