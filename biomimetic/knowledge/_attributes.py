@@ -57,9 +57,11 @@ _OTHER = frozenset(("other", "second", "next", "last", "first", "backup", "dream
 _CHANGE = Rule(r"\b(?:now|new|these days|nowadays|actually|correction|changed?|updated?|instead|switched)\b")
 _CONCRETE = MONTHS | WEEKDAYS | COLOURS | NUMBERS.keys() - {"one"} | {"noon", "midnight"}
 _WHEN = Rule(
-    r"(?:\S+ ){0,3}?\S+?(?=$|[.!?;]$|[,;]? (?:and|but|so|now|because|which|instead|not|i|can|this|after|since)\b|[,;] )"
+    r"(?:\S+ ){0,3}?\S+?(?=$|[.!?;]$|[,;]? (?:and|but|so|now|because|which|as of|from|just|only|instead|not|i|can|"
+    r"this|after|since)\b|[,;] )"
 )
 _TITLE = Rule(r"(?:[A-Z][\w'-]*)(?: (?:(?:of|the|and|in|a|to|for|on) )*(?!I\b)[A-Z0-9][\w'-]*)+", cased=True)
+_COPULA = Rule(r"(?:\b(?:is|are|now|currently|actually|still)|:) $")
 _ARTICLE = re.compile(r"^(?:as )?an? ")
 _READERS: dict[str, read.Reader] = {
     "email": read.email,
@@ -71,8 +73,8 @@ _READERS: dict[str, read.Reader] = {
     "lives_in": read.listed_place,
     "works_at": read.organisation,
     "job": lambda text: read.occupation(_ARTICLE.sub("", text)),
-    "phone_model": lambda text: read.product(_ARTICLE.sub("", text)),
-    "laptop": lambda text: read.product(_ARTICLE.sub("", text)),
+    "phone_model": lambda text: read.device(_ARTICLE.sub("", text)),
+    "laptop": lambda text: read.device(_ARTICLE.sub("", text)),
     "address": lambda text: read.street(text) or read.email(text),
 }
 
@@ -106,6 +108,8 @@ def _attribute(found: re.Match[str], rest: str, *, changed: bool, past: bool) ->
     scope = [word for word in words(found["scope"] or "") if word not in FUNCTION_WORDS]
     key = "_".join(words(" ".join([*nouns, *scope])))
     rest = rest[_FILLER.skip(rest) :]
+    if key in PEOPLE and changed and "changed" not in found[0] and not _COPULA.search(found[0]):
+        return None  # "My manager moved to Berlin".
     predicate, value, single = _valued(key, nouns, rest)
     if not value or (past and not single):
         return None

@@ -6,11 +6,13 @@ Nothing here is stored, so forgetting a record takes with it all that followed f
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import islice
+from dataclasses import replace
+from itertools import groupby, islice
 
 from biomem.knowledge._claims import Claim
 from biomem.knowledge._conflicts import VERACITY, Resolved, Source, Statement, Timeline, moment
 from biomem.knowledge._instructions import LATEST, Directive, ends, restates
+from biomem.knowledge._revisions import Revisable
 from biomem.knowledge._topics import telling
 from biomem.store._schema import Form
 from biomem.store._shelf import UNDATED, Shelf
@@ -99,6 +101,7 @@ class Beliefs:
         self.statements: dict[Key, list[Statement]] = defaultdict(list)
         self._timelines: dict[Key, Timeline] = {}
         self._newest: dict[Key, Statement] = {}
+        self._revisable: dict[str, Revisable] = defaultdict(Revisable)
         self._unsettled: set[Key] = set()
         self._superseded: dict[Key, dict[Place, Place]] = {}
         self._directives: list[tuple[Place, Directive]] = []
@@ -112,10 +115,11 @@ class Beliefs:
         beliefs: Beliefs | None = shelf.derived.get("beliefs")
         if beliefs is None or beliefs._erasures != shelf.erasures:
             beliefs = shelf.derived["beliefs"] = cls(shelf)
-        for row in range(beliefs._seen, shelf.size):
-            found = shelf.findings.get(row, ())
-            if "claims" in found or "directives" in found:
-                beliefs._take(row)
+        fresh = ((row, shelf.findings.get(row, ())) for row in range(beliefs._seen, shelf.size))
+        # News corrects what was stored before it. An updated record has a later row, but keeps its place in `seq`.
+        rows = [row for row, found in fresh if "claims" in found or "directives" in found]
+        for row in sorted(rows, key=lambda row: int(shelf["seq"][row])):
+            beliefs._take(row)
         beliefs._seen = shelf.size
         return beliefs
 
@@ -152,24 +156,23 @@ class Beliefs:
         if not shelf["live"][row] or shelf["form"][row] == Form.DERIVED:
             return
         source = source_of(shelf, row)
-        for key, statement in sorted(self._read_claims(row, source), key=lambda entry: moment(entry[1])):
-            self._add_statement(key, statement)
+        self._add_claims(row, source)
         if source == "stated":
             for unit, kind, topic, terms in shelf.findings[row].get("directives", ()):
                 self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
 
-    def _read_claims(self, row: int, source: Source) -> list[tuple[Key, Statement]]:
-        shelf, found = self._shelf, []
+    def _add_claims(self, row: int, source: Source) -> None:
+        shelf = self._shelf
         speaker = shelf.strings[shelf["name"][row]] or "user"
-        relayed = shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent"
+        claims = [Claim(*fields) for fields in shelf.findings[row].get("claims", ())]
+        if shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
+            claims = [claim for claim in claims if claim.subject and not claim.owned]  # Its "I" is not the user.
         at = int(shelf["at"][row])
-        for claim in (Claim(*fields) for fields in shelf.findings[row].get("claims", ())):
-            if relayed and (claim.owned or not claim.subject):
-                continue  # A parent agent's "I" is not the user.
-            subject = f"{speaker}'s {claim.subject}" if claim.owned else claim.subject or speaker
+        claims += self._revisions(speaker, claims)
+        for claim in sorted((claim for claim in claims if claim.predicate), key=lambda claim: claim.state == "current"):
             statement = Statement(
                 key=len(self.places),
-                subject=subject,
+                subject=f"{speaker}'s {claim.subject}" if claim.owned else claim.subject or speaker,
                 predicate=claim.predicate,
                 object=claim.object,
                 single=claim.single,
@@ -179,7 +182,21 @@ class Beliefs:
                 source="inferred" if claim.inferred and source == "stated" else source,
             )
             self.places.append((row, claim.unit))
-            found.append(((subject.casefold(), claim.predicate), statement))
+            self._add_statement((statement.subject.casefold(), claim.predicate), statement)
+            if claim.owned or not claim.subject:
+                self._revisable[speaker].add(statement, claim.subject)
+
+    def _revisions(self, speaker: str, claims: list[Claim]) -> list[Claim]:
+        """What the news among `claims` comes to: old values that end, and new ones under the same predicates."""
+        settled = {(claim.subject, claim.predicate) for claim in claims if claim.single or claim.state != "current"}
+        found = []
+        for unit, news in groupby((claim for claim in claims if not claim.predicate), key=lambda claim: claim.unit):
+            for old, value in self._revisable[speaker].revised(list(news)):
+                owner = old.subject.removeprefix(speaker).removeprefix("'s ")
+                if (owner, old.predicate) not in settled:
+                    settled.add((owner, old.predicate))
+                    ended = Claim(unit, owner, old.predicate, old.object, old.single, "ended", owned=bool(owner))
+                    found += [ended, replace(ended, object=value, state="current")] if value else [ended]
         return found
 
     def _add_statement(self, key: Key, statement: Statement) -> None:

@@ -31,7 +31,8 @@ class Claim:
     """One fact as one sentence gives it. An ended claim with an empty object ends whichever value holds.
 
     `single` says that this value displaces others. It is false for "I also work at Acme", and wherever the rules
-    cannot tell a new value from a second one.
+    cannot tell a new value from a second one. A claim with no predicate is news of a change to whichever known fact
+    its `terms` fit.
     """
 
     unit: int
@@ -42,6 +43,7 @@ class Claim:
     state: State = "current"
     inferred: bool = False
     owned: bool = False
+    terms: tuple[str, ...] = ()
 
 
 _AUXILIARIES = Rule(
@@ -229,6 +231,8 @@ def _claim(
             and "also" not in before
             and (event or "now" in before or tail.startswith(" now"))
         )
+    elif predicate == "household":  # One may live with a wife and with a dog.
+        single = single and (event or not value.startswith("with") or signals_change(text))
     elif predicate == "lives_in" and not event and not known_place(value.rpartition(", ")[2]):
         # An unlisted name may be a district of the known city.
         single = single and (signals_change(text) or bool(known_place(re.split(r",| in ", value)[0])))

@@ -99,13 +99,20 @@ def is_english(sample: str) -> bool:
 
 _SHORT_FORM = Rule(
     r"\b(?:(?:can|won|shan|let|it|that|here|there|what|he|she|who|name)'[st]|[a-z]{2,6}n't|"
-    r"(?:i|we|you|they)'(?:m|re|ve|ll|d)|(?:it|that)'(?:d|ll)|im|ive|dont|cant|cannot|pls|plz|gonna|wanna)\b"
+    r"(?:i|we|you|they)'(?:m|re|ve|ll|d)|(?:it|that)'(?:d|ll)|im|ive|dont|cant|cannot|pls|plz|gonna|wanna|"
+    r"ur|u|youre|thats|alwyas|allways)\b"
 )
 _IRREGULAR = {
     "can't": "can not", "cant": "can not", "cannot": "can not", "won't": "will not", "shan't": "shall not",
     "let's": "let us", "im": "I am", "ive": "I have", "dont": "do not", "pls": "please", "plz": "please",
+    "ur": "your", "u": "you", "youre": "you are", "thats": "that is", "alwyas": "always", "allways": "always",
     "gonna": "going to", "wanna": "want to",
 }  # fmt: skip
+# "The party's at eight", but not "at Luca's on Friday".
+_NOUN_IS = Rule(
+    r"(^[A-Z][a-z]{3,20}|\b(?:[Tt]he|[Mm]y|[Oo]ur) [a-z]{2,20})'s(?= (?:at|on|in|now|set|called|due|the|an?)\b)",
+    cased=True,
+)
 _ENDINGS = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would", "s": "is", "t": "not"}
 
 
@@ -116,11 +123,14 @@ def _long_form(short: re.Match[str]) -> str:
     return f"{head[:-1] if ending in 'tT' else head} {_ENDINGS.get(ending.lower(), ending)}"
 
 
-_UNMARKED = frozenset(form for word in _IRREGULAR if "'" not in word for form in (word, word.title(), f"{word},"))
+_UNMARKED = frozenset(form for word in _IRREGULAR if "'" not in word for form in (word, word.title(), f"{word},")) - {
+    "U"
+}
 
 
 def spelled_out(text: str) -> str:
     """`text` with single spaces and without contractions or bold marks, so that a rule needs only one spelling."""
-    parts = text.replace("’", "'").replace("**", "").split()
+    text = text.replace("’", "'").replace("**", "")
+    parts = (_NOUN_IS.pattern.sub(r"\1 is", text) if "'s " in text else text).split()
     expand = _SHORT_FORM.pattern.sub
     return " ".join([expand(_long_form, part) if "'" in part or part in _UNMARKED else part for part in parts])

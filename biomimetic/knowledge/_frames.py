@@ -91,6 +91,8 @@ _starts("left swapped traded", rf"{_WORDS}for ", "lives_in", needs=r"for good|\b
 _starts("grew", r"up in ", "hometown")
 _starts("born", r"(?:and raised )?in ", "born_in")
 _holds("from", "", "hometown")
+_holds("live lives living", "", "household", read.household)
+_starts("moved", "in ", "household", read.household)
 
 # Work and study
 _WORK = "work works working worked employed"
@@ -123,7 +125,7 @@ _ends("quit left stopped", r"(?:working (?:at|for) )?", "works_at")
 _ends("resigned retired fired laid let got", r"(?:fired |laid |let )?(?:off |go )?(?<!got )(?:from|by|at) ", "works_at")
 for _predicate in ("works_at", "job"):
     _ends_any("quit left lost", r"(?:my|his|her) job\b(?! (?:at|with|in|as|early|to (?:go|pick)))", _predicate)
-    _ends_any("retired resigned unemployed", r"(?=\W*$|now|last|this|in |yesterday|and )", _predicate)
+    _ends_any("retired resigned unemployed", r"(?=\W*$|now|last|this|in |yesterday|and |from \w+ing\b)", _predicate)
 _ends_any(
     "got laid fired",
     r"(?:laid off|fired|(?<=laid )off|(?<=fired ))(?=\W*$| ?(?:last|this|yesterday|today))",
@@ -135,8 +137,18 @@ _holds("at with", "", "works_at", needs=r"\b(?:jobs?|left|quit|no longer|employe
 _holds("on in work works", r"(?:on |in )?the ", "team", read.team)
 _starts("moved switched transferred", rf"(?:over )?(?:from {_WORDS})?to the ", "team", read.team)
 _holds("study studies studying studied student enrolled", rf"(?:{_WORDS})?at ", "studies_at")
-_holds("attend attends go goes", r"(?:to )?", "studies_at", needs=r"\b(?-i:University|College|School)\b")
-_starts("transferred", rf"(?:from {_WORDS})?to ", "studies_at", needs=r"universit|college|school|semester")
+_holds(
+    "attend attends go goes",
+    r"(?:to )?",
+    "studies_at",
+    needs=r"\b(?-i:University|College|School|Primary|Elementary|High|Academy)\b",
+)
+_starts(
+    "transferred",
+    rf"(?:from {_WORDS})?to ",
+    "studies_at",
+    needs=r"universit|college|school|semester|\b(?:son|daughter)\b",
+)
 _holds("majoring major majors", "in ", "major", read.phrase)
 _holds("study studies studying", "", "major", read.subject)
 _starts("switched changed", rf"(?:majors )?(?:from {_WORDS})?to ", "major", read.subject, needs=r"major|degree")

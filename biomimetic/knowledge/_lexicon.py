@@ -6,7 +6,9 @@ from biomem.knowledge._english import lexicon
 
 MONTHS = lexicon("january february march april may june july august september october november december")
 WEEKDAYS = lexicon("monday tuesday wednesday thursday friday saturday sunday")
-COLOURS = lexicon("red orange yellow green blue purple pink brown black white gray grey teal silver gold navy violet")
+COLOURS = lexicon("""
+    red orange yellow green blue purple pink brown black white gray grey teal silver gold navy violet beige cream blonde
+""")
 NUMBERS = {
     **dict(one=1, two=2, three=3, four=4, five=5, six=6, seven=7, eight=8, nine=9, ten=10, eleven=11, twelve=12),  # noqa: C408
     **dict(twenty=20, thirty=30, forty=40, fifty=50, sixty=60, seventy=70, eighty=80),  # noqa: C408
@@ -48,7 +50,7 @@ OCCUPATIONS = lexicon("""
     recruiter rep reporter representative researcher salesman salesperson scientist secretary soldier solicitor
     specialist statistician strategist student stylist supervisor surgeon surveyor tailor teacher technician teller
     tester therapist trader trainer translator tutor underwriter vet veterinarian vp waiter waitress welder worker
-    writer agent
+    writer agent cook guard server driver coo chair chairman
 """)
 # With one of these an occupation is a pastime, a figure of speech or a judgement of skill.
 NOT_A_POST = lexicon("""
@@ -77,6 +79,7 @@ CARS = lexicon("""
     acura audi bmw buick byd cadillac chevrolet chevy chrysler citroen dacia dodge ferrari fiat ford gmc honda hyundai
     jaguar jeep kia lexus mazda mercedes mini mitsubishi nissan opel peugeot polestar porsche renault rivian skoda
     subaru suzuki tesla toyota vauxhall volkswagen volvo vw civic corolla camry prius accord mustang outback rav4
+    fiesta focus yaris polo passat corsa astra clio micra qashqai altima forester wrangler ranger
     f-150 golf leaf miata tacoma minivan pickup truck suv hatchback sedan van convertible
 """)
 # Products of one sort. A user may have several, and a switch to one ends the others.
@@ -93,6 +96,7 @@ PRODUCTS = {
     }.items()
     for name in names.split()
 }
+MAKERS = lexicon("dell hp lenovo asus acer apple mac surface framework nokia huawei sony lg google")
 COUNTED = lexicon("kids children cats dogs sons daughters grandchildren grandkids pets employees siblings cars")
 BELONGINGS = lexicon("""
     dog cat puppy kitten rabbit hamster parrot horse turtle snake retriever labrador beagle poodle terrier car bike
@@ -109,6 +113,7 @@ ATTRIBUTES = {
     **dict.fromkeys(("car", "daily_driver", "vehicle"), "drives"),
     **dict.fromkeys(("home", "home_base", "city", "apartment", "flat", "house", "place"), "lives_in"),
     **dict.fromkeys(("home_address", "mailing_address"), "address"),
+    **dict.fromkeys(("phone_carrier", "mobile_carrier", "phone_provider", "carrier"), "carrier"),
     **{"full_name": "name", "last_name": "surname", "time_zone": "timezone", "monthly_rent": "rent"},
     **{"blood_type": "blood_type", "phone": "phone_model", "laptop": "laptop", "annual_salary": "salary"},
 }

@@ -66,17 +66,31 @@ def mood(text: str, start: int, *, presupposed: bool = False) -> Mood:
     return Mood.HEDGED if hedged else Mood.ASSERTED
 
 
+_UNDECIDED = Rule(
+    r"\?|\b(?:would|might|(?-i:may)|could|should|can|must|(?<!it )(?-i:will)|going to|wants?|wanted|"
+    r"plan(?:s|ning|ned)? (?:to|on)|think\w*|consider\w+|hop(?:e|es|ed|ing)|about to|tempted|almost|nearly|tried|"
+    r"trying|offered|proposed|suggested|threaten\w*|needs? to|ha(?:s|ve) to|maybe|perhaps|probably|possibly|talk of|"
+    r"when|once (?:i|we|the)|used to (?!be)|let us|please (?:change|move|make|set|update)|next (?:year|month)|"
+    r"someday|eventually)\b"
+)
+
+
+def is_doubtful(text: str) -> bool:
+    """Whether anything in a sentence makes it less than a plain report. Stricter than `mood`, which reads a clause."""
+    return bool(_UNDECIDED.search(text) or _SUPPOSED.search(text) or _RETRACTED.search(text))
+
+
 _CLAUSE = r"(?:(?! and | but | so | because )[^,;–—]){0,50}?\b"
 _ELSEWHERE = Rule(
     rf"{_CLAUSE}(?:if|unless|in (?:my|the|this|a|our) (?:\w+ )?(?:dreams?|game|story|novel|simulation|campaign|play)|"
     r"in (?:minecraft|spirit|theory)|on paper|at heart|someday)\b"
 )
 _FOR_A_WHILE = Rule(
-    rf"{_CLAUSE}(?:temporarily|for (?:the|a|an|this|one|two|three|a few|a couple of|\d+) (?:long )?(?:summer|winter|"
-    r"weekends?|weeks?|days?|nights?|months?|semester|holidays?|conference|afternoon|hours?|trip|visit|wedding|"
-    r"while)|(?:at|around) (?:\d\d?|five|six|noon)\b|(?:on|for) (?:vacation|holiday|business|a trip)|while|until|"
-    r"next (?:week|month|year|\w+day)|tomorrow|soon|starting (?:in|next|on)|"
-    r"in (?:a|two|three|a few|\d+) (?:days?|weeks?|months?|years?))\b"
+    rf"{_CLAUSE}(?:temporarily|just (?:for|this)|only (?:for|this)|for (?:the|a|an|this|one|two|three|a few|"
+    r"a couple of|\d+) (?:long )?(?:summer|winter|weekends?|weeks?|days?|nights?|months?|semester|holidays?|"
+    r"conference|afternoon|hours?|trip|visit|wedding|while)|(?:at|around) (?:\d\d?|five|six|noon)\b|"
+    r"(?:on|for) (?:vacation|holiday|business|a trip)|while|until|next (?:week|month|year|\w+day)|tomorrow|soon|"
+    r"starting (?:in|next|on)|in (?:a|two|three|a few|\d+) (?:days?|weeks?|months?|years?))\b"
 )
 _TODAY = Rule(
     rf"{_CLAUSE}(?:today|tonight|this (?:morning|afternoon|evening|week|weekend)|yesterday|sometimes|occasionally)\b"

@@ -10,6 +10,7 @@ from biomem.knowledge._lexicon import (
     BELONGINGS,
     CARS,
     EMPLOYERS,
+    MAKERS,
     MONTHS,
     NOT_A_POST,
     NUMBERS,
@@ -27,10 +28,8 @@ _CAPITAL = (
     r"(?:(?:St|Dr|Mr|Mrs|Ms|Mt|Prof)\. |(?:[A-Z]\.){2,3}|"
     r"[A-ZÀ-ÞĀ-Žǂ][\w&+-]*+(?:'\w+|\.[a-z]{2,3}\b)?|[ie][A-Z]\w+)"
 )
-_NAME = Rule(
-    rf"(?:the )?{_CAPITAL}(?:(?:(?<= )| | (?:of|de|del|da|van|von|upon|&) )(?!I\b){_CAPITAL}){{0,4}}",
-    cased=True,
-)
+NAME = rf"{_CAPITAL}(?:(?:(?<= )| | (?:of|de|del|da|van|von|upon|&) )(?!I\b){_CAPITAL}){{0,4}}"
+_NAME = Rule(f"(?:the )?{NAME}", cased=True)
 _PHRASE = Rule(
     r"(?:(?!(?:and|but|so|because|since|which|who|that|when|while|if|though|although|as|now|nowadays|these|any ?more|"
     r"currently|instead|too|again|last|this|today|yesterday|recently|after|before|until|at|in|on|for|with|from|by|to|"
@@ -182,6 +181,11 @@ _MODEL = Rule(r" \d{1,2}[a-z]?\b(?![.,:]\d| (?:days|weeks|months|years|times))")
 _ACCESSORY = Rule(r"^my |\b(?:buds|watch|case|charger|devtools|tv|extension)\b")
 
 
+def device(text: str) -> str:
+    found = product(text)
+    return found if product_sort(found) in ("laptop", "phone_model") or found.split(" ")[0].lower() in MAKERS else ""
+
+
 def product_sort(value: str) -> str:
     """The predicate for using this product."""
     return next((PRODUCTS[token] for token in value.lower().split() if token in PRODUCTS), "uses")
@@ -214,5 +218,6 @@ subject = _matching(
 team = _matching(
     Rule(r"(?!(?:same|other|new|right|wrong|winning|best|a)\b)[\w-]+(?: [\w-]+)?(?= (?:team|department)\b)")
 )
+household = _matching(Rule(r"alone\b|on my own|by myself|with (?:my|two|three|an?|some) [\w-]+|with (?-i:[A-Z])\w+"))
 zone = _matching(Rule(r"(?:eastern|pacific|central|mountain)(?= (?:standard )?time)|(?:utc|gmt|[ecmp][sd]t|cet)\b"))
 diet = _matching(Rule(r"(?:vegetarian|vegan|pesc[ae]tarian|keto|paleo|carnivore|omnivore)\b"))

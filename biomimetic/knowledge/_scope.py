@@ -29,12 +29,15 @@ FUTURE_PHRASE = either(
     r"from (?:now|here|today|this (?:point|moment|day|message)) (?:on(?:wards?)?(?: out| in)?|forwards?)",
     r"from now(?=,)|(?:going|moving) forwards?|hence(?:forth|forward)|hereafter|for good\W*$",
     r"in (?:the )?future(?! of| tense)|(?:starting|as of|effective) (?:now|today|immediately)",
-    rf"for (?:all |any )?(?:the )?(?:future|subsequent) (?:reference|questions|requests|prompts|{PRODUCTS})",
+    rf"for (?:future|subsequent) (?:reference|questions|requests|prompts|{PRODUCTS})",
+    r"(?:for|in|on|with) (?:all|any|every) (?:the |my |our |your )?(?:future|subsequent) \w+",
     rf"(?:in|for|across) (?:all|every|any) (?:of )?(?:our |your )?(?:future )?{_TALKS}|"
-    rf"in (?:our|future) {_TALKS}(?<=s)",
+    rf"in (?:our|these|future) {_TALKS}(?<=s)",
     rf"for the (?:rest|remainder) of (?:this|our|the) (?:{_TALKS}|time|project)",
     r"(?:until|unless) (?:i (?:\w+ ){0,2}(?:say|tell|ask|specify|request|state)|further notice|told|asked)",
-    r"as a (?:general |standing )?(?:rule|default|policy)|make it a rule",
+    r"as a (?:general |standing )?(?:rule|default|policy)|make (?:it|that|this) (?:a rule|standard|"
+    r"(?:your|the) default\W*$)",
+    r"(?:as|so) long as we are (?:working|talking|chatting)",
     r"(?:standing|permanent|new|ground|house|general) (?:rule|instruction|order|request)s?(?=[:,]| is| for (?:you|us))",
     r"(?:next|this) time and every time|not just (?:this time|now|today|this once)",
 )
@@ -42,7 +45,9 @@ FUTURE = Rule(rf"\b{FUTURE_PHRASE}")
 
 _HABIT = either(
     r"by default|at all times|without exception|no exceptions|under (?:no|any) circumstances?",
-    r"(?:no matter|regardless of) (?:what|which|whether|the (?:language|topic|subject|question))",
+    r"(?:no matter|regardless of) (?:what|which|whether)",
+    r"(?:no matter|regardless of|whatever) the (?:language|topic|subject|question|task)",
+    r"for all (?:of )?(?:my|our) (?:\w+ )?(?:notes|homework|projects|essays|drafts|posts|work|writing|reports)\W*$",
     rf"{_EACH_TIME}(?=$|\W)(?! \w)|{_EACH_TIME} please|next time (?:i ask|you)",
     r"(?:always|ever|ever again|any ?more|in general)(?:,? please)?\W*$|(?:whenever|wherever) (?:possible|relevant)",
     # Replies in general: "keep answers short", "end every message with a question".
@@ -51,8 +56,8 @@ _HABIT = either(
     r"(?! (?:in|from|of) (?:my|the))",
     r"(?:in|from|of) (?:any of )?your messages|(?:start|begin|end) (?:each|every) (?:day|morning|chat) (?:by|with)",
     # All that passes between the two: "any code you write", "whatever I paste".
-    rf"(?:(?:all|any|every) (?:\w+ ){{1,2}}|(?:anything|everything|whatever) )(?:that )?"
-    rf"(?:you (?:{DOES}e?|make|use|say)|i (?:send|paste|share|give|ask|write|type))\b",
+    rf"(?:(?:all|any|every) (?:\w+ ){{1,2}}|(?:anything|everything|whatever|nothing) )(?:that )?"
+    rf"(?:you (?:{DOES}e?|make|use|say)|i (?:send|paste|share|give|ask|write|type|say|tell you))\b",
     r"(?:anything|any \w+) (?:longer|over|more) than|(?:with|to) me,? (?:only|exclusively)",
     r"(?:write|draft|format|sign|keep) all (?:of )?my (?:\w+ )?(?:messages|e-?mails)",
     r"all (?:dates|times|prices|amounts|measurements|temperatures|distances|code)\b",
@@ -62,7 +67,12 @@ HABIT = Rule(rf"\b{_HABIT}")
 
 # Occasions that can only arise in a conversation with the assistant.
 _ASKED = either(
-    rf"(?:when(?:ever)?|if|before|after|should|{_EACH_TIME})(?: that)? (?:i|we) (?:ever )?{_ASKS}",
+    rf"(?:when(?:ever)?|if|after|should|{_EACH_TIME})(?: that)? (?:i|we) (?:ever )?{_ASKS}",
+    r"(?:when|if) i (?:ever )?(?:start|seem|sound|get|go|keep|try|complain|forget|skip|slip|use|am being)"
+    r"(?=.*, (?:\w+ )?(?:remind|tell|stop|call|nudge|warn|correct|challenge|steer) me\b)",
+    r"(?:when|if) (?:something|anything) (?:i (?:say|write|ask)|is (?:unclear|ambiguous))|before \w+ing any(?:thing)?",
+    r"^(?:(?:in|on|during) every|(?:after|before|at the (?:start|end) of) (?:each|every))(?: [\w-]+){1,3}(?=,)",
+    r"^on (?:mon|tues|wednes|thurs|fri|satur|sun|week)days(?=,)",
     rf"(?:when(?:ever)?|{_EACH_TIME}|before(?! you (?:answer|reply|respond))|after) you (?:are )?"
     rf"(?:{DOES}(?:e|y|ing)?|use|run|change|make)(?! (?:it|that|this|one)\b)",
     rf"(?:when(?:ever)?|(?:^|(?<=me )|(?<=ask )|(?<=firm )|(?<=, ))before) (?:{DOES}y?ing(?! (?:the|this)\b)|asked)",

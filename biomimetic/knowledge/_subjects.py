@@ -10,6 +10,7 @@ from biomem.knowledge import _objects as read
 from biomem.knowledge._attributes import Attribute, attribute, signals_change
 from biomem.knowledge._claims import Claim, attributed, predicates, role_of
 from biomem.knowledge._conflicts import State
+from biomem.knowledge._details import details
 from biomem.knowledge._english import FUNCTION_WORDS, Rule, lexicon
 from biomem.knowledge._lexicon import (
     ACQUAINTANCES,
@@ -18,6 +19,7 @@ from biomem.knowledge._lexicon import (
     USUAL_WORD,
 )
 from biomem.knowledge._mood import Mood, is_long_ago, is_passing, mood
+from biomem.knowledge._news import news
 from biomem.knowledge._places import known_place
 from biomem.knowledge._sentences import Sentence
 
@@ -46,7 +48,7 @@ _RELATIVE = Rule(
 _SETTLED = Rule(
     r"\b(?:(?:since|after) (?:moving|relocating|(?:my|our|the) move)(?: here| back)? to (?P<moved>)|"
     r"(?:my|our) new (?:apartment|flat|house|home|place|life) (?:here )?in (?P<home>)|"
-    r"(?:my (?:new )?(?:job|role|position)(?: as an? [\w ]{3,30}?)?|my first (?:day|week|"
+    r"(?:my (?:new )?(?:job|role|position)(?: as an? [\w ]{3,30}?)?|(?:my |^)first (?:day|week|"
     r"month)(?: working)?) at (?P<job>)|(?:reach|e-?mail|contact|call|text) me (?:at|on) (?P<contact>)|"
     r"home (?:for me )?is (?:now )?(?P<base>))"
 )
@@ -56,14 +58,14 @@ _IS_MY = Rule(
 )
 _WITH_ME = Rule(
     r" (?:(?P<hired>(?:just )?hired me\b)|and I (?:have |just |finally )*(?:broke(?:n)? up|split up|"
-    r"(?:got |are )divorced)(?! the))"
+    r"(?:got |are )divorced)(?! the)|and I (?:just |finally )*(?:got|are|are now) (?P<status>married|engaged)\b)"
 )
 _ARRANGED = Rule(
     r"(?:[\w ]{2,20}[:,!] )?(?P<the>the )?(?=(?:[\w-]+ ){0,2}?(?P<noun>[\w-]+) (?:is|was|has|got|moved|went)\b)"
 )
 _DIVORCED = Rule(r"divorce (?:was|is|got|has been) (?:now |finally )?final")
 _GERUND_SUBJECT = Rule(
-    r"(?:living|working|based)\b(?!.{0,40}\b(?:now|these days)\b)|.{0,60}\b(?:would|must|sounds|seems)\b"
+    r"(?:living|working|based)\b(?!.{0,40}\b(?:now|these days|at last)\b)|.{0,60}\b(?:would|must|sounds|seems)\b"
 )
 _FIRST_PERSON = Rule(r"\b(?:i|we)\b(?!.*\b(?:he|she|they)\b)")
 _NOT_YET_OR_NO_MORE = Rule(
@@ -80,10 +82,17 @@ def may_name_someone(text: str) -> bool:
 def find_claims(sentences: Sequence[Sentence], *, first_person: bool) -> tuple[Claim, ...]:
     """The claims in `sentences`. Unless `first_person`, only those about named people."""
     found: dict[tuple[str, str, str, State], Claim] = {}
-    for sentence in sentences:
-        if first_person or may_name_someone(sentence.text):
-            for claim in _claims(sentence, first_person):
-                found.setdefault((claim.subject, claim.predicate, claim.object, claim.state), claim)
+    for before, sentence in zip((None, *sentences), sentences, strict=False):
+        claims = list(_claims(sentence, first_person)) if first_person or may_name_someone(sentence.text) else []
+        if first_person:
+            speaker = Claim(sentence.unit, "", "", "", single=True)
+            # An exclamation may name the topic of what follows: "New number! 555-0187".
+            brief = before and before.text.count(" ") < 3 and before.unit + 1 == sentence.unit
+            if not any(claim.object for claim in claims):
+                claims += details(speaker, sentence.text)
+            claims += news(speaker, f"{before.text} {sentence.text}" if before and brief else sentence.text)
+        for claim in claims:
+            found.setdefault((claim.subject, claim.predicate, claim.object, claim.state), claim)
     return tuple(found.values())
 
 
@@ -121,12 +130,14 @@ def _arrangement(text: str, found: re.Match[str]) -> Attribute | None:
 
 
 def _named(speaker: Claim, text: str, found: re.Match[str], first_person: bool) -> Iterator[Claim]:
-    name = " ".join(word for word in found[0].split() if word.lower() not in _NOT_NAMES)
+    name = " ".join(word for word in found[0].split() if word == "Will" or word.lower() not in _NOT_NAMES)
     if not name or not found[0].endswith(name):
         return
     if first_person and (event := _WITH_ME.match(text, found.end())):
         if event["hired"]:
             yield replace(speaker, predicate="works_at", object=name, inferred=is_long_ago(text))
+        elif event["status"]:
+            yield replace(speaker, predicate="marital_status", object=event["status"], inferred=is_long_ago(text))
         else:
             yield replace(speaker, predicate="partner", object=name, state="ended")
     elif first_person and (mine := _IS_MY.match(text, found.end())):
@@ -191,5 +202,5 @@ def _implied(speaker: Claim, text: str, found: re.Match[str]) -> Iterator[Claim]
         mine = found.lastgroup in ("home", "base") or _FIRST_PERSON.search(text)
         value = value if mine and known_place(value.partition(",")[0]) else ""
     if value and not is_passing(rest[len(value) :]) and not _NOT_YET_OR_NO_MORE.search(text):
-        single = signals_change(text) or found.lastgroup == "moved" or "first" in found[0]
+        single = signals_change(text) or found.lastgroup == "moved" or "first" in found[0].lower()
         yield replace(speaker, predicate=predicate, object=read.plain(value), single=single, inferred=is_long_ago(text))

@@ -22,18 +22,28 @@ class Relation(Enum):
 
 
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
-_NOISE = (FUNCTION_WORDS - {"am"}) | lexicon("inc ltd llc corp corporation gmbh co plc st nd rd th dr mr mrs ms around")
+_NOISE = (FUNCTION_WORDS - {"am", "own", "myself"}) | lexicon(
+    "inc ltd llc corp corporation gmbh co plc st nd rd th dr mr mrs ms around"
+)
 _SYNONYMS = {
     **dict.fromkeys(("developer", "programmer", "coder", "dev", "swe"), "engineer"),
     **dict.fromkeys(("physician", "gp"), "doctor"),
     **dict.fromkeys(("attorney", "solicitor", "barrister"), "lawyer"),
     **{"educator": "teacher", "lecturer": "professor", "author": "writer", "rn": "nurse", "cook": "chef"},
-    **{"facebook": "meta", "alphabet": "google", "aws": "amazon", "grey": "gray", "vw": "volkswagen"},
+    **{
+        "facebook": "meta",
+        "alphabet": "google",
+        "aws": "amazon",
+        "grey": "gray",
+        "own": "alone",
+        "myself": "alone",
+        "vw": "volkswagen",
+    },
     **{"est": "eastern", "edt": "eastern", "pst": "pacific", "pdt": "pacific", "cst": "central", "gmt": "utc"},
     **{month[:3]: month for month in MONTHS},
     **{word: str(number) for word, number in NUMBERS.items()},
 }
-_ONE_SORT = lexicon("works_at job drives name partner address phone_model laptop")
+_ONE_SORT = lexicon("works_at job drives name partner address phone_model laptop household")
 _AMOUNTS = lexicon("salary rent mortgage weight")
 _UNITS = {
     **dict.fromkeys(("kg", "kilo", "kilogram"), "kg"),
