@@ -65,7 +65,7 @@ def query_collection(
         )
     except (InvalidArgumentError, ValueError) as error:
         raise InputError(
-            f"The collection refused the query: {error} Check where=, and give the embedder that filled it as embedder=."
+            f"The collection refused the query: {error} Check where=, and give its own embedder as embedder=."
         ) from error
     except ChromaError as error:
         raise StoreError(f"The collection can't be searched: {error}") from error

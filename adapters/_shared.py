@@ -16,6 +16,7 @@ from biomem._engine import Engine, View
 from biomem._memory import Memory
 from biomem._results import Prompt
 from biomem._settings import Settings
+from biomem.adapters._threadless import placed
 from biomem.compose import _assembly
 from biomem.prompt._errors import BudgetError, InputError, LimitError, SettingsError, StoreError
 
@@ -30,7 +31,7 @@ MAX_MISSED = 1000
 _log = logging.getLogger("biomem")
 _lock = threading.Lock()
 _defaults: dict[tuple[Settings, Path], Memory] = {}
-_missed: weakref.WeakKeyDictionary[Engine, list[tuple[Any, str, Messages]]] = weakref.WeakKeyDictionary()
+_missed: weakref.WeakKeyDictionary[Engine, list[tuple[Any, str | None, Messages]]] = weakref.WeakKeyDictionary()
 
 
 def require(module: str, extra: str) -> None:
@@ -91,6 +92,7 @@ class Guard:
     """One call's work on a view, under `on_error`. Each fault that isn't raised is logged, and kept in `faults`.
 
     A message that can't be stored is such a fault in both modes: it would come back with every later turn.
+    A session of None is found from the messages themselves.
     """
 
     def __init__(self, view: View, on_error: OnError) -> None:
@@ -112,14 +114,17 @@ class Guard:
             self.degraded = True
         return fallback()
 
-    def assemble(self, messages: Messages, session: str, limits: _assembly.Limits, *, advance: bool = True) -> Prompt:
+    def assemble(
+        self, messages: Messages, session: str | None, limits: _assembly.Limits, *, advance: bool = True
+    ) -> Prompt:
         """The prompt. In an outage it is the recent window, and the messages are stored by a later call."""
         view = self._view
 
         def work() -> Prompt:
             if advance:
                 self._catch_up()
-            return _assembly.assemble(view, messages, session, limits, advance=advance, on_unstorable=self._unstorable)
+            with placed(view, messages, session) as (known, name):
+                return _assembly.assemble(view, known, name, limits, advance=advance, on_unstorable=self._unstorable)
 
         def window() -> Prompt:
             prompt = _assembly.window_alone(messages, limits, view.engine.settings, view.engine.count)
@@ -129,12 +134,12 @@ class Guard:
 
         return self.attempt(work, window)
 
-    def store(self, messages: Messages, session: str) -> list[str | None]:
+    def store(self, messages: Messages, session: str | None) -> list[str | None]:
         """Store what is new in a conversation. In an outage a later call does, and no message has an id yet."""
 
         def work() -> list[str | None]:
             self._catch_up()
-            return _assembly.store(self._view, messages, session, self._unstorable)
+            return self._store(messages, session)
 
         def later() -> list[str | None]:
             self._miss(messages, session)
@@ -142,11 +147,15 @@ class Guard:
 
         return self.attempt(work, later)
 
+    def _store(self, messages: Messages, session: str | None) -> list[str | None]:
+        with placed(self._view, messages, session) as (known, name):
+            return _assembly.store(self._view, known, name, self._unstorable)
+
     def _unstorable(self, error: Exception) -> None:
         _log.warning("A message was sent, but not stored: %s", error)
         self.faults.append(error)
 
-    def _miss(self, messages: Messages, session: str) -> None:
+    def _miss(self, messages: Messages, session: str | None) -> None:
         """Keep a conversation for later, with the time of its newest turn."""
         view, now = self._view, self._view.now()
         turn = max((i for i, message in enumerate(messages) if message.get("role") == "user"), default=0)
@@ -176,7 +185,7 @@ class Guard:
             own = [entry for entry in waiting if entry[0] == view.space]
         for entry in own:
             try:
-                _assembly.store(view, entry[2], entry[1], self._unstorable)
+                self._store(entry[2], entry[1])
             except (InputError, LimitError) as error:
                 self._unstorable(error)
             with _lock:

@@ -1,0 +1,55 @@
+"""Tell Anthropic's prompt cache where the part of a prompt ends that the next call will repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+
+_MARK = "cache_control"
+# Anthropic takes four. One is left for its own caching middleware, which may come after us.
+_MOST_MARKS = 3
+
+
+def is_anthropic(model: object) -> bool:
+    """Also behind `bind_tools`, `with_config` and `with_retry`. Other providers may refuse the mark."""
+    while (inner := getattr(model, "__dict__", {}).get("bound")) is not None:
+        model = inner
+    return str(getattr(model, "_llm_type", "")).startswith("anthropic")
+
+
+def marked(messages: Sequence[BaseMessage], others: Sequence[Any] = ()) -> list[BaseMessage]:
+    """Marks on the last message before this turn, which the next turn repeats, and on a tool loop's last result.
+
+    `others` are the tools and settings that are sent too, whose marks count toward the limit.
+    """
+    result = list(messages)
+    existing = _marks_in([[message.content for message in messages], others])
+    if any(isinstance(mark, Mapping) and mark.get("ttl", "5m") != "5m" for mark in existing):
+        return result  # A longer-lived mark may not follow one of ours, so the caller's own plan stands.
+    asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=0)
+    ends = [asked - 1, len(messages) - 1] if messages and isinstance(messages[-1], ToolMessage) else [asked - 1]
+    for end in ends[: max(0, _MOST_MARKS - len(existing))]:
+        for i in range(end, -1, -1):
+            if (content := _with_mark(result[i].content)) is not None:
+                result[i] = result[i].model_copy(update={"content": content})
+                break
+    return result
+
+
+def _with_mark(content: str | list[Any]) -> list[Any] | None:
+    """Only on text: an empty block or a thinking block can't carry one."""
+    blocks = [content] if isinstance(content, str) else list(content)
+    for i in reversed(range(len(blocks))):
+        block = {"type": "text", "text": blocks[i]} if isinstance(blocks[i], str) else blocks[i]
+        if block.get("type") == "text" and block["text"].strip():
+            blocks[i] = {_MARK: {"type": "ephemeral"}, **block}
+            return blocks
+    return None
+
+
+def _marks_in(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [value[_MARK]] if value.get(_MARK) else _marks_in(list(value.values()))
+    return [mark for item in value for mark in _marks_in(item)] if isinstance(value, list | tuple) else []

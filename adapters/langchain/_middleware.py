@@ -1,0 +1,197 @@
+"""Memory for `create_agent`."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.runtime import Runtime
+
+from biomem._memory import Memory
+from biomem._results import Prompt
+from biomem.adapters._shared import OnError, User
+from biomem.adapters._tools import RECALL_NAME, STORE_NAME
+from biomem.adapters.langchain._cache_marks import is_anthropic, marked
+from biomem.adapters.langchain._events import Event, asend, send
+from biomem.adapters.langchain._messages import to_dict, to_send
+from biomem.adapters.langchain._schemas import format_schemas, tool_schema
+from biomem.adapters.langchain._tools import tools_of
+from biomem.adapters.langchain._writer import Run, Writer
+from biomem.prompt._errors import SettingsError
+from biomem.prompt._messages import Message, message_tokens
+
+_OPEN_RUNS = 4096
+_KEPT_TURNS = 3
+_LEAST_TOOL_TOKENS = 150
+_Key = tuple[object, str | None, str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Call:
+    request: ModelRequest[Any]
+    events: list[Event]
+    key: _Key
+    seen: list[Message]
+
+
+class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
+    """Stores an agent's conversation, and writes each model call's prompt within a token budget.
+
+    The agent's saved state is never changed. List it after any middleware that adds to the prompt.
+
+    Args:
+        memory: the store. The default is built from the environment and `.env`.
+        user: a name, or a function that gives one on each call, and may take the run's config. Without it, `user_id` in
+            the run's config or context is used, and without that, memory is private to the thread.
+        budget: tokens for the whole prompt, with the system message, the tools and the response format.
+        reserve: tokens of the budget to leave unused, for what is added later.
+        libraries: shared documents to recall from as well.
+        on_error: with "degrade", an outage sends the recent turns alone, and the missed messages are stored later.
+        tools: give the model `recall_memory` and `store_memory`.
+        cache_marks: on Anthropic's models, mark where the prompt's stable part ends.
+    """
+
+    def __init__(
+        self,
+        *,
+        memory: Memory | None = None,
+        user: User = None,
+        budget: int | None = None,
+        reserve: int = 0,
+        libraries: Iterable[str] = (),
+        on_error: OnError = "raise",
+        tools: bool = False,
+        cache_marks: bool = True,
+    ) -> None:
+        super().__init__()
+        if not isinstance(tools, bool):
+            raise SettingsError("tools= is True or False, for biomem's own two. Give your tools to create_agent.")
+        self._writer = writer = Writer(memory, user, budget, reserve, libraries, on_error)
+        self._cache_marks = cache_marks
+        # A result much larger than this would be shortened again on its way to the model.
+        share = min(writer.owner.memory.settings.context_budget, (writer.budget - writer.reserve) // 5)
+        self.tools = tools_of(writer.owner, max(share, _LEAST_TOOL_TOKENS), writer.on_error) if tools else []
+        self._lock = threading.Lock()
+        self._open: OrderedDict[_Key, list[Message]] = OrderedDict()
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        config = ensure_config()
+        call = self._prepare(request, config)
+        send(call.events, config)
+        response = handler(call.request)
+        self._answered(call)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        config = ensure_config()
+        call = await asyncio.to_thread(self._prepare, request, config)
+        await asend(call.events, config)
+        response = await handler(call.request)
+        self._answered(call)
+        return response
+
+    def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
+        config = ensure_config()
+        send(self._finish(state, config), config)
+
+    async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
+        config = ensure_config()
+        await asend(await asyncio.to_thread(self._finish, state, config), config)
+
+    def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> _Call:
+        run = self._writer.run(config)
+        system: list[BaseMessage] = [request.system_message] if request.system_message else []
+        given = [*system, *request.messages]
+        whole = [*system, *_uncleared(request)]
+        converted = _converted(run, whole, injected=len(request.messages) > len(request.state["messages"]))
+        schemas = [tool_schema(tool) for tool in request.tools]
+        optional = [s for tool, s in zip(request.tools, schemas, strict=True) if _is_optional(tool, request)]
+        fixed = [s for tool, s in zip(request.tools, schemas, strict=True) if not _is_optional(tool, request)]
+        prompt, events = self._writer.prompt(run, converted, optional, fixed + format_schemas(request.response_format))
+        sent = _cleared_again(run, prompt, to_send(prompt, whole, converted), given, whole)
+        tools = [t for t, s in zip(request.tools, schemas, strict=True) if s in fixed or s in prompt.tools]
+        if self._cache_marks and is_anthropic(request.model):
+            sent = marked(sent, [request.model_settings, *(getattr(tool, "extras", tool) for tool in tools)])
+        changes: dict[str, Any] = {"messages": sent[len(system) :], "tools": tools}
+        changes |= {"system_message": sent[0]} if system else {}
+        saved = request.state["messages"]
+        key = (run.view.space, run.session, saved[-1].id if saved else None)
+        return _Call(request=request.override(**changes), events=events, key=key, seen=_last_turns(converted))
+
+    def _answered(self, call: _Call) -> None:
+        """The reply is stored when the run ends, as guardrails have left it. Until then, keep what it follows."""
+        with self._lock:
+            self._open[call.key] = call.seen
+            if len(self._open) > _OPEN_RUNS:  # Runs that were interrupted or abandoned never end.
+                self._open.popitem(last=False)
+
+    def _finish(self, state: AgentState[Any], config: RunnableConfig) -> list[Event]:
+        """Store what followed the last model call. Input that never reached a model may never have been redacted."""
+        run, saved = self._writer.run(config), state["messages"]
+        with self._lock:
+            found = [
+                (i, self._open.pop(key))
+                for i, message in enumerate(saved)
+                if (key := (run.view.space, run.session, message.id)) in self._open
+            ]
+        if not found:
+            return []
+        last, seen = found[-1]
+        replies = takewhile(lambda message: not isinstance(message, HumanMessage), saved[last + 1 :])
+        return self._writer.store(run, [*seen, *run.convert(replies)])
+
+
+def _converted(run: Run, messages: list[BaseMessage], *, injected: bool) -> list[Message]:
+    """Every message of the agent's state has an id. One without was put in by other middleware, not by the user."""
+    return [to_dict(message, relayed=run.relayed or (injected and message.id is None)) for message in messages]
+
+
+def _is_optional(tool: Any, request: ModelRequest[Any]) -> bool:
+    """Whether `BIOMEM_TOOL_LIMIT` may leave it out."""
+    if isinstance(tool, dict) or tool.name in (RECALL_NAME, STORE_NAME):
+        return False
+    return request.tool_choice in (None, "auto", "any", "required", True, False)
+
+
+def _uncleared(request: ModelRequest[Any]) -> list[BaseMessage]:
+    """`ContextEditingMiddleware` blanks old results under their own ids, which would read as a redaction."""
+    edited = {message.id for message in request.messages if "context_editing" in message.response_metadata}
+    saved = {message.id: message for message in request.state["messages"] if message.id in edited} if edited else {}
+    return [saved.get(message.id, message) for message in request.messages]
+
+
+def _cleared_again(
+    run: Run, prompt: Prompt, sent: list[BaseMessage], given: list[BaseMessage], whole: list[BaseMessage]
+) -> list[BaseMessage]:
+    """Send the blanked message after all, where that costs no more and breaks no pair of call and result."""
+    count = run.view.engine.count
+    for i, (origin, message) in enumerate(zip(prompt.origins, prompt.messages, strict=True)):
+        if origin is not None and given[origin] is not whole[origin]:
+            blanked = to_dict(given[origin])
+            if _call_ids(blanked) == _call_ids(message) and message_tokens(blanked, count) <= message_tokens(
+                message, count
+            ):
+                sent[i] = given[origin]
+    return sent
+
+
+def _call_ids(message: Message) -> list[str | None]:
+    return [message.get("tool_call_id"), *(call["id"] for call in message.get("tool_calls", ()))]
+
+
+def _last_turns(messages: list[Message]) -> list[Message]:
+    """Enough to find the conversation's place in its session again."""
+    asked = [i for i, message in enumerate(messages) if message["role"] == "user"]
+    return messages[asked[-_KEPT_TURNS] :] if len(asked) > _KEPT_TURNS else messages
