@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -17,9 +18,10 @@ import numpy as np
 from benchmarks import evidence, training
 from benchmarks._command import Stores, absolute, data_name, positive, running, table
 from benchmarks.corpora import Conversation, Question, load
-from benchmarks.scoring import Scorer, words
+from benchmarks.scoring import Scorer, sentences, words
 from benchmarks.systems import MODEL, ingested
 from benchmarks.training import Example
+from biomem._engine import View
 from biomem.recall import _model
 from biomem.recall._query import Query
 from biomem.recall._routes import CANDIDATES, Routes
@@ -27,8 +29,8 @@ from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.store._shelf import Shelf
 
 FOLDS = 5
-MESSAGE = {"hidden": 8, "penalty": 0.003}
-SENTENCE = {"hidden": 4, "penalty": 0.003}
+MESSAGE = {"hidden": 6, "penalty": 0.012}
+SENTENCE = {"hidden": 2, "penalty": 0.02}
 
 
 @dataclass
@@ -43,12 +45,14 @@ class Examples:
         matrix = np.array(list(signals.values()), np.float32)
         self.lists[model].append(Example(matrix, np.array(labels), offset, *origin))
 
+    def shares(self) -> dict[str, float]:
+        """A large set would drown the others, and a small one is noisy, so each counts by the root of its size."""
+        sizes = Counter(example.data for example in self.lists["message"])
+        return {data: size**0.5 * (0.5 if data.endswith(("-few", "-texted")) else 1) for data, size in sizes.items()}
+
     def fit(self, keep: Callable[[Example], bool] = lambda _: True) -> dict[str, Any]:
-        asked = [example.data for example in self.lists["message"]]
-        # A large set would drown the others, and a small one is noisy, so each counts by the root of its size.
-        shares = {data: asked.count(data) ** 0.5 for data in set(asked)}
         return {
-            model: training.fit(list(filter(keep, self.lists[model])), self.names[model], shares, **options)
+            model: training.fit(list(filter(keep, self.lists[model])), self.names[model], self.shares(), **options)
             for model, options in (("message", MESSAGE), ("sentence", SENTENCE))
         }
 
@@ -62,28 +66,53 @@ def parts(conversations: list[Conversation]) -> Iterator[tuple[int, Conversation
             yield fold, replace(conversations[0], questions=conversations[0].questions[fold::FOLDS])
 
 
+def as_texted(conversation: Conversation) -> Conversation:
+    """Each sentence as a message of its own, as people write to each other on a phone."""
+    scorer, messages = Scorer(conversation), []
+    for message in conversation.messages:
+        messages += [replace(message, id=f"{message.id}/{i}", text=s) for i, s in enumerate(sentences(message.text))]
+    parts_of = {(message.id.rpartition("/")[0], message.text): message.id for message in messages}
+    questions = []
+    for question in conversation.questions:
+        keys = (parts_of.get((name, scorer.key_sentence(question, name))) for name in question.evidence)
+        if found := tuple(key for key in keys if key):
+            questions.append(replace(question, evidence=found))
+    return replace(conversation, id=f"{conversation.id}-texted", messages=messages, questions=questions)
+
+
 def collect(examples: Examples, data: str, conversations: list[Conversation], stores: Stores) -> None:
+    """Each question over its whole conversation, and over a few of its messages, as a new user's memory would be."""
+    random = np.random.default_rng(0)
     for fold, conversation in parts(conversations):
         with ExitStack() as stack:
             view = ingested(conversation, stores.folder("biomem", conversation), stack)._view
             shelf, scorer = view.read(lambda shelf: shelf), Scorer(conversation)
-            rows = _rows(shelf, conversation)
+            rows, everything = _rows(shelf, conversation), shelf["live"] & (shelf["units"] > 0)
             for question in conversation.questions:
                 query = Query.of(question.text, conversation.asked_at, view.engine.embedder.query)
-                allowed = shelf["live"] & (shelf["units"] > 0)
-                routes = Routes(shelf, query, allowed, floor=view.engine.embedder.floor, index=None, width=CANDIDATES)
-                signals, _ = message_signals(routes)
                 needed = {rows[name]: name for name in question.evidence if name in rows}
-                relevance = np.clip(routes.near.rows[routes.rows], 0, 1)
-                importance = view.engine.mechanisms.importance(surprise=signals["surprise"], relevance=relevance, decay=0)
-                labels = np.isin(routes.rows, list(needed))
-                origin = (data, str(fold))
-                examples.add("message", signals, labels, np.log(importance), *origin, labels.sum() / max(len(needed), 1))
-                for row in routes.rows[labels].tolist():
+                few = random.random(shelf.size) < random.choice([4, 12, 40]) / shelf.size
+                few[list(needed)] = True
+                _add_messages(examples, view, query, few & everything, needed, f"{_family(data)}-few", str(fold))
+                routes = _add_messages(examples, view, query, everything, needed, data, str(fold))
+                for row in needed.keys() & routes.rows.tolist():
                     units, counts = units_of(routes, np.array([row]))
                     keys = _key_units(shelf, row, units, question, scorer.key_sentence(question, needed[row]))
                     of_units = unit_signals(routes, np.array([row]), units, counts)
-                    examples.add("sentence", of_units, keys, np.zeros(len(units)), *origin, 1 / len(needed))
+                    examples.add("sentence", of_units, keys, np.zeros(len(units)), data, str(fold), 1 / len(needed))
+
+
+def _add_messages(
+    examples: Examples, view: View, query: Query, allowed: np.ndarray, needed: dict[int, str], data: str, fold: str
+) -> Routes:
+    shelf, engine = view.read(lambda shelf: shelf), view.engine
+    routes = Routes(shelf, query, allowed, floor=engine.embedder.floor, index=None, width=CANDIDATES)
+    relevance, surprise = np.clip(routes.near.rows[routes.rows], 0, 1), shelf["surprise"][routes.rows]
+    importance = engine.mechanisms.importance(surprise=surprise, relevance=relevance, decay=0)
+    labels = np.isin(routes.rows, list(needed))
+    reached = labels.sum() / max(len(needed), 1)
+    examples.add("message", message_signals(routes)[0], labels, np.log(importance), data, fold, reached)
+    return routes
 
 
 def _rows(shelf: Shelf, conversation: Conversation) -> dict[str, int]:
@@ -159,7 +188,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         for path in args.sets:
             name = data_name(path)
             sets[name] = load(path), Stores(stores.root.with_name(name), MODEL)
-            collect(examples, name, *sets[name])
+            conversations, folders = sets[name]
+            collect(examples, name, conversations, folders)
+            if all(m.name and m.role != "document" for conversation in conversations for m in conversation.messages):
+                collect(examples, f"{name}-texted", list(map(as_texted, conversations)), folders)
         if args.write:
             write(examples.fit(), args.write)
         rows = [row for by in args.hold_out for row in validate(examples, sets, args.budgets, by)]

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from biomem.recall._analysis import Mark
 from biomem.recall._routes import Routes
 from biomem.store._arrays import Array
 
@@ -58,10 +59,13 @@ def supported(routes: Routes) -> Array:
     if len(routes.query.vector):
         direct |= cosines >= min(0.25, 0.55 * float(cosines[rows].max()))
     direct[routes.triggered] = True
-    strong = np.append(direct & (routes.fused > 0.5), False)
-    beside = strong[shelf["before"][rows]] | strong[shelf["after"][rows]]
-    # A neighbour counts if it answers, or is answered. One speaker's next thought must bear on the question itself.
-    before = shelf["before"][rows]
-    replies = (shelf["role"][before] != shelf["role"][rows]) | (shelf["name"][before] != shelf["name"][rows])
-    tied: Array = direct[rows] | (strong[before] & replies) | (beside & (cosines[rows] > 0.12))
+    strong = np.append(direct & (routes.fused > 0.4), False)
+    before, after = shelf["before"][rows], shelf["after"][rows]
+    named = shelf["name"][rows] > 0
+    # A reply belongs to what it answers, and a person's next message often goes on with the same thought.
+    # Unnamed messages in a row are more often a list of separate facts.
+    replies = (shelf["role"][before] != shelf["role"][rows]) | named | (shelf["marks"][rows] & Mark.LEANS > 0)
+    asks = shelf["role"][after] != shelf["role"][rows]
+    near = named & (strong[after] | strong[shelf["before"][before]] | strong[shelf["after"][after]])
+    tied: Array = direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > 0.12))
     return tied

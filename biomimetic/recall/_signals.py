@@ -122,7 +122,6 @@ def _kind(routes: Routes) -> Signals:
         "directive": has(Mark.DIRECTIVE),
         "directive_wanted": has(Mark.DIRECTIVE) * ("advice" in cues),
         "claim": has(Mark.CLAIM) & person,
-        "surprise": shelf["surprise"][rows],
         "recency": recency,
         "recency_wanted": recency * ("latest" in cues),
     }
