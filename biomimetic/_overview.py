@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,13 +11,18 @@ import numpy as np
 import sqlalchemy as sa
 
 from biomem import _lookups
+from biomem._changes import held
 from biomem._engine import View
+from biomem._filters import Filter
+from biomem._results import Record
 from biomem._time import from_micros
 from biomem._writing import Change, commit
 from biomem.compose._session import Session
 from biomem.prompt._errors import InputError
 from biomem.store._schema import Form, sessions, to_json
 from biomem.store._shelf import UNDATED, Shelf
+
+_GLIMPSE_CHARS = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +82,24 @@ class Attention:
     open_questions: tuple[str, ...]
     active: tuple[Active, ...]
     turns: tuple[Turn, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """`total` counts the matches on all pages. `before` gets the next page, and is None on the last."""
+
+    records: list[Record]
+    total: int
+    before: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Glimpse:
+    """Enough of a record to know it by. `text` is its opening."""
+
+    speaker: str
+    at: datetime | None
+    text: str
 
 
 def statistics(view: View) -> Statistics:
@@ -179,5 +203,47 @@ def attention(view: View, name: str) -> Attention:
             ),
             turns=tuple(turns),
         )
+
+    return view.read_all(work)
+
+
+def attended_sessions(view: View) -> list[str]:
+    """The sessions that have passed a turn."""
+    number = view.engine.ledger.revision(view.space)[0]
+    with view.engine.ledger.reading() as connection:
+        query = sa.select(sessions.c.name).where(sessions.c.space == number, sessions.c.attention.is_not(None))
+        return sorted(connection.execute(query).scalars())
+
+
+def page(view: View, where: Filter, limit: int, before: int | None) -> Page:
+    """Records, the last stored first. Writes between two pages make none repeat or go missing."""
+
+    def work(shelf: Shelf) -> Page:
+        # As in `recall`, biomem's own summaries are listed only when a filter asks for them.
+        matching = where.narrow(shelf, shelf["live"] & ((shelf["form"] != Form.DERIVED) | bool(where.fields)))
+        rows = np.flatnonzero(matching if before is None else matching & (shelf["seq"] < before))
+        listed = rows[np.argsort(-shelf["seq"][rows])[:limit]].tolist()
+        return Page(
+            records=_lookups.records(view, shelf, listed),
+            total=int(matching.sum()),
+            before=int(shelf["seq"][listed[-1]]) if len(rows) > limit else None,
+        )
+
+    return view.read(work)
+
+
+def glimpses(view: View, ids: Iterable[str]) -> list[tuple[str, Glimpse]]:
+    """Each id with its record's glimpse, from this memory or its libraries. Unknown ids are left out."""
+    wanted = list(dict.fromkeys(ids))
+
+    def work(shelves: list[Shelf]) -> list[tuple[str, Glimpse]]:
+        found: dict[str, Glimpse] = {}
+        for shelf in shelves:
+            rows = [row for i in wanted if i not in found and (row := held(shelf, i)) is not None]
+            for record in _lookups.records(view, shelf, rows):
+                speaker = record.name or record.title or record.role
+                text = record.text[:_GLIMPSE_CHARS] + "…" * (len(record.text) > _GLIMPSE_CHARS)
+                found[record.id] = Glimpse(speaker=speaker, at=record.at, text=text)
+        return list(found.items())
 
     return view.read_all(work)

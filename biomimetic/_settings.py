@@ -100,6 +100,9 @@ class Settings(_Mechanisms):
     version_depth_documents: Count = 1
     version_depth_tools: Count = 0
     version_depth_web: Count = 0
+    api_key: SecretStr | None = None
+    allowed_hosts: str = ""
+    max_request_megabytes: Annotated[float, Field(gt=0)] = 16
 
     def __init__(self, **values: Any) -> None:
         try:

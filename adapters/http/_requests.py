@@ -1,0 +1,194 @@
+"""What the API accepts. Each field is put through the core's own check here, so that a refusal can name it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import core_schema
+
+from biomem import _checks
+from biomem._filters import Filter
+from biomem._time import instant
+from biomem.prompt._errors import InputError
+from biomem.prompt._messages import message_role
+
+MAX_DEPTH = 100
+
+
+class _Checked:
+    """Validates a field with `check(name, value)`, while its annotation still describes it in the OpenAPI."""
+
+    def __init__(self, check: Callable[[str, Any], object]) -> None:
+        self._check = check
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        def validate(value: Any, info: ValidationInfo) -> Any:
+            self._check(info.field_name or "value", value)
+            return value
+
+        return core_schema.with_info_plain_validator_function(validate, json_schema_input_schema=handler(source))
+
+
+def _objects(name: str, value: object) -> None:
+    """Messages and tool schemas are passed on as they came, so they must be fit to send back."""
+    if not isinstance(value, list) or not all(isinstance(entry, dict) for entry in value):
+        raise InputError(f"{name} must be a list of objects.")
+    level: list[Any] = value
+    for _ in range(MAX_DEPTH):
+        if any(isinstance(entry, float) and not math.isfinite(entry) for entry in level):
+            raise InputError(f"{name} holds NaN or an infinity. Use finite numbers.")
+        holders = (entry for entry in level if isinstance(entry, dict | list))
+        level = [inner for entry in holders for inner in (entry.values() if isinstance(entry, dict) else entry)]
+    if level:
+        raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def _text(limit: int, *, empty: bool = False) -> _Checked:
+    return _Checked(lambda name, value: _checks.string(name, value, limit, empty=empty))
+
+
+Name = Annotated[str, Field(min_length=1, max_length=_checks.MAX_NAME_CHARS), _Checked(_checks.name)]
+Names = Annotated[list[str], _Checked(_checks.names)]
+Text = Annotated[str, Field(min_length=1), _text(_checks.MAX_TEXT_CHARS)]
+Question = Annotated[str, _text(_checks.MAX_QUERY_CHARS, empty=True)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Tokens = Annotated[int, Field(ge=0, le=100_000_000)]
+Metadata = Annotated[dict[str, Any], _Checked(lambda _, value: _checks.metadata(value))]
+Objects = Annotated[list[dict[str, Any]], _Checked(_objects)]
+When = Annotated[
+    str | float,
+    _Checked(lambda name, value: instant(value, UTC, name)),
+    Field(description="ISO 8601, or Unix seconds as a number.", examples=["2025-03-02T09:30:00Z"]),
+]
+Where = Annotated[
+    dict[str, Any],
+    _Checked(lambda _, value: Filter.of(value, None, datetime.now(UTC))),
+    Field(description="Each field with a value, or a list of allowed values.", examples=[{"role": "user"}]),
+]
+TimeRange = Annotated[
+    str | Annotated[list[str | float | None], Field(min_length=2, max_length=2)],
+    _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC))),
+    Field(description="Words, or a start and an end, either of which may be null.", examples=["last week"]),
+]
+
+
+class Whose(BaseModel):
+    """Unknown parameters are refused: a misspelt `user` would otherwise write to someone else's memory."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    user: Name | None = Field(None, description="Whose memory. The default is the one being served.")
+    thread: Name | None = Field(None, description="In place of user: a conversation that named no user.")
+    library: Name | None = Field(None, description="In place of user: a library of documents.")
+
+
+class OfRecord(Whose):
+    id: Name
+
+
+class OfSession(Whose):
+    session: Name
+
+
+class Listing(Whose):
+    id: list[Name] = Field([], max_length=1000)
+    session: list[Name] = []
+    role: list[Name] = []
+    type: list[Name] = []
+    tags: list[Name] = []
+    time_range: Annotated[str, _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC)))] | None = None
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the page before.")
+
+
+class FactsAsked(Whose):
+    subject: Name | None = Field(None, description='The user is "user".')
+    at: Annotated[str, _Checked(lambda name, value: instant(value, UTC, name))] | None = None
+    superseded: bool = False
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Add(Body):
+    text: Text
+    role: Annotated[str, _Checked(lambda _, value: message_role(value))] = "user"
+    name: Name | None = None
+    session: Name = "default"
+    at: When | None = None
+    id: Name | None = Field(None, description="Giving one makes a retry safe.")
+    metadata: Metadata | None = None
+
+
+class AddMessages(Body):
+    messages: Objects = Field(examples=[[{"role": "user", "content": "I moved to Oslo."}]])
+    session: Name = "default"
+
+
+class AddDocument(Body):
+    text: Text
+    source: Annotated[str, Field(min_length=1), _text(_checks.MAX_SOURCE_CHARS)]
+    title: Annotated[str, _text(_checks.MAX_SOURCE_CHARS, empty=True)] | None = None
+    at: When | None = None
+    metadata: Metadata | None = None
+
+
+class Remember(Body):
+    text: Text
+    importance: Share = 1.0
+    tags: Names = []
+    triggers: Names = []
+    id: Name | None = None
+    metadata: Metadata | None = None
+
+
+class Update(Body):
+    text: Text | None = None
+    metadata: Metadata | None = None
+    tags: Names | None = None
+
+
+class Link(Body):
+    id: Name
+    other: Name
+    weight: Share = Field(1.0, description="0 parts them.")
+
+
+class Strengthen(Body):
+    id: Name
+
+
+class Recall(Body):
+    query: Question
+    limit: int = Field(10, ge=0, le=1000)
+    where: Where | None = None
+    time_range: TimeRange | None = None
+    context_window: int = Field(0, ge=0, le=100)
+    now: When | None = None
+
+
+class AskContext(Body):
+    query: Question
+    budget: Tokens | None = None
+    session: Name | None = None
+    advance: bool = Field(True, description="Whether the session's attention moves on a turn.")
+    where: Where | None = None
+    time_range: TimeRange | None = None
+    now: When | None = None
+    explain: bool = False
+
+
+class Assemble(Body):
+    messages: Objects = Field(examples=[[{"role": "user", "content": "Where do I live?"}]])
+    session: Name
+    budget: Tokens | None = None
+    tools: Objects | None = None
+    reserve: Tokens = 0
+    advance: bool = Field(True, description="False previews, and stores nothing.")
+    now: When | None = None
+    explain: bool = False

@@ -1,0 +1,89 @@
+// Facts: what is true now, what it replaced, and the words that it was read from.
+
+import { call, loader } from "./api.js";
+import { button, day, empty, field, h, meter, number, refill } from "./dom.js";
+
+const PAGE = 100;
+const VALUES_SHOWN = 6;
+
+export function factsView(app) {
+  const search = h("input", { type: "search", placeholder: "A person, a predicate or a value", maxlength: 500 });
+  const [replaced, result] = [h("input", { type: "checkbox" }), h("div.result")];
+  const expanded = new Set();
+  let limit = PAGE;
+
+  function show(found) {
+    const subjects = Map.groupBy(found.groups, (group) => group.subject);
+    const shared = { app, expanded, records: new Map(found.records), redraw: () => show(found) };
+    const rest = found.matching - found.groups.length;
+    const cards = [
+      found.instructions.length > 0 && instructions(found.instructions, app),
+      ...[...subjects].map(([subject, groups]) => subjectCard(subject, groups, shared)),
+      rest > 0 && button(`Show more (${number(rest)} left)`, () => ((limit += PAGE), load())),
+    ];
+    refill(result, cards.some(Boolean) ? cards : nothing(found.total > 0));
+  }
+
+  const load = loader(result, {
+    waiting: "Reading the facts…",
+    request: () => call("inspector/beliefs", { query: { search: search.value, replaced: replaced.checked, limit } }),
+    show,
+  });
+  for (const control of [search, replaced]) control.addEventListener("input", load);
+  const controls = h("div.controls", null, field("Filter", search), h("label.check", null, replaced, "Only what changed"));
+  return { node: h("section.facts", null, controls, result), refresh: load };
+}
+
+const nothing = (filtered) =>
+  filtered
+    ? empty("No fact matches", h("p", null, "Clear the filter, or untick “Only what changed”."))
+    : empty("No facts yet", h("p", null, "They are read from plain statements. Store one, such as “I live in Oslo.”"));
+
+const quote = (text, id, key, app) =>
+  h("button.quote", { type: "button", "data-key": key, onclick: () => app.record.open(id) }, h("span.clamp", { dir: "auto" }, text));
+
+const instructions = (rules, app) =>
+  h(
+    "section.card",
+    null,
+    h("h2", null, "Standing instructions and preferences"),
+    h(
+      "ul.held",
+      null,
+      rules.map((rule, i) =>
+        h("li", null, h("span.tag", null, rule.kind), quote(rule.text, rule.id, `rule:${i}`, app), h("span.quiet.when", null, day(rule.at))),
+      ),
+    ),
+  );
+
+function subjectCard(subject, groups, shared) {
+  const head = ["Predicate", "Value", "When", "Confidence", "Read from"].map((name) => h("th", { scope: "col" }, name));
+  const table = h("table", null, h("thead", null, h("tr", null, head)), groups.map((group) => predicateRows(group, shared)));
+  return h("section.card", null, h("h2", null, subject), h("div.wide", null, table));
+}
+
+function predicateRows({ subject, predicate, facts }, { app, expanded, records, redraw }) {
+  const key = JSON.stringify([subject, predicate]);
+  const ordered = facts.toSorted((a, b) => b.current - a.current || (b.since ?? "").localeCompare(a.since ?? ""));
+  const shown = expanded.has(key) ? ordered : ordered.slice(0, VALUES_SHOWN);
+  const rows = shown.map((fact, i) => {
+    const id = fact.records.at(-1);
+    const state = fact.superseded_by === null ? "ended" : "replaced";
+    return h(
+      fact.current ? "tr" : "tr.past",
+      null,
+      i === 0 && h("th", { scope: "rowgroup", rowspan: shown.length }, predicate.replaceAll("_", " ")),
+      h("td", { dir: "auto" }, fact.current ? h("strong", null, fact.object) : [h("s", null, fact.object), h("span.tag", null, state)]),
+      h("td.quiet.when", null, span(fact)),
+      h("td.when", { title: `Veracity ${fact.veracity}; records: ${fact.records.length}` }, meter(fact.confidence), fact.confidence.toFixed(2)),
+      h("td", null, records.has(id) && quote(records.get(id).text, id, `${key}:${i}`, app)),
+    );
+  });
+  const more = button(`Show all ${facts.length}`, () => (expanded.add(key), redraw()), { "data-key": `${key}:${VALUES_SHOWN}` });
+  return h("tbody", null, rows, shown.length < facts.length && h("tr", null, h("td"), h("td", { colspan: 4 }, more)));
+}
+
+function span({ since, until }) {
+  if (since && until) return `${day(since)} to ${day(until)}`;
+  return since ? `since ${day(since)}` : until ? `until ${day(until)}` : "undated";
+}
