@@ -96,7 +96,7 @@ def assemble(
 
     question = read_question(texts[0] if texts else "", now, mechanisms, topic)
     question = replace(question, idle=question.idle or not question.text)
-    limits = replace(limits, tools=likeliest(view, limits.tools, conversation, ids, question.query))
+    limits = replace(limits, tools=likeliest(view, limits.tools, conversation, ids))
     request = Request(view=view, question=question, now=now, background=Background(view, question))
 
     def work(shelves: list[Shelf]) -> tuple[Prompt, _Turn]:

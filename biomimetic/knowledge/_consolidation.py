@@ -13,21 +13,22 @@ from itertools import groupby
 import numpy as np
 
 from biomem import _checks
-from biomem._drafts import Draft, new_id
+from biomem._changes import held
+from biomem._drafts import Draft, hashed
 from biomem._engine import View
 from biomem._time import from_micros
 from biomem._writing import Change, commit
 from biomem.knowledge import _gist
+from biomem.knowledge._gist import BY_LLM
 from biomem.prompt._errors import InputError
 from biomem.prompt._transcript import day_name
 from biomem.store._schema import Form, State
 from biomem.store._shelf import UNDATED, Shelf
 
 Summarizer = Callable[[str], str]
-BY_LLM = "written by an LLM"
-"""A summary's `name`, which a prompt shows beside its role."""
 EPISODE_TOKENS = 20_000
 """A longer day gets several gists, so that a summariser can read each one's messages."""
+_ID_PREFIX = "gist-"
 _MICROS_A_DAY = 86_400e6
 
 
@@ -53,6 +54,11 @@ class _Episode:
     sources: tuple[tuple[int, int], ...]
     gist: int | None = None
     """The `seq` of the gist that they already have."""
+
+    @property
+    def gist_id(self) -> str:
+        """The same in every run, so that two at once write one gist."""
+        return _ID_PREFIX + hashed(self.session, repr(self.sources))
 
 
 @dataclass
@@ -106,9 +112,13 @@ class _Run:
 
     def _rows(self, episode: _Episode, shelf: Shelf) -> list[int]:
         """None of them if anything changed meanwhile: the session resumed, or another run got there first."""
-        if episode not in self.episodes(episode.session, shelf):
-            return []
-        return [shelf.by_seq[seq] for seq, _ in episode.sources]
+        rows = [shelf.by_seq[seq] for seq, _ in episode.sources]
+        same = shelf["live"][rows].all() and shelf["written"][rows].tolist() == [when for _, when in episode.sources]
+        if episode.gist is None:
+            as_found = held(shelf, episode.gist_id) is None
+        else:
+            as_found = shelf["live"][shelf.by_seq[episode.gist]]
+        return rows if same and as_found and self.is_old(shelf, episode.session) else []
 
     def _transcript(self, episode: _Episode, shelf: Shelf) -> str:
         rows = self._rows(episode, shelf)
@@ -135,9 +145,10 @@ class _Run:
         if episode.gist is not None:
             gist = Draft.of(shelf.contents([shelf.by_seq[episode.gist]])[0])
         else:
-            at = int(shelf["at"][rows].max())
+            at, forgotten = int(shelf["at"][rows].max()), shelf.by_id.get(episode.gist_id)
             gist = Draft(
-                id=new_id(),
+                id=episode.gist_id,
+                seq=None if forgotten is None else int(shelf["seq"][forgotten]),
                 text=summary or "",
                 role="summary",
                 name=BY_LLM if summary else None,
@@ -151,7 +162,7 @@ class _Run:
         sources = rows if gist.name == BY_LLM else going or rows
         if gist.name != BY_LLM and not (episode.gist is not None and sources == rows):
             gist.text = _gist.extract(shelf, sources)
-        links = [(seq, 1.0) for seq in shelf["seq"][sources].tolist()]
+        links = [(seq, 1.0) for seq in shelf["seq"][sorted(set(sources).difference(going))].tolist()]
         # A gist in the archive stands for its originals, and is recalled as they were.
         return replace(gist, links=links, state=State.ARCHIVED if going else State.LIVE) if gist.text else None
 
@@ -197,9 +208,9 @@ def _summarise(summarizer: Summarizer, transcript: str) -> str:
 
 
 def _gists(shelf: Shelf, session: str) -> list[int]:
-    """A session's crystals are derived records too, and have a tag of their own."""
+    """A session's crystals are derived records too."""
     own = (shelf["form"] == Form.DERIVED) & shelf["live"] & (shelf["session"] == shelf.codes[session])
-    return [row for row in np.flatnonzero(own).tolist() if "gist" in shelf.labels.get(row, {}).get("tags", ())]
+    return [row for row in np.flatnonzero(own).tolist() if shelf.ids[row].startswith(_ID_PREFIX)]
 
 
 def _deletable(shelf: Shelf, rows: Sequence[int]) -> list[int]:

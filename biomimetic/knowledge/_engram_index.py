@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,22 +10,26 @@ import sqlalchemy as sa
 
 from biomem._engine import View
 from biomem.knowledge._engram_matching import Text
-from biomem.knowledge._engram_ranking import Entry, Patterns
+from biomem.knowledge._engram_ranking import Entry, Pattern, Ranker
 from biomem.knowledge._engram_rows import MATCHED_CHARS
 from biomem.recall._terms import terms_of
 from biomem.store._schema import engrams
 from biomem.store._shelf import Shelf
 
+Key = tuple[str, str]
+"""A kind and a pattern's name."""
 _LOADED = [engrams.c[name] for name in ("seq", "kind", "pattern", "success", "at", "record", "request", "vector")]
 
 
 class EngramIndex:
-    """Get one from `EngramIndex.of`, while holding the shelf's lock."""
+    """Get one from `EngramIndex.of`, while holding the shelf's lock. A write costs only the patterns it touches."""
 
     def __init__(self) -> None:
         self._revision = 0
-        self._entries: dict[int, Entry] = {}
-        self._fitted: dict[str, Patterns] = {}
+        self._keys: dict[int, Key] = {}
+        self._entries: dict[Key, dict[int, Entry]] = defaultdict(dict)
+        self._patterns: dict[Key, Pattern] = {}
+        self._rankers: dict[str, Ranker] = {}
 
     @classmethod
     def of(cls, view: View, shelf: Shelf) -> EngramIndex:
@@ -37,21 +42,40 @@ class EngramIndex:
 
     def _refresh(self, connection: sa.Connection, space: int) -> None:
         """Rows never change and their numbers only rise, so the new ones and a count tell all."""
-        own, newest = engrams.c.space == space, next(reversed(self._entries), 0)
+        own, newest = engrams.c.space == space, next(reversed(self._keys), 0)
         for row in connection.execute(sa.select(*_LOADED).where(own, engrams.c.seq > newest).order_by(engrams.c.seq)):
             request = Text.of(np.frombuffer(row.vector, "<f2"), terms_of(row.request[:MATCHED_CHARS]))
-            self._entries[row.seq] = Entry(row.kind, row.pattern, row.success, row.at, row.record, request)
-            self._fitted.pop(row.kind, None)
-        known = own & (engrams.c.seq <= next(reversed(self._entries), 0))
-        if connection.execute(sa.select(sa.func.count()).where(known)).scalar() != len(self._entries):
-            for seq in self._entries.keys() - connection.execute(sa.select(engrams.c.seq).where(known)).scalars():
-                self._fitted.pop(self._entries.pop(seq).kind, None)
+            self._keys[row.seq] = key = (row.kind, row.pattern)
+            self._changing(key)[row.seq] = Entry(row.success, row.at, row.record, request)
+        known = own & (engrams.c.seq <= next(reversed(self._keys), 0))
+        if connection.execute(sa.select(sa.func.count()).where(known)).scalar() != len(self._keys):
+            for seq in self._keys.keys() - connection.execute(sa.select(engrams.c.seq).where(known)).scalars():
+                key = self._keys.pop(seq)
+                del self._changing(key)[seq]
+                if not self._entries[key]:
+                    del self._entries[key]
 
-    def patterns(self, kind: str, described: Mapping[str, Text], without: int | None = None) -> Patterns:
-        """Those of a kind. `without` is a request's record, whose own engrams are then left out."""
-        if without is not None and any(entry.record == without for entry in self._entries.values()):
-            return Patterns([e for e in self._entries.values() if e.kind == kind and e.record != without], described)
-        fitted = self._fitted.get(kind)
-        if fitted is None or not fitted.has_descriptions(described):
-            fitted = self._fitted[kind] = Patterns([e for e in self._entries.values() if e.kind == kind], described)
-        return fitted
+    def _changing(self, key: Key) -> dict[int, Entry]:
+        self._patterns.pop(key, None)
+        self._rankers.pop(key[0], None)
+        return self._entries[key]
+
+    def ranker(self, kind: str, described: Mapping[str, Text], floor: float, without: int | None = None) -> Ranker:
+        """`without` is a request's record, whose own engrams are then left out."""
+        fewer = {
+            name: Pattern.of([entry for entry in entries.values() if entry.record != without])
+            for (of_kind, name), entries in (self._entries.items() if without is not None else ())
+            if of_kind == kind and any(entry.record == without for entry in entries.values())
+        }
+        ranker = None if fewer else self._rankers.get(kind)
+        if ranker is None or not (ranker.described is described or not (ranker.described or described)):
+            known = {key[1]: self._pattern(key) for key in self._entries if key[0] == kind}
+            ranker = Ranker(kind, known | fewer, described, floor)
+            if not fewer:
+                self._rankers[kind] = ranker
+        return ranker
+
+    def _pattern(self, key: Key) -> Pattern:
+        if key not in self._patterns:
+            self._patterns[key] = Pattern.of(self._entries[key].values())
+        return self._patterns[key]

@@ -7,24 +7,27 @@ import re
 import weakref
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from biomem._engine import Engine, View
+from biomem.attention._cues import is_follow_up, is_small_talk
 from biomem.knowledge._engram_index import EngramIndex
 from biomem.knowledge._engram_matching import Text
-from biomem.knowledge._engram_ranking import Patterns, Suggestion
+from biomem.knowledge._engram_ranking import Ranker, Suggestion
 from biomem.knowledge._engram_rows import MATCHED_CHARS
 from biomem.knowledge._engram_turns import requests_in
 from biomem.prompt._errors import InputError
-from biomem.prompt._messages import Message, message_calls
+from biomem.prompt._messages import Message, content_text, message_calls
 from biomem.prompt._transcript import printable
-from biomem.recall._query import Query
 from biomem.recall._terms import terms_of
 from biomem.store._shelf import Shelf
 
 Tools = Sequence[Mapping[str, Any]]
 OWN_TOOLS = frozenset({"recall_memory", "store_memory"})
 _OPEN_TURNS = 64
+_LOOKED_BACK = 6
+_ANSWER_WEIGHT = 0.7
 _KEPT_SETS, _KEPT_TEXTS = 16, 8192
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 
@@ -77,47 +80,34 @@ def request_text(view: View, request: str) -> Text:
     return Text.of(view.engine.mechanisms.embed(words), terms_of(words))
 
 
-def ranked(
-    view: View,
-    shelf: Shelf,
-    query: Text,
-    kind: str,
-    described: Mapping[str, Text],
-    limit: int,
-    asked: int | None = None,
-) -> list[Suggestion]:
-    if view.engine.settings.engrams_enabled:
-        patterns = EngramIndex.of(view, shelf).patterns(kind, described, without=asked)
-    else:
-        patterns = Patterns([], described)
-    return patterns.rank(query, kind, limit, view.micros())
+def ranker(view: View, shelf: Shelf, kind: str, described: Mapping[str, Text], without: int | None = None) -> Ranker:
+    if not view.engine.settings.engrams_enabled:
+        return Ranker(kind, {}, described, view.engine.embedder.floor)
+    return EngramIndex.of(view, shelf).ranker(kind, described, view.engine.embedder.floor, without)
 
 
-def likeliest(
-    view: View, tools: Tools | None, messages: Sequence[Message], ids: Sequence[str | None], topic: Query
-) -> Tools | None:
+def likeliest(view: View, tools: Tools | None, messages: Sequence[Message], ids: Sequence[str | None]) -> Tools | None:
     """The schemas for a model call under `tool_limit`, in the caller's order."""
-    limit, start = view.engine.settings.tool_limit, next(requests_in(messages), None)
-    if not limit or not tools or start is None:
+    limit = view.engine.settings.tool_limit
+    if not limit or not tools or (start := next(requests_in(messages), None)) is None:
         return tools
     names = [name for name, _ in _read(tools)]
     optional = tuple(dict.fromkeys(name for name in names if name and name not in OWN_TOOLS))
     if len(optional) <= limit:
         return tools
-    described, request = describe(view.engine, tools, OWN_TOOLS), ids[start] or ""
-    query = Text.of(topic.vector, topic.sequence)
+    described = describe(view.engine, tools, OWN_TOOLS)
+    clues = [(request_text(view, text), weight) for text, weight in _clues(messages[: start + 1])]
 
     def choose(shelf: Shelf) -> frozenset[str]:
         # What is learned while a loop runs must not change its tools, or the provider's prompt cache would miss.
         turns: OrderedDict[object, frozenset[str]] = shelf.derived.setdefault("tools", OrderedDict())
-        row = shelf.by_id.get(request)
-        key = None if row is None else (row, hash(optional))
-        if key in turns:
+        row = shelf.by_id.get(ids[start] or "")
+        if (key := (row, hash(optional))) in turns:
             turns.move_to_end(key)
             return turns[key]
-        best = ranked(view, shelf, query, "tool", described, limit, None if row is None else int(shelf["seq"][row]))
-        chosen = frozenset(list(dict.fromkeys([*(suggestion.name for suggestion in best), *optional]))[:limit])
-        if key is not None:
+        rank = ranker(view, shelf, "tool", described, None if row is None else int(shelf["seq"][row])).rank
+        chosen = _merged([(rank(clue, limit, view.micros()), weight) for clue, weight in clues], optional, limit)
+        if row is not None:
             turns[key] = chosen
             if len(turns) > _OPEN_TURNS:
                 turns.popitem(last=False)
@@ -125,6 +115,37 @@ def likeliest(
 
     kept = view.read(choose) | OWN_TOOLS | {call.name for m in messages[start:] for call in message_calls(m)}
     return [tool for tool, name in zip(tools, names, strict=True) if name is None or name in kept]
+
+
+def _clues(messages: Sequence[Message]) -> list[tuple[str, float]]:
+    """The texts that tell which tools the last message calls for, each with a weight.
+
+    "Yes, please" and "It's order 7731" name no task. The request and the reply before them do.
+    """
+    requests = [content_text(messages[i]["content"]) for i in islice(requests_in(messages), _LOOKED_BACK)]
+    reply = (
+        content_text(messages[-2].get("content")) if len(messages) > 1 and messages[-2]["role"] == "assistant" else ""
+    )
+    bare = _is_bare(requests[0])
+    clues = [(requests[0], _ANSWER_WEIGHT if bare and len(requests) > 1 else 1.0)]
+    if bare or "?" in reply or "？" in reply:
+        earlier = next((text for text in requests[1:] if not _is_bare(text)), "")
+        clues += [(text, 1.0 if bare else _ANSWER_WEIGHT) for text in (earlier, reply[-MATCHED_CHARS:])]
+    return [(text, weight) for text, weight in clues if text.strip()]
+
+
+def _is_bare(request: str) -> bool:
+    opening = request[:MATCHED_CHARS]
+    return not terms_of(opening) or is_small_talk(opening) or is_follow_up(opening)
+
+
+def _merged(rankings: list[tuple[list[Suggestion], float]], names: Sequence[str], limit: int) -> frozenset[str]:
+    """Where too few tools match, the caller's first ones make up the number."""
+    scores = dict.fromkeys(names, 0.0)
+    for suggestions, weight in rankings:
+        for suggestion in suggestions:
+            scores[suggestion.name] = max(scores[suggestion.name], weight * suggestion.score)
+    return frozenset(sorted(scores, key=lambda name: -scores[name])[:limit])
 
 
 def as_json(tools: Tools) -> Any:

@@ -174,8 +174,16 @@ def _examples(shelf: Shelf, turn: Turn, session: str, verdict: bool | None, styl
     asked, request, seq = shelf.ids[row], shelf.contents([row])[0].text[:MATCHED_CHARS], int(shelf["seq"][row])
 
     def example(engram_id: str, kind: str, pattern: str, success: bool, settled_by: str) -> Example:
-        labels = {"request": request, "session": session, "record": seq, "example": {"settled_by": settled_by}}
-        return Example(id=engram_id, kind=kind, pattern=pattern, success=success, **labels)  # type: ignore[arg-type]
+        return Example(
+            id=engram_id,
+            kind=kind,
+            pattern=pattern,
+            success=success,
+            request=request,
+            example={"settled_by": settled_by},
+            session=session,
+            record=seq,
+        )
 
     found = []
     for tool in dict.fromkeys(use.tool for use in turn.uses):

@@ -22,8 +22,9 @@ from biomem.knowledge import _engram_rows, _engram_tools, _engram_turns
 from biomem.knowledge._engram_export import chat_format, conversations
 from biomem.knowledge._engram_ranking import Suggestion
 from biomem.knowledge._engram_rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
+from biomem.prompt._echoes import to_store
 from biomem.prompt._errors import InputError
-from biomem.prompt._transcript import printable
+from biomem.prompt._transcript import printable, unfenced
 from biomem.store._ledger import Row
 from biomem.store._schema import engrams
 from biomem.store._shelf import Shelf
@@ -84,11 +85,11 @@ class Engrams:
             kind=_kind(kind),
             pattern=_pattern(name, kind),
             success=_flag("success", success),
-            request=_checks.string("request", request, _checks.MAX_QUERY_CHARS),
+            request=_request(request),
             example={} if reply is None else {"messages": _reply(reply)},
             session=None if session is None else _checks.name("session", session),
         )
-        vector = view.engine.embedder.texts([printable(request[:MATCHED_CHARS])])[0].astype("<f2").tobytes()
+        vector = view.engine.embedder.texts([printable(example.request[:MATCHED_CHARS])])[0].astype("<f2").tobytes()
 
         def plan(shelf: Shelf) -> Change:
             if example.is_stored_as(_engram_rows.stored(view, shelf.number, [example.id]).get(example.id)):
@@ -124,8 +125,8 @@ class Engrams:
         described = {} if tools is None else _engram_tools.describe(view.engine, tools)
         if not request.strip() or (tools is not None and not described):
             return []
-        text = _engram_tools.request_text(view, request)
-        return view.read(lambda shelf: _engram_tools.ranked(view, shelf, text, wanted, described, most))
+        text, now = _engram_tools.request_text(view, request), view.micros()
+        return view.read(lambda shelf: _engram_tools.ranker(view, shelf, wanted, described).rank(text, most, now))
 
     def examples(self, *, kind: Kind | None = None, session: str | None = None) -> list[Engram]:
         """The recorded engrams, oldest first."""
@@ -220,6 +221,13 @@ def _flag(what: str, value: object) -> bool:
     return value
 
 
+def _request(request: object) -> str:
+    own = unfenced(_checks.string("request", request, _checks.MAX_QUERY_CHARS))
+    if not own.strip():
+        raise InputError("request holds only what biomem recalled, which is never stored again. Give the user's words.")
+    return own
+
+
 def _pattern(name: object, kind: str) -> str:
     if kind != "strategy" or isinstance(name, str):
         return _checks.name("name", name)
@@ -230,7 +238,8 @@ def _pattern(name: object, kind: str) -> str:
 
 
 def _reply(reply: object) -> list[dict[str, Any]]:
-    messages = chat_format(checked([{"role": "assistant", "content": reply}] if isinstance(reply, str) else reply))
+    given = checked([{"role": "assistant", "content": reply}] if isinstance(reply, str) else reply)
+    messages = chat_format([to_store(message) for message in given])
     if not messages:
         raise InputError("reply has nothing from the assistant. Give its text, or its messages, or leave reply out.")
     _checks.within("reply", len(json.dumps(messages)), _checks.MAX_MESSAGE_CHARS)

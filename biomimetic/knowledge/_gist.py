@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._claims import Claim
 from biomem.prompt._transcript import label, printable
 from biomem.recall._analysis import Mark
 from biomem.store._arrays import Array, ranges
 from biomem.store._shelf import Shelf
 
+BY_LLM = "written by an LLM"
+"""A summary's `name`, which a prompt shows beside its role."""
 SHARE, LEAST_TOKENS, MOST_TOKENS = 0.2, 60, 400
 _LINE_TOKENS = 4
 _WEIGHED_UNITS = 2000
+_PARAPHRASE = 0.6
 _FACTORS = {
     Mark.FIRST_PERSON: 1.3,
     Mark.NAME: 1.2,
@@ -59,28 +63,26 @@ def extract(shelf: Shelf, rows: Sequence[int]) -> str:
     facts, left_out = _merged_facts(shelf, rows)
     chosen = _choose(shelf, units, facts, left_out, budget)
     place = {row: i for i, row in enumerate(rows)}
-    chosen.sort(key=lambda unit: (place[shelf.unit_row.values[unit]], unit))
+    chosen.sort(key=lambda unit: (place[shelf.unit_row.values.item(unit)], unit))
     lines = [_line(shelf, int(row), list(own)) for row, own in groupby(chosen, key=shelf.unit_row.values.__getitem__)]
     return "\n".join([f"From {len(rows)} message{'s' * (len(rows) > 1)}:", *lines]) if lines else ""
 
 
 def _merged_facts(shelf: Shelf, rows: Sequence[int]) -> tuple[set[int], set[int]]:
-    """The units that last stated each fact, and those that only said one earlier or have been superseded."""
-    beliefs, own = Beliefs.of(shelf), set(rows)
-
-    def unit(place: Place) -> int:
-        return int(shelf["first_unit"][place[0]]) + place[1]
-
-    stale = {unit(place) for place in beliefs.successors if place[0] in own}
-    latest, repeats = set(), set()
-    for key, statements in beliefs.statements.items():
-        if any(beliefs.places[statement.key][0] in own for statement in statements):
-            for span in beliefs.resolved(key):
-                said = [unit(beliefs.places[k]) for k in span.keys if beliefs.places[k][0] in own]
-                latest.update(said[-1:])
-                repeats.update(said[:-1])
-    latest.update(unit(place) for place, _ in beliefs.standing if place[0] in own)
-    return latest - stale, (repeats - latest) | stale
+    """The units that last gave each fact or rule, and those that only gave one earlier or have been superseded."""
+    latest: dict[tuple[object, ...], int] = {}
+    places: dict[int, Place] = {}
+    for row in rows:
+        found, first, who = shelf.findings.get(row, {}), int(shelf["first_unit"][row]), speaker(shelf, row)
+        claims = [Claim(*fields) for fields in found.get("claims", ())]
+        said = [
+            (c.unit, (c.subject, c.owned, c.predicate, c.object.casefold(), c.state)) for c in claims if c.predicate
+        ]
+        for unit, what in [*said, *((d[0], unit_terms(shelf, first + d[0])) for d in found.get("directives", ()))]:
+            latest[who, what], places[first + unit] = first + unit, (row, unit)
+    successors = Beliefs.of(shelf).successors if places else {}
+    standing = {unit for unit in latest.values() if places[unit] not in successors}
+    return standing, places.keys() - standing
 
 
 def _choose(shelf: Shelf, units: Array, facts: set[int], left_out: set[int], budget: int) -> list[int]:
@@ -128,3 +130,23 @@ def transcript(shelf: Shelf, rows: Sequence[int], heading: str) -> str:
     """The messages in full, for a summariser."""
     said = zip(rows, shelf.contents(rows), strict=True)
     return "\n".join([heading, *(f"{speaker(shelf, row)}: {printable(c.text)}" for row, c in said if c.text)])
+
+
+def superseded_in(shelf: Shelf, gist: int, successors: Mapping[int, Mapping[int, Place]]) -> dict[int, Place]:
+    """A summary's units that repeat what has been superseded since it was written, each with what holds now.
+
+    `successors` has the same for the records that say things first-hand.
+    """
+    sources = {shelf.by_seq.get(seq, -1) for seq, _ in shelf.links.get(gist, ())}
+    first, count, name = shelf.cells(gist, "first_unit", "units", "name")
+    least, found = _PARAPHRASE if shelf.strings[name] == BY_LLM else 1.0, {}
+    for row in sorted(sources & successors.keys()):
+        for unit, new in successors[row].items():
+            old = unit_terms(shelf, int(shelf["first_unit"][row]) + unit)
+            for own in range(count) if old else ():
+                terms = unit_terms(shelf, first + own)
+                added = unit_terms(shelf, int(shelf["first_unit"][new[0]]) + new[1]) - old
+                tells_the_change = new[0] in sources and added & terms
+                if len(old & terms) >= least * len(old) and not tells_the_change:
+                    found[own] = new
+    return found
