@@ -10,6 +10,7 @@ from datetime import date, tzinfo
 from biomem._time import from_micros
 from biomem.compose._search import Found
 from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._gist import superseded_in
 from biomem.prompt._packing import Offer, Slot
 from biomem.prompt._transcript import day_name, label
 from biomem.recall._analysis import Mark
@@ -80,6 +81,7 @@ class Slots:
             speaker = labels.get("title") or labels.get("source") or role
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
+        successors = self._successors(shelf)
         slot = RecordSlot(
             heading="" if self._bare else heading,
             speaker="" if self._bare else label(speaker),
@@ -90,7 +92,7 @@ class Slots:
             row=row,
             marks=marks,
             titled="title" in labels,
-            superseded=self._successors(shelf).get(row, {}),
+            superseded=superseded_in(shelf, row, successors) if form == Form.DERIVED else successors.get(row, {}),
         )
         slot.note_tokens = 4 * bool(slot.superseded)
         if name and speaker == role != name:
