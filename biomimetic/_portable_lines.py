@@ -81,6 +81,7 @@ def engram_line(row: Row, ids: Mapping[int, str]) -> Line:
         **{name: getattr(row, name) for name in ("session", "pattern", "success", "request")},
         "at": written_time(row.at),
         "example": parsed(row.example),
+        "earlier": parsed(row.earlier),
         "vector": base64.b64encode(row.vector).decode(),
     }
     return _without_nulls(line)
@@ -186,6 +187,7 @@ def read_engram(line: Line) -> Line:
         "success": line["success"],
         "at": to_micros(instant(line["at"], UTC)),
         "example": None if line.get("example") is None else json.dumps(line["example"], separators=(",", ":")),
+        "earlier": None if line.get("earlier") is None else json.dumps(line["earlier"], separators=(",", ":")),
         "vector": base64.b64decode(line.get("vector") or ""),
     }
 
