@@ -153,12 +153,13 @@ def use(shelf: Shelf, record_id: str) -> Change:
     return Change(also=lambda transaction: strengthen(transaction, [seq]))
 
 
-def forget(shelf: Shelf, rows: Sequence[int], *, everything: bool = False) -> Change:
-    """A session that loses its last message also loses its name, attention and engrams."""
+def forget(shelf: Shelf, rows: Sequence[int], *, everything: bool = False, named: Sequence[str] = ()) -> Change:
+    """A session that loses its last message, or is `named` as a whole, also loses its name, attention and engrams."""
     going = set(rows)
     touched = {shelf.strings[shelf["session"][row]] or "" for row in rows if shelf["form"][row] == Form.MESSAGE}
     state = shelf["state"]
     emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in shelf.timelines[s])]
+    emptied += named if shelf.revision else ()
 
     def clear(transaction: Transaction) -> None:
         for table, column in ((sessions, sessions.c.name), (engrams, engrams.c.session)):

@@ -110,7 +110,9 @@ def forget_all(view: View) -> int:
 def _erase(view: View, where: Filter, *, everything: bool) -> int:
     def plan(shelf: Shelf) -> Change:
         rows = np.flatnonzero(where.narrow(shelf, shelf["state"] < State.FORGOTTEN))
-        change = _changes.forget(shelf, rows.tolist(), everything=everything)
+        whole = not where.span and [field for field, _ in where.fields] == ["session"]
+        named = [name for name in where.fields[0][1] if isinstance(name, str)] if whole else []
+        change = _changes.forget(shelf, rows.tolist(), everything=everything, named=named)
         asked = (
             rows if dict(where.fields).keys() & {"id", "role", "tags"} else rows[shelf["form"][rows] != Form.DERIVED]
         )
