@@ -147,6 +147,20 @@ class Guard:
 
         return self.attempt(work, later)
 
+    def history(self, session: str, load: Callable[[], Messages]) -> Messages:
+        """What `load` reads of a session. In an outage, the conversation that waits to be stored there, if any."""
+
+        def work() -> Messages:
+            self._catch_up()
+            return load()
+
+        def waiting() -> Messages:
+            with _lock:
+                own = [e[2] for e in _missed.get(self._view.engine, ()) if e[:2] == (self._view.space, session)]
+            return own[-1] if own else []
+
+        return self.attempt(work, waiting)
+
     def _store(self, messages: Messages, session: str | None) -> list[str | None]:
         with placed(self._view, messages, session) as (known, name):
             return _assembly.store(self._view, known, name, self._unstorable)

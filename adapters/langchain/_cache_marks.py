@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableWithFallbacks
+
+from biomem.adapters.langchain._schemas import layers
 
 _MARK = "cache_control"
 # Anthropic takes four. One is left for its own caching middleware, which may come after us.
@@ -13,10 +16,10 @@ _MOST_MARKS = 3
 
 
 def is_anthropic(model: object) -> bool:
-    """Also behind `bind_tools`, `with_config` and `with_retry`. Other providers may refuse the mark."""
-    while (inner := getattr(model, "__dict__", {}).get("bound")) is not None:
-        model = inner
-    return str(getattr(model, "_llm_type", "")).startswith("anthropic")
+    """Other providers may refuse the mark, so a model with fallbacks gets none."""
+    *outer, inner = layers(model)
+    has_fallbacks = any(isinstance(layer, RunnableWithFallbacks) for layer in outer)
+    return not has_fallbacks and str(getattr(inner, "_llm_type", "")).startswith("anthropic")
 
 
 def marked(messages: Sequence[BaseMessage], others: Sequence[Any] = ()) -> list[BaseMessage]:
@@ -40,7 +43,7 @@ def marked(messages: Sequence[BaseMessage], others: Sequence[Any] = ()) -> list[
 
 def _with_mark(content: str | list[Any]) -> list[Any] | None:
     """Only on text: an empty block or a thinking block can't carry one."""
-    blocks = [content] if isinstance(content, str) else list(content)
+    blocks: list[Any] = [content] if isinstance(content, str) else list(content)
     for i in reversed(range(len(blocks))):
         block = {"type": "text", "text": blocks[i]} if isinstance(blocks[i], str) else blocks[i]
         if block.get("type") == "text" and block["text"].strip():

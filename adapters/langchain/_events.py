@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import (
@@ -12,10 +12,12 @@ from langchain_core.callbacks import (
     adispatch_custom_event,
     dispatch_custom_event,
 )
+from langchain_core.documents import Document
 from langchain_core.runnables import RunnableConfig
 
 from biomem._results import Prompt
 from biomem.adapters._shared import Guard
+from biomem.prompt._tokens import Counter
 
 Event = tuple[str, Mapping[str, Any]]
 _DEAF = (BaseCallbackHandler.on_custom_event, AsyncCallbackHandler.on_custom_event)
@@ -42,7 +44,22 @@ def prompt_event(prompt: Prompt, guard: Guard, *, budget: int, extra_tokens: int
 
 
 def fault_events(guard: Guard) -> list[Event]:
-    return [("biomem_fault", {"error": type(fault).__name__, "message": str(fault)}) for fault in guard.faults]
+    """Those that haven't been reported yet."""
+    faults, guard.faults = guard.faults, []
+    return [("biomem_fault", {"error": type(fault).__name__, "message": str(fault)}) for fault in faults]
+
+
+def retrieval_event(documents: Sequence[Document], count: Counter, budget: int) -> Event:
+    listed = [
+        {
+            "id": document.id,
+            "score": document.metadata["biomem_score"],
+            "level": document.metadata["biomem_level"],
+            "tokens": count(document.page_content),
+        }
+        for document in documents
+    ]
+    return "biomem_retrieval", {"budget": budget, "documents": listed}
 
 
 def send(events: list[Event], config: RunnableConfig) -> None:

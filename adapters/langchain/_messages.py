@@ -16,7 +16,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from biomem._results import Prompt, Record
+from biomem._results import Prompt
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import Message, message_role, read_call
 from biomem.prompt._window_steps import sendable
@@ -116,18 +116,16 @@ def _parsed_calls(message: Mapping[str, Any]) -> dict[str, Any]:
     return {"tool_calls": valid, "invalid_tool_calls": invalid}
 
 
-def from_record(record: Record) -> BaseMessage:
+def from_dict(message: Message) -> BaseMessage:
     """A stored message, as LangChain has it."""
-    message = record.message or {}
-    same: dict[str, Any] = {"content": message.get("content") or "", "id": record.id, "name": record.name}
-    if record.role == "assistant":
+    role = message["role"]
+    same: Message = {"content": message.get("content") or "", "id": message.get("id"), "name": message.get("name")}
+    if role == "assistant":
         extras = {key: message[key] for key in _SENT_EXTRAS if key in message}
         return AIMessage(**same, **_parsed_calls(message), additional_kwargs=extras)
-    if record.role == "tool":
-        failed = record.metadata.get("status") == "error"
-        return ToolMessage(
-            **same, tool_call_id=message.get("tool_call_id", ""), status="error" if failed else "success"
-        )
-    if record.role == "function":
-        return FunctionMessage(**{**same, "name": record.name or ""})
+    if role == "tool":
+        status = "error" if message.get("metadata", {}).get("status") == "error" else "success"
+        return ToolMessage(**same, tool_call_id=message.get("tool_call_id", ""), status=status)
+    if role == "function":
+        return FunctionMessage(**{**same, "name": same["name"] or ""})
     return HumanMessage(**same)

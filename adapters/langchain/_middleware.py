@@ -22,7 +22,7 @@ from biomem.adapters._tools import RECALL_NAME, STORE_NAME
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
-from biomem.adapters.langchain._schemas import format_schemas, tool_schema
+from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
 from biomem.adapters.langchain._writer import Run, Writer
 from biomem.prompt._errors import SettingsError
@@ -162,7 +162,7 @@ def _is_optional(tool: Any, request: ModelRequest[Any]) -> bool:
     """Whether `BIOMEM_TOOL_LIMIT` may leave it out."""
     if isinstance(tool, dict) or tool.name in (RECALL_NAME, STORE_NAME):
         return False
-    return request.tool_choice in (None, "auto", "any", "required", True, False)
+    return not is_forced(request.tool_choice)
 
 
 def _uncleared(request: ModelRequest[Any]) -> list[BaseMessage]:

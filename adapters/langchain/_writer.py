@@ -30,6 +30,7 @@ class Run:
     """Where a run's messages go. `session` is None with no thread id. `relayed` input comes from a parent agent."""
 
     view: View
+    guard: Guard
     session: str | None
     relayed: bool
     config: RunnableConfig
@@ -62,7 +63,8 @@ class Writer:
         thread, tool = thread_of(config), calling_tool(config)
         # A nested agent inherits its parent's thread id, but holds another conversation.
         session = thread if tool is None else f"{(thread or 'agent')[:400]}/{hashed(tool)[:12]}"
-        return Run(view=self.owner.view(config)._view, session=session, relayed=tool is not None, config=config)
+        view = self.owner.view(config)._view
+        return Run(view=view, guard=Guard(view, self.on_error), session=session, relayed=bool(tool), config=config)
 
     def prompt(
         self, run: Run, messages: Sequence[Message], tools: Schemas = (), fixed: Schemas = ()
@@ -73,16 +75,13 @@ class Writer:
             extra = tools_tokens(fixed, engine.count)
         else:
             tools = [*tools, *fixed]
-        guard = Guard(run.view, self.on_error)
-        prompt = guard.assemble(
-            messages, run.session, Limits.of(engine.settings, self.budget, tools, self.reserve + extra)
-        )
-        events = fault_events(guard)
+        limits = Limits.of(engine.settings, self.budget, tools, self.reserve + extra)
+        prompt = run.guard.assemble(messages, run.session, limits)
+        events = fault_events(run.guard)
         if is_heard(run.config):
-            events.append(prompt_event(prompt, guard, budget=self.budget, extra_tokens=extra, given=len(messages)))
+            events.append(prompt_event(prompt, run.guard, budget=self.budget, extra_tokens=extra, given=len(messages)))
         return prompt, events
 
     def store(self, run: Run, messages: Sequence[Message]) -> list[Event]:
-        guard = Guard(run.view, self.on_error)
-        guard.store(messages, run.session)
-        return fault_events(guard)
+        run.guard.store(messages, run.session)
+        return fault_events(run.guard)

@@ -1,0 +1,196 @@
+"""A retriever and a document compressor that keep to a token budget."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun, Callbacks
+from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.prompts import BasePromptTemplate, PromptTemplate
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config, patch_config
+from pydantic import ConfigDict, Field, PrivateAttr
+
+from biomem import _checks
+from biomem._filters import Filter
+from biomem._memory import Memory
+from biomem.adapters._collections import candidates_for, check_collection, query_collection
+from biomem.adapters._shared import Guard, checked_on_error, memory_or_default
+from biomem.adapters.langchain._documents import Template, compressed, recalled
+from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
+from biomem.adapters.langchain._owner import Owner
+from biomem.prompt._errors import InputError, SettingsError
+
+_PER_CALL = ("k", "budget", "where", "time_range")
+
+
+class BiomemRetriever(BaseRetriever):
+    """The best documents for a query, shortened to fit one token budget together.
+
+    They come from a user's memory and `libraries`, or from your own `retriever` or Chroma `collection`, which is only
+    read. `k`, `budget`, `where` and `time_range` can also be given to `invoke`.
+
+    Args:
+        memory: the store, whose embedder also reranks. The default is built from the environment and `.env`.
+        user: as for `BiomemMiddleware`. Your own retriever or collection needs none.
+        k: the most documents.
+        budget: tokens for all of them, joined by blank lines. The default is `BIOMEM_CONTEXT_BUDGET`.
+        where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
+        time_range: words such as "last week", or two times.
+        embedder: the one that filled `collection`, unless the collection has it.
+        document_prompt: how your chain prints a document, such as "{source}: {page_content}", so that it is counted.
+        on_error: with "degrade", an outage of the memory gives no documents.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    memory: Any = Field(default=None, exclude=True)
+    user: Any = None
+    k: Any = 10
+    budget: Any = None
+    libraries: Any = ()
+    where: Any = None
+    time_range: Any = None
+    retriever: Any = None
+    collection: Any = Field(default=None, exclude=True)
+    embedder: Any = Field(default=None, exclude=True)
+    document_prompt: Any = None
+    on_error: Any = "raise"
+    _owner: Owner = PrivateAttr()
+
+    def __init__(self, **options: Any) -> None:
+        # The checks are here and not in validators, since pydantic would wrap their errors in its own.
+        super().__init__(**options)
+        checked_on_error(self.on_error)
+        _template(self.document_prompt)
+        if self.retriever is not None and self.collection is not None:
+            raise SettingsError("Give retriever= or collection=, not both.")
+        if self.retriever is not None and not isinstance(self.retriever, Runnable):
+            raise SettingsError(
+                f"retriever is a {type(self.retriever).__name__}. Give store.as_retriever() or the like."
+            )
+        if self.collection is not None:
+            check_collection(self.collection, self.embedder)
+        elif self.embedder is not None:
+            raise SettingsError("embedder= is for collection=. Give a memory its embedder with Memory(embedder=...).")
+        if self._is_wrapper and (self.user is not None or self.libraries):
+            raise SettingsError("user= and libraries= don't filter your own retriever or collection. Use its filters.")
+        self._owner = Owner(self.memory, self.user, self.libraries)
+        self._options({})
+
+    @property
+    def _is_wrapper(self) -> bool:
+        return self.retriever is not None or self.collection is not None
+
+    # LangChain doesn't hand a retriever its config, and the user is named there.
+    def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:  # noqa: A002
+        return super().invoke(input, config, run_config=ensure_config(config), **kwargs)
+
+    async def ainvoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:  # noqa: A002
+        return await super().ainvoke(input, config, run_config=ensure_config(config), **kwargs)
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
+    ) -> list[Document]:
+        config = patch_config(kwargs.pop("run_config", None), callbacks=run_manager.get_child())
+        options, theirs = self._options(kwargs)
+        found = None if self.retriever is None else self.retriever.invoke(query, config, **theirs)
+        documents, events = self._search(query, found, options, config)
+        send(events, config)
+        return documents
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
+    ) -> list[Document]:
+        config = patch_config(kwargs.pop("run_config", None), callbacks=run_manager.get_child())
+        options, theirs = self._options(kwargs)
+        found = None if self.retriever is None else await self.retriever.ainvoke(query, config, **theirs)
+        documents, events = await asyncio.to_thread(self._search, query, found, options, config)
+        await asend(events, config)
+        return documents
+
+    def _options(self, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """This call's options, and the other arguments, which are the wrapped retriever's."""
+        options = {name: given.get(name, getattr(self, name)) for name in _PER_CALL}
+        theirs = {name: value for name, value in given.items() if name not in (*_PER_CALL, "verbose")}
+        if theirs and self.retriever is None:  # A filter that was passed over would show what it was meant to hide.
+            raise InputError(f"{next(iter(theirs))}= is not an option of a call. Use {', '.join(_PER_CALL)}.")
+        options["k"] = _checks.whole("k", options["k"])
+        options["budget"] = _budget(options["budget"], self._owner.memory)
+        if self.retriever is not None and options["where"] is not None:
+            raise InputError("where= doesn't filter your own retriever. Give it its own filter.")
+        if self._is_wrapper and options["time_range"] is not None:
+            raise InputError("time_range= is for a memory. Filter your own documents by their metadata.")
+        if not self._is_wrapper:
+            Filter.of(options["where"], options["time_range"], self._owner.memory._view.now())
+        return options, theirs
+
+    def _search(
+        self, query: str, found: Sequence[Document] | None, options: dict[str, Any], config: RunnableConfig
+    ) -> tuple[list[Document], list[Event]]:
+        query, k = _checks.query(query), options["k"]
+        view = (self._owner.memory if self._is_wrapper else self._owner.view(config))._view
+        fit = {"budget": options["budget"], "k": k, "template": _template(self.document_prompt)}
+        if self.collection is not None:
+            passages = query_collection(
+                self.collection, query, limit=candidates_for(k), embedder=self.embedder, where=options["where"]
+            )
+            found = [Document(passage.text, id=passage.id, metadata=passage.metadata) for passage in passages]
+
+        def work() -> list[Document]:
+            if found is not None:
+                return compressed(view, query, found, **fit)
+            return recalled(view, query, Filter.of(options["where"], options["time_range"], view.now()), **fit)
+
+        guard = Guard(view, self.on_error)
+        documents: list[Document] = guard.attempt(work, list)
+        return documents, [*fault_events(guard), retrieval_event(documents, view.engine.count, options["budget"])]
+
+
+class BiomemCompressor(BaseDocumentCompressor):
+    """Reranks any retriever's documents, and shortens them to fit one token budget together. Nothing is stored.
+
+    The options are `BiomemRetriever`'s. Without `k`, the budget alone decides how many stay.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    memory: Any = Field(default=None, exclude=True)
+    budget: Any = None
+    k: Any = None
+    document_prompt: Any = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        _template(self.document_prompt)
+        self.k = None if self.k is None else _checks.whole("k", self.k)
+        self.memory = memory_or_default(self.memory)
+        self.budget = _budget(self.budget, self.memory)
+
+    def compress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
+    ) -> Sequence[Document]:
+        view, template = self.memory._view, _template(self.document_prompt)
+        kept = compressed(view, _checks.query(query), list(documents), budget=self.budget, k=self.k, template=template)
+        send([retrieval_event(kept, view.engine.count, self.budget)], {"callbacks": callbacks})
+        return kept
+
+    async def acompress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
+    ) -> Sequence[Document]:
+        kept = await asyncio.to_thread(self.compress_documents, documents, query)
+        await asend([retrieval_event(kept, self.memory._view.engine.count, self.budget)], {"callbacks": callbacks})
+        return kept
+
+
+def _budget(given: object, memory: Memory) -> int:
+    return memory.settings.context_budget if given is None else _checks.whole("budget", given)
+
+
+def _template(given: object) -> Template:
+    template = PromptTemplate.from_template(given) if isinstance(given, str) else given
+    if template is None or (isinstance(template, BasePromptTemplate) and "page_content" in template.input_variables):
+        return template
+    raise SettingsError(f"document_prompt={given!r:.60} won't work. Give a template that has {{page_content}} in it.")
