@@ -13,7 +13,7 @@ _EVER = Rule(r"\b(?:always|n?ever|circumstances?|habit|a rule|are not to|not all
 # What follows these is the matter of a request, not its scope: "explain how to prevent it in the future".
 _EMBEDDED = Rule(
     r"\b(?:how|what|why|whether|which|who|so (?:that|we|i|they)|(?:tips|advice|ideas|ways|information|more) (?:on|"
-    r"for|to|about)|(?<=\w) (?:an?|the|some) (?:\w+ ){1,3}that|to (?:prevent|avoid|get|use|help|make))\b.*"
+    r"for|to|about)|(?<=\w) (?:an?|the|some) (?:\w+ ){1,3}that|to (?:prevent|avoid|get|use|help|make))\b[^,;]*"
 )
 _BY_NATURE = Rule(
     r"(?:call me (?-i:[A-Zǂ])|call me (?:by|sir|boss|captain|\w+\W*$)|(?:address|refer to) me (?:as|by|with)|"
@@ -55,6 +55,13 @@ REPORTED = Rule(
 
 _OUTPUT = Rule(rf"(?:my |your )?{OUTPUTS}\b")
 _PRODUCT = Rule(rf"\b{PRODUCTS}\b|^(?:to )?(?:see|hear|get|receive|be)\b")
+_ALL_YOU_DO = Rule(
+    rf"\b(?:(?:all|any|every) \w+|anything|everything|whatever|nothing) (?:that )?you (?:{DOES}e?|make|use|say)\b"
+)
+_DEMANDS = Rule(
+    r"\b(?:must|should|needs?|ha(?:s|ve) to|(?:is|are) (?:mandatory|required|a must|to be)|i (?:want|expect))\b"
+)
+_DEFINES = Rule(r"\b(?:it|that|this) means\b")
 _NOT_AGAIN = Rule(r"(?:bring up|mention|suggest|recommend|call me|ask me|use the word)\b.* again\W*$")
 _BANNED = Rule(r"\b(?:is|are) (?:now )?(?:banned|forbidden|off[- ]limits|not allowed)\b")
 _OF_OUR_TALK = Rule(r"\b(?:word|phrase|topic|(?:our|these|your) (?:conversations|chats|replies|answers|responses))\b")
@@ -81,7 +88,7 @@ def _lasts(command: Command, text: str, alone: bool) -> bool:
     if FUTURE.search(scope):
         return not asks or "you" in opening or "we" in opening
     if STOP.match(body):
-        return False
+        return "permanently" in body
     if HABIT.search(scope) or ("not" in opening and _NOT_AGAIN.match(body)):
         return True
     if occasion := WHENEVER.search(scope) or (not asks and ASKED.search(text)):
@@ -102,9 +109,11 @@ def _is_setting(command: Command) -> bool:
 
 def _is_requirement(text: str, start: int, future: bool) -> bool:
     """Rules such as "answers must be short" and "I want every reply in French"."""
-    if required := _REQUIRED.match(text, start):
+    if (required := _REQUIRED.match(text, start)) and not _ALL_YOU_DO.match(text, start):
         general = required["all"] and (required["yours"] or HABIT.search(text))
         return bool(future or general or required["ever"] or ASKED.search(text) or _OUTPUT.match(text, start))
+    if _DEMANDS.search(text, start) and _ALL_YOU_DO.search(text, start):
+        return True
     if wanted := _WANTED.match(text, start):
         rest = _EMBEDDED.pattern.sub("", text[wanted.end() :])
         about_replies = _PRODUCT.search(rest) or _HABITS_OF_STYLE.search(rest) or matter_of(rest)
@@ -118,6 +127,8 @@ def _is_requirement(text: str, start: int, future: bool) -> bool:
 def _is_terse_rule(text: str, future: bool, alone: bool) -> bool:
     """Rules with no verb: "metric only from now on", "no emojis"."""
     rest = FUTURE.pattern.sub("", text)
+    if future and _NONE_OF.match(text, LEAD.skip(text)) and _HABITS_OF_STYLE.search(text):
+        return True
     if _HAS_SUBJECT.search(WHENEVER.pattern.sub("", rest)) or text.startswith(QUOTED) or rest.count(" ") > 10:
         return False
     if alone and _NONE_OF.match(text, LEAD.skip(text)) and _HABITS_OF_STYLE.search(text):
@@ -140,6 +151,8 @@ def is_standing(text: str, found: list[Command], *, alone: bool, under_heading: 
         return True
     if text.endswith("?"):
         return False
+    if _DEFINES.search(text) and ASKED.match(text):  # "When I type /s it means summarise".
+        return True
     if _DECLARES.match(text) or (
         _BANNED.search(text) and _OF_OUR_TALK.search(text) and (future or HABIT.search(text) or " our " in text)
     ):

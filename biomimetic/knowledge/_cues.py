@@ -24,6 +24,7 @@ _FILE = (
     "readme/template/draft/mockup/mockups/wireframes/spec/dataset/recording/screenshot/folder/workbook/presentation/"
     "runbook/manual/manuscript/contract/invoice/checklist/schema/dockerfile/config/csv/archive/transcript/photos/scan"
 )
+_WHEN = either(*_DAY.split("/"), r"the \d", r"\d\d?(?::\d\d| ?[ap]m)")
 _NO_IMPERATIVE = either(r"\w+(?:ing|ed|s|ly)", *sorted(FUNCTION_WORDS))
 _PAST = (
     r"(?:[a-z]{2,}[^e\W]ed|went|had|got|took|came|saw|met|ran|won|lost|left|gave|flew|drove|threw|spent|bought|sold|"
@@ -209,6 +210,8 @@ SHAPES: tuple[tuple[str, float, Rule], ...] = (
     ),
     # Where no phrase decides, the grammar of the opening does: a past tense tells an event, an imperative instructs.
     ("event", 1.4, Rule(rf"^(?:[\w']+,? ){{1,4}}?(?<!is )(?<!are )(?<!am )(?<!been )(?<!be ){_PAST}\b", cased=True)),
+    ("event", 1.6, Rule(rf"\b(?:is|are|leaves|meets|starts|coming) (?:\S+ ){{0,4}}?(?:on|next|this|at) {_WHEN}")),
+    ("artifact", 2.0, Rule(r"^(?:def|class|SELECT|import|const|function) \w.*[(=*]", cased=True)),
     ("instruction", 1.5, Rule(rf"^(?!{_NO_IMPERATIVE}\b)[a-z]+ (?:the|your|all|every|any|a|an|it)\b")),
     ("context", 1.0, Rule(r"^(?:i am|we are) (?:still |just |now )?\w+ing\b")),
     ("error", 5.0, Rule(r"Error\b|Exception\b|ERR|FAIL|exit (?:code|status) [1-9]|HTTP [45]\d\d", cased=True)),

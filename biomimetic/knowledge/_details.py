@@ -74,9 +74,10 @@ _SETTINGS = lexicon(
     "theme font handle password mode format language size status style shell framework codename setting"
 )
 _CLAUSE_END = Rule(r"[.!]+$|[,;] .*| (?:and|but|so|because|which|since|[-–—]) .*")
-_ANOTHER = lexicon(
-    "something everything nothing other second next last first old former previous dream ideal only answer result problem error"
-)
+_ANOTHER = lexicon("""
+    something everything nothing other second next last first old former previous dream ideal only answer result
+    problem error
+""")
 _POINTS = Rule(r"\b(?:it|that|this|these|those|them|you|your|not|what|how|too|so|hard|well|lot)\b")
 _WHEN = Rule(rf"\b(?:at |[$€£])?\d|[$€£]\d|{either(*sorted(WEEKDAYS))}|\b{_MONTH}\b|noon")
 BRIEF = Rule(

@@ -12,23 +12,23 @@ from biomem.knowledge._scope import ASKED, FUTURE, FUTURE_PHRASE, WHENEVER
 # What an assistant can be told to do. Other verbs need more evidence, which keeps off advice: "never trust a cat".
 _VERBS = lexicon("""
     abbreviate acknowledge act add address adhere adopt advise aim alert annotate answer apologise apologize append
-    apply ask assume attach avoid back base be begin bold book break bring calculate call capitalise capitalize cap
-    cc challenge change check choose cite clarify close comment commit communicate compare conclude confirm consider
-    consult contact convert copy correct count create credit cut default define delete deliver deploy describe
-    disclose discuss display divide document double-check draft drop edit email emphasise emphasize end ensure err
-    escalate estimate exceed exclude execute explain express factor favor favour filter finish fix flag focus follow
-    format frame generate get give go greet group guess handle hedge hide highlight hold ignore include indent
-    indicate inform insert invent italicize justify keep label lay lead leave lecture let limit link list log look
-    maintain make mark match mention merge mirror modify name note notify number offer omit open order organise
-    organize outline output overwrite pad pair paraphrase phrase pick place point preface prefer prefix prepend
-    present preserve print prioritise prioritize produce prompt proofread propose provide push put quiz quote rank
-    rate read recap recommend redact refer reference refrain remind remove rename render repeat rephrase replace
-    reply report respect respond restate restrict return reveal review rewrite round run save say schedule search
-    send separate set share shorten show sign simplify skip sort speak specify spell split spoil start state stay
-    steer stick store structure suggest sugarcoat sugar-coat summarise summarize supply swear switch tag tailor take
-    talk teach tell test think tone touch translate treat try type underline update use validate verify wait walk
-    warn work wrap write
-    bother combine hardcode install interrupt lint mix patronize praise proceed rely rebase refactor restart spare
+    apply ask assume attach avoid back base be begin bold book bother break bring calculate call cap capitalise
+    capitalize cc challenge change check choose cite clarify close combine comment commit communicate compare conclude
+    confirm consider consult contact convert copy correct count create credit cut default define delete deliver deploy
+    describe disclose discuss display divide document double-check draft drop edit email emphasise emphasize end
+    ensure err escalate estimate exceed exclude execute explain express factor favor favour filter finish fix flag
+    focus follow format frame generate get give go grade greet group guess handle hardcode hedge hide highlight hold
+    ignore include indent indicate inform insert install interrupt invent italicize justify keep label lay lead leave
+    lecture let limit link lint list log look maintain make mark match mention merge mirror mix modify name note
+    notify nudge number offer omit open order organise organize outline output overwrite pad pair paraphrase patronize
+    phrase pick place point praise preface prefer prefix prepend present preserve pretend print prioritise prioritize
+    proceed produce prompt proofread propose provide push put quiz quote rank rate read rebase recap recommend redact
+    refactor refer reference refrain rely remind remove rename render repeat rephrase replace reply report respect
+    respond restart restate restrict return reveal review rewrite round run save say schedule score search send
+    separate set share shorten show sign simplify skip sort spare speak specify spell split spoil start state stay
+    steer stick store structure sugar-coat sugarcoat suggest summarise summarize supply swear switch tag tailor take
+    talk teach tell test think tone touch translate treat try type underline update use validate verify wait walk warn
+    work wrap write
 """)
 LEAD = Rule(
     r"(?:(?:and|but|so|also|oh|ok|okay|hey|hi|well|now|then|just|please|kindly|actually|btw|by the way|plus|yes|"
@@ -40,6 +40,7 @@ LEAD = Rule(
 _POLITE_FORMS = either(
     r"(?:can|could|would|will) you(?: mind)?|you(?= (?:only|answer|reply|respond|speak|write|call me))",
     r"you (?:should|must|shall|will(?! never)|may(?= not| never| only)|(?:need|have|are|ought) to)",
+    r"you do not (?:ever )?(?:need|have) to|your (?:job|role|task)(?: [\w ]{2,30})? is to",
     r"you are(?= not to| never to| not allowed| forbidden)",
     r"(?:i|we) (?:really |do not (?:ever )?|never |always )?"
     r"(?:want|need|expect|would (?:really )?(?:like|love|prefer|ask|rather)|prefer|(?:have )?(?:told|asked)|am asking|"
@@ -47,7 +48,7 @@ _POLITE_FORMS = either(
     r"i would (?:really )?(?:appreciate|love|like|be grateful)(?: it)? if you(?: could| would)?",
     r"it would (?:be \w+|help(?: me)?(?: a lot)?) if you(?: could| would)?|it is important(?: that you| to)",
     r"(?:make|be) sure(?: that)?(?: to| you)|ensure(?: that)? you|remember(?: to|[,:])|do not forget to",
-    r"(?:(?:let us )?make it a|get in(?:to)? the) (?:habit|rule|point)(?: to| of| that you)",
+    r"(?:(?:let us )?make it(?: a)?|get in(?:to)? the) (?:habit|rule|point|standard|policy)(?: to| of| that you)",
     r"under no circumstances?(?: should| are| may)?(?: you)?(?: to)?|promise(?: me)?(?: to| you will)",
     r"try(?: to)?(?= not| always| never)|let us|feel free to|do me a favou?r and",
 )
@@ -55,7 +56,7 @@ _POLITE = Rule(f"{_POLITE_FORMS} ")
 _ADVERBS = Rule(
     r"(?:(?:please|just|also|kindly|always|never|ever|only|do not|did not|not allowed to|forbidden to|not to|not|to|"
     r"again|automatically|consistently|simply|first|briefly|clearly|explicitly|try to|make sure to|remember to|"
-    r"do(?= \w))[,]? )*+"
+    r"do(?! (?:it|that|this|so|the same)\b)(?= \w))[,]? )*+"
 )
 _WORD = re.compile(r"[A-Za-z-]+")
 _BREAK = Rule(r"[,;:] | [-–—]+ |—|\(| (?=please |from now on|going forward)|(?P<weak> (?=and |but |so ))")
@@ -67,7 +68,8 @@ _UNMARKED = Rule(
 _IDIOMS = either(
     r"give (?:up|in|it your)|say (?:never|die|no to)|look (?:back|on|forward|up to)|follow your|put off|back down",
     r"go (?:back|to|on|by|out|there|for|wrong|with your)|let (?:go|anyone|anything|them|it|that|the|your)",
-    r"keep (?:going|\w+ing|up|at it|the faith|your (?:head|chin|eyes?))|stay (?:true|strong|positive|safe)",
+    r"keep (?:going|(?!using|giving|doing th|writing)\w+ing|up|at it|the faith|your (?:head|chin|eyes?))|"
+    r"stay (?:true|strong|positive|safe)",
     r"take (?:\w+ ){1,2}for granted|take (?:care|it easy|time|a break)|hold (?:on|back)|work (?:out|for|hard|in)",
     r"get (?:old|tired|enough|to|bored|lost|me|stuck|back|this)|think (?:of|about|positive)|open to|change\W*$",
     r"be (?:yourself|you|there|here|proud|afraid|grateful|thankful|true|the|able|my|happy|ashamed|discouraged|too)",
@@ -77,9 +79,13 @@ _IDIOMS = either(
     r"note to|thank|need|want|underestimate",
 )
 _IDIOM = Rule(rf"{_IDIOMS}\b")
-STOP = Rule(r"(?:stop|quit|cease) (?:with the |\w+ing\b)|no more |enough (?:with|of) |(?:cut|lose|ditch) (?:out )?the ")
+STOP = Rule(
+    r"(?:stop|quit|cease|stopped) (?:with the |\w+ing\b)|no more |enough (?:with|of) |(?:cut|lose|ditch) (?:out )?the "
+)
+_DO_SO = Rule(r"do (?:it|that|this|so|the same)\b")
 _IS_NOUN = Rule(r" (?:is|are|was|were|has|have|will|of|should|must|can|gets|comes|seems)\b")
 _TAKES_OBJECT = Rule(r" (?:the|an?|my|me|all|any|your|every|each)\b")
+_ADDRESSES = Rule(r" (?:your|me|in an?)\b")
 _INFLECTED = Rule(
     r"\w*(?:[^e]ed|ing|[^s]s|ly)$|(?:had|seen|knew|got|thought|felt|met|made|took|saw|heard|found|won|lost|done|such|"
     r"been|mind)$"
@@ -120,18 +126,20 @@ def _command_at(text: str, start: int) -> Command | None:
 
 def _is_verb(word: str, command: Command, text: str) -> bool:
     opening, body = command
-    if word.rpartition("-")[2] in _VERBS or STOP.match(body):
+    if word.rpartition("-")[2] in _VERBS or _DO_SO.match(body):
         return True
+    if STOP.match(body):
+        return word != "stopped" or "you" in opening
     if _INFLECTS.search(opening):
         stem = word.removesuffix("ing").removesuffix("ed")
         return not _VERBS.isdisjoint((stem, f"{stem}e", stem[:-1], _IRREGULAR.get(word, "")))
     if word == "remember":
         return "always" in opening and body.lower().startswith(("remember that i", "remember i"))
-    if (
-        word in FUNCTION_WORDS
-        or _INFLECTED.match(word)
-        or not opening.endswith(("always ", "never ", "not ", "please "))
-    ):
+    if word in FUNCTION_WORDS or _INFLECTED.match(word):
+        return False
+    if FUTURE.match(text) and _ADDRESSES.match(body, len(word)):  # "From now on, vary your tone".
+        return True
+    if not opening.endswith(("always ", "never ", "not ", "please ")):
         return False
     return bool(
         ASKED.search(text)

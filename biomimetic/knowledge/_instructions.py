@@ -43,7 +43,7 @@ _TRIGGERS = lexicon("""
     pescetarian keto kosher halal celiac coeliac free forget ignore disregard scratch circumstances permanently
     before after anything everything whatever matter regardless habit pronouns starting effective learn appreciate
     avoid colorblind blind dyslexic cut lose ditch drop point subsequent favor favour next exception
-    conversations chats sessions questions requests messages good
+    long nothing conversations chats sessions questions requests messages good
 """)
 _RULE = r"(?:rules?|instructions?|preferences?|directives?|guidelines|restrictions?|requests?|requirement)"
 _YOU_MAY = r"(?:you can|you may|can you|could you|let us|feel free to|i want you to)"

@@ -50,7 +50,7 @@ _DROPPED = Rule(
 )
 # Events that end a state without naming it.
 _OUTGROWN = {
-    "single": r"(?:have|got) (?:got )?an? (?:new )?(?:boyfriend|girlfriend|partner)|(?:am|started) (?:dating|seeing someone)",
+    "single": r"(?:have|got) (?:got )?an? (?:new )?(?:boy|girl)friend|(?:am|started) (?:dating|seeing someone)",
     "student": r"graduated(?! from high)|finished (?:my degree|university|college)",
     "pregnant": r"gave birth|had (?:the|my|our) baby",
     "unemployed": r"(?:got|landed|found|started) (?:an?|my|the) (?:new )?job|got hired|started working",

@@ -64,7 +64,7 @@ _MARKERS = """
     always never ever anymore longer going forward future henceforth whenever time default rule instruction
     preference ok okay actually hey oh well thanks thank kindly remember sure rest conversation chat onward moving
     instead rather let like want need prefer stop quit forget ignore disregard drop cancel scrap earlier previous
-    said told way no yes thing one mind back switch change fine good great appreciate
+    said told way no yes thing one mind back switch change fine good great appreciate gone went became fully strictly
 """
 _VERBS = "reply respond answer response use give make keep write ask provide include add put show speak talk stick go"
 

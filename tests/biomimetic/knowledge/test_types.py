@@ -1,0 +1,116 @@
+"""The type that a record gets when it is written."""
+
+import pytest
+
+from biomem.knowledge._reading import read
+from biomem.knowledge._types import TYPES, tier_of
+from biomem.prompt._units import split_units
+
+EXAMPLES = """
+    fact | Our office is on the third floor of the Harbour building.
+    fact | The API allows 600 requests per minute.
+    fact | I'm a dental hygienist in Tucson.
+    fact | My passport number ends in 4471.
+    fact | Python dictionaries keep insertion order.
+    preference | Window seats all the way for me.
+    preference | I'd take mountains over beaches.
+    preference | Dark mode is so much easier on my eyes.
+    preference | Cilantro ruins any dish for me.
+    preference | I'm not a big fan of open-plan offices.
+    decision | We're going with Postgres for the new service.
+    decision | OK, the blue one it is.
+    decision | I've made my mind up: I'm taking the job.
+    decision | The team agreed to drop support for IE11.
+    decision | We ended up picking the cheaper contractor.
+    commitment | I'll send you the slides by Friday.
+    commitment | I told Maria I'd review her thesis this weekend.
+    commitment | You'll have the numbers before noon.
+    commitment | We owe the client a revised quote on Monday.
+    commitment | I said yes to speaking at the meetup in May.
+    goal | I want to run a marathon before I turn forty.
+    goal | We're aiming for 10,000 users by December.
+    goal | I'm trying to read thirty books this year.
+    goal | Getting conversational in Japanese is what I'm working on.
+    goal | Ultimately I'd like to open a bakery.
+    event | We had our first ultrasound on Tuesday.
+    event | The power went out during the keynote.
+    event | The conference is on 12 March in Lyon.
+    event | I ran into an old teacher at the market.
+    instruction | Always cite your sources.
+    instruction | To reset the router, hold the button for ten seconds.
+    instruction | Don't merge without a review.
+    instruction | Run the migrations before starting the server.
+    instruction | Rinse the rice, then simmer it for twelve minutes.
+    relationship | Nadia is my sister's business partner.
+    relationship | Priya leads the team that I'm on.
+    relationship | My neighbour Gus looks after our cat.
+    relationship | Ed is the father of my two boys.
+    context | I'm on a train with patchy wifi.
+    context | We're halfway through the migration.
+    context | This is for a school project.
+    context | I've only got ten minutes before my next call.
+    context | The kids are home sick so I'm a bit distracted.
+    learning | Turns out the cache was never being invalidated.
+    learning | I learned that dough needs a longer rest in winter.
+    learning | Now I get why people use virtual environments.
+    learning | That project taught me to write things down.
+    observation | Traffic seems lighter on Fridays.
+    observation | The dog gets restless before storms.
+    observation | Users drop off at the second step.
+    observation | She's been quieter than usual lately.
+    observation | The leaves on the fern are turning yellow.
+    error | The build failed with a missing module.
+    error | I sent the invoice to the wrong client.
+    error | The app shows a blank screen after login.
+    error | Checkout is charging people twice.
+    error | The printer keeps jamming.
+    artifact | The budget spreadsheet is in the shared drive.
+    artifact | I've attached the signed contract.
+    artifact | See docs/setup.md for the details.
+    artifact | Here's the first draft of the cover letter.
+    artifact | The final logo is logo_v3.svg.
+"""
+CASES = [line.strip().split(" | ") for line in EXAMPLES.strip().splitlines()]
+
+
+def reading(text, role="user"):
+    return read(text, split_units(text), role=role)
+
+
+@pytest.mark.parametrize(("label", "text"), CASES)
+def test_a_sentence_gets_its_type(label, text):
+    assert reading(text).type == label
+
+
+def test_there_are_thirteen_types_and_each_has_examples():
+    assert len(TYPES) == 13
+    assert {label for label, _ in CASES} == set(TYPES)
+
+
+def test_the_type_sets_the_tier():
+    kinds = ("context", "event", "fact", "instruction", "observation", "unheard-of")
+    assert [tier_of(kind) for kind in kinds] == ["working", "episodic", "semantic", "procedural", None, None]
+
+
+def test_plain_cues_give_more_confidence_than_none_or_mixed_ones():
+    plain = reading("We decided to go with Postgres.").confidence
+    assert 0 < reading("The lid is round and flat.").confidence < plain <= 1
+    assert reading("We decided that I prefer it.").confidence < plain
+
+
+def test_code_is_an_artifact_and_a_traceback_an_error():
+    assert reading("```python\ndef f():\n    return 1\n```", "assistant").type == "artifact"
+    assert reading("Traceback (most recent call last):\nKeyError: 'id'", "tool").type == "error"
+
+
+@pytest.mark.parametrize("text", ["我决定搬到上海。", "Hemos decidido que la reunión es el lunes."])
+def test_other_languages_get_the_default_decay_and_little_confidence(text):
+    assert tier_of(reading(text).type) is None
+    assert reading(text).confidence <= 0.1
+
+
+def test_recall_filters_by_type(open_memory):
+    memory = open_memory(embedder="none")
+    decision = memory.add("We decided to go with Postgres.")
+    memory.add("Postgres crashed with an error.")
+    assert [hit.record.id for hit in memory.recall("Postgres", where={"type": "decision"})] == [decision.id]
