@@ -75,7 +75,7 @@ class Purge:
 
 
 class Admin:
-    """Maintenance. Every call is safe while other threads and processes use the store."""
+    """Maintenance. Other threads and processes may go on using the store meanwhile."""
 
     def __init__(self, view: View) -> None:
         self._view, self._engine = view, view.engine
@@ -113,7 +113,7 @@ class Admin:
             closing(ChromaIndex(self._engine.path, target, settings)) as index,
         ):
             if chroma_url:
-                index.reach()  # A wrong address or token should fail before the copy, not after.
+                index.catch_up()  # A wrong address or token should fail before the copy, not after.
             memories, records = _copying.to_ledger(self._engine.ledger, target)
             if chroma_url:
                 index.rebuild()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections import OrderedDict
@@ -19,7 +18,9 @@ from biomem._settings import Settings
 from biomem._time import When, instant, to_micros
 from biomem.prompt._errors import SettingsError, StoreError
 from biomem.prompt._tokens import CachedCounter, Counter, load_counter
+from biomem.store import _forks
 from biomem.store._chroma import ChromaIndex
+from biomem.store._collections import log
 from biomem.store._embedders import Embedder
 from biomem.store._ledger import Ledger, Space
 from biomem.store._shelf import Shelf, StaleError
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _STALE_TRIES = 20
-_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+_SCRUB_SECONDS = 10
 
 
 class Engine:
@@ -43,6 +44,7 @@ class Engine:
         embedder: Any,
         token_counter: Counter | None,
         clock: Callable[[], datetime] | None,
+        any_embedder: bool = False,
     ) -> None:
         for name, given in (("token_counter", token_counter), ("clock", clock)):
             if given is not None and not callable(given):
@@ -54,18 +56,25 @@ class Engine:
         self.embedder = Embedder(settings.embedder if embedder is None else embedder, offline=settings.offline)
         self.backgrounds: dict[Space | None, dict[str, Section]] = {}
         """Each user's sections, and under None those of every user."""
-        self.ledger = Ledger(path)
+        self.ledger = Ledger(path, settings)
         try:
-            self.embedder.bind(self.ledger)
+            if not any_embedder:
+                self.embedder.bind(self.ledger)
         except BaseException:
             self.ledger.close()
             raise
-        self.index = ChromaIndex(path, self.ledger, settings.search)
+        self.index = ChromaIndex(path, self.ledger, settings)
+        self.unscrubbed = False
+        """Whether the database's log may hold text that was forgotten."""
         self._start()
-        _engines.add(self)
+        _forks.watch(self)
+        weakref.finalize(self, self.index.abandon)
+
+    def after_fork(self) -> None:
+        """Another thread's lock would stay held for ever in the child."""
+        self._start()
 
     def _start(self) -> None:
-        """Also runs in a forked child, where another thread's lock would stay held for ever."""
         self._lock = threading.Lock()
         self._shelves: OrderedDict[Space, Shelf] = OrderedDict()
         self._sizes: dict[Space, int] = {}
@@ -96,23 +105,35 @@ class Engine:
             while self._bytes > self.settings.cache_megabytes * 2**20 and len(self._shelves) > 1:
                 self._bytes -= self._sizes.pop(self._shelves.popitem(last=False)[0], 0)
 
+    def convert(self, embedder: Embedder, generation: str) -> None:
+        """Go on with the embedder that the store has just been converted to."""
+        self.embedder = embedder
+        self._start()
+        self.ledger.generation = generation
+
+    def scrub(self, seconds: float) -> None:
+        """Clear forgotten text out of the database's log. A failure undoes no write, so it is only a warning."""
+        try:
+            self.unscrubbed = not self.ledger.scrub(seconds)
+        except StoreError as error:
+            self.unscrubbed = True
+            log.warning("Old pages stay in the ledger's log for now. %s", error)
+
+    def _last_scrub(self) -> None:
+        if self.ledger.wrote:
+            erased = self.unscrubbed
+            self.scrub(_SCRUB_SECONDS if erased else 0.2)
+            if erased and self.unscrubbed:
+                log.warning("A long read keeps forgotten text in the log of %s. Purge it later.", self.ledger.where)
+
     def close(self) -> None:
         if self.ledger.closed:
             return
         with ExitStack() as stack:
             stack.callback(self._start)
             stack.callback(self.ledger.close)
-            stack.callback(self.ledger.scrub)
-            self.index.close(list(self._shelves.values()))
-
-
-def _after_fork() -> None:
-    for engine in _engines:
-        engine._start()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+            stack.callback(self._last_scrub)
+            self.index.close()
 
 
 @dataclass(frozen=True)

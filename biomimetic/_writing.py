@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from biomem._drafts import Draft
 from biomem._engine import View
 from biomem._settings import Settings
 from biomem._time import from_micros, to_micros
+from biomem.prompt._tokens import Counter
 from biomem.recall._analysis import Analysis, Mark, analyse
 from biomem.recall._surprise import surprises
+from biomem.store._embedders import Embedder
 from biomem.store._ledger import Transaction, batches
 from biomem.store._schema import Form, State, engrams, records, sessions, to_json, versions
 from biomem.store._shelf import Shelf
 
+_SCRUB_SECONDS = 0.2
 _TOMBSTONE = {
     **dict.fromkeys(("name", "at", "source", "title", "type", "importance", "message")),
     **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings")),
@@ -61,9 +65,13 @@ def commit(view: View, plan: Callable[[Shelf], Change]) -> Change:
             if transaction.revision != planned_at + 1:
                 shelf.refresh()
                 final = plan(shelf)
-            _apply(view, shelf, transaction, final, analyses.of(final.drafts))
+            erased = _apply(view, shelf, transaction, final, analyses.of(final.drafts))
+        rows, vectors = shelf.size, len(shelf.vectors)
+        if erased:
+            engine.scrub(_SCRUB_SECONDS)
         shelf.refresh()
-        engine.index.feed(shelf)
+        if shelf.size != rows:
+            engine.index.feed(shelf, max(len(shelf.vectors) - vectors, 0))
         return final
 
     return view.read(write)
@@ -73,34 +81,45 @@ class Analyses:
     """Analyses and embeds drafts, each distinct one once."""
 
     def __init__(self, view: View) -> None:
-        self._view = view
+        self._view, self._embedder = view, view.engine.embedder
         self._done: dict[tuple[Any, ...], Analysis] = {}
 
     def of(self, drafts: Sequence[Draft]) -> list[Analysis]:
         engine = self._view.engine
+        if self._embedder is not engine.embedder:  # Another thread has converted the store.
+            self._embedder, self._done = engine.embedder, {}
         keys = [(d.text, d.role, d.name, d.title, d.tags, d.triggers, d.at, d.form) for d in drafts]
         fresh = {
-            key: self._analyse(d) for key, d in dict(zip(keys, drafts, strict=True)).items() if key not in self._done
+            key: analyse_draft(draft, self._view.zone, engine.count)
+            for key, draft in dict(zip(keys, drafts, strict=True)).items()
+            if key not in self._done
         }
         if fresh:
-            vectors = engine.embedder.texts([piece for a in fresh.values() for piece in a.pieces]).astype("<f2")
-            start = 0
-            for analysis in fresh.values():
-                analysis.vectors = vectors[start : start + len(analysis.pieces)]
-                start += len(analysis.pieces)
-                analysis.pieces = []
+            embed(self._embedder, list(fresh.values()))
             self._done.update(fresh)
         return [self._done[key] for key in keys]
 
-    def _analyse(self, draft: Draft) -> Analysis:
-        return analyse(
-            draft.text,
-            role="user" if draft.form == Form.NOTE else draft.role,
-            heading=draft.title or draft.name,
-            labels=[label for label in (draft.title, *draft.tags, *draft.triggers) if label],
-            at=None if draft.at is None else from_micros(draft.at).astimezone(self._view.zone),
-            count=self._view.engine.count,
-        )
+
+def analyse_draft(draft: Draft, zone: tzinfo | None, count: Counter) -> Analysis:
+    """Without a zone, the dates in the text aren't read."""
+    return analyse(
+        draft.text,
+        role="user" if draft.form == Form.NOTE else draft.role,
+        heading=draft.title or draft.name,
+        labels=[label for label in (draft.title, *draft.tags, *draft.triggers) if label],
+        at=None if draft.at is None or zone is None else from_micros(draft.at).astimezone(zone),
+        count=count,
+    )
+
+
+def embed(embedder: Embedder, analyses: Sequence[Analysis]) -> None:
+    """Turn their pieces into vectors, in shared batches."""
+    vectors = embedder.texts([piece for analysis in analyses for piece in analysis.pieces]).astype("<f2")
+    start = 0
+    for analysis in analyses:
+        analysis.vectors = vectors[start : start + len(analysis.pieces)]
+        start += len(analysis.pieces)
+        analysis.pieces = []
 
 
 def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[str, Any]:
@@ -122,7 +141,8 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
     }
 
 
-def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, analyses: list[Analysis]) -> None:
+def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, analyses: list[Analysis]) -> bool:
+    """Returns whether any text was removed."""
     now = to_micros(view.now())
     new, rewritten = [], []
     if change.drafts:
@@ -150,6 +170,7 @@ def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, a
         _erase(transaction, [*change.forget, *derived], rewritten)
     if change.also:
         change.also(transaction)
+    return bool(sources)
 
 
 def _version_depth(settings: Settings, draft: Draft, analysis: Analysis) -> int:

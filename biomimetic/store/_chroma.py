@@ -1,94 +1,303 @@
-"""Chroma, fed from the ledger in batches. It holds vectors under numbers, and no text."""
+"""Chroma as an index of the ledger. It holds vectors under numbers, and no text; recall never depends on it.
+
+A thread feeds it, so that no write waits for it. `search` gives None wherever a scan must do, or does better.
+"""
 
 from __future__ import annotations
 
+import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from biomem.store._arrays import Array, ranges
+from biomem.prompt._errors import StoreError
+from biomem.store import _forks
+from biomem.store._arrays import Array
+from biomem.store._chroma_embedded import EmbeddedChroma
+from biomem.store._chroma_host import FOLDER, read_seal
+from biomem.store._collections import BusyError, ChromaError, Collections, log
+from biomem.store._feeding import Feeder, current_label
 from biomem.store._ledger import Ledger
 from biomem.store._shelf import Shelf
 
+if TYPE_CHECKING:
+    from biomem._settings import Settings
+
 BATCH = 256
-_MAX_BATCH = 5000
+"""A memory is fed at once each time that it gains this many vectors."""
+INTERVAL_SECONDS = 10.0
+"""Smaller changes wait this long, so that a short-lived process doesn't start Chroma for them."""
+MAX_UNFED = 2048
+"""A search also scores the rows that Chroma hasn't been given. With more than this, a scan is quicker."""
+_RETRY_SECONDS, _DOUBLINGS = 1.0, 8
+_POLL_SECONDS = 0.05
+
+
+@dataclass
+class Report:
+    vectors: int | None = None
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class ChromaIndex:
-    """A collection for each memory that has a batch of vectors. Only one process at a time opens the folder."""
+    def __init__(self, folder: Path, ledger: Ledger, settings: Settings) -> None:
+        self._folder, self._ledger, self._settings = folder, ledger, settings
+        self._mode, self._shared = settings.search, settings.chroma_url is not None
+        self._closing = False
+        self.after_fork()
+        _forks.watch(self)
 
-    def __init__(self, folder: Path, ledger: Ledger, search: str) -> None:
-        self._folder, self._search = folder / "chroma", search
-        self._holder = FileLock(folder / "chroma.lock", thread_local=False)
-        self._lock = threading.Lock()
-        self._client: Any = None
-        self._collections: dict[int, Any] = {}
-        self._fed: dict[int, int] = {}
+    def after_fork(self) -> None:
+        """A forked child starts with nothing of its parent's Chroma."""
+        self._working = threading.Lock()  # Held while Chroma is opened, fed or closed.
+        self._noting = threading.Lock()
+        self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._feeder: Feeder | None = None
+        self._wanted: set[int] = set()
+        """The spaces to look at in the next sweep."""
+        self._searched: set[int] = set()
+        """Those of them whose collections should be loaded."""
+        self._owed = 0
+        """The vectors that this process has written since Chroma last caught up."""
+        self._batch_ready = self._behind = False
+        self._broken: tuple[Feeder, ChromaError] | None = None
+        self._failures, self._retry_at = 0, 0.0
 
-    def _collection(self, shelf: Shelf) -> Any:
-        with self._lock:
-            if self._client is None:
-                try:
-                    self._holder.acquire(timeout=0)
-                except Timeout:
-                    return None
-                import chromadb
+    def feed(self, shelf: Shelf, added: int) -> None:
+        """Note that a shelf's records changed, and that it has `added` more vectors."""
+        if self._mode != "scan" and shelf.vectors.dimensions:
+            size = len(shelf.vectors)
+            self._owed += max(added, 1)
+            self._batch_ready |= (ready := size // BATCH > (size - added) // BATCH)
+            self._want(shelf.number, now=ready)
 
-                self._client = chromadb.PersistentClient(self._folder, chromadb.Settings(anonymized_telemetry=False))
-            if shelf.number not in self._collections:
-                collection = self._client.get_or_create_collection(
-                    f"space-{shelf.number}", embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
-                )
-                self._collections[shelf.number] = collection
-                self._fed[shelf.number] = (collection.metadata or {}).get("revision", 0)
-            return self._collections[shelf.number]
+    def _want(self, space: int, *, searched: bool = False, now: bool = False) -> None:
+        with self._noting:
+            self._wanted.add(space)
+            if searched:
+                self._searched.add(space)
+        self._keep_working()
+        if now:
+            self._wake.set()
 
-    def feed(self, shelf: Shelf, least: int = BATCH) -> None:
-        """Pass on what the shelf has gained and lost, once that is a batch."""
-        if self._search == "scan" or not shelf.vectors.dimensions or len(shelf.vectors) < least:
-            return
-        if (collection := self._collection(shelf)) is None:
-            return
-        rows = np.flatnonzero(shelf["written"] > self._fed[shelf.number])
-        if np.maximum(shelf["pieces"][rows], 1).sum() < least:
-            return
-        for start in range(0, len(rows) if self._fed[shelf.number] else 0, _MAX_BATCH):
-            collection.delete(where={"seq": {"$in": shelf["seq"][rows[start : start + _MAX_BATCH]].tolist()}})
-        rows = rows[shelf["state"][rows] <= 2]
-        pieces = ranges(shelf["first_piece"][rows], shelf["pieces"][rows])
-        for start in range(0, len(pieces), _MAX_BATCH):
-            batch = pieces[start : start + _MAX_BATCH]
-            owners = shelf.piece_row.values[batch]
-            seqs, numbers = shelf["seq"][owners].tolist(), (batch - shelf["first_piece"][owners]).tolist()
-            ids = [f"{seq}:{number}" for seq, number in zip(seqs, numbers, strict=True)]
-            collection.upsert(ids, shelf.vectors.take(batch), [{"seq": seq} for seq in seqs])
-        collection.modify(metadata={"revision": shelf.revision})
-        self._fed[shelf.number] = shelf.revision
+    def _keep_working(self) -> None:
+        with self._noting:
+            if self._thread is None and not self._closing:
+                thread = threading.Thread(target=self._work, name="biomem-chroma", daemon=True)
+                # It can't start once the interpreter is ending. The write stands, and the next process feeds it.
+                with suppress(RuntimeError):
+                    thread.start()
+                    self._thread = thread
 
     def search(self, shelf: Shelf, vector: Array, allowed: Array, count: int) -> Array | None:
-        """Rows near the vector, with those not yet fed. None where a scan must do, or does better."""
-        if self._search == "scan" or (self._search == "auto" and shelf.vectors.small):
+        """The allowed rows near the vector, with those not yet fed."""
+        forced = self._mode == "chroma"
+        if not shelf.number or not (forced or (self._mode == "auto" and not shelf.vectors.small)):
             return None
-        if 2 * np.count_nonzero(allowed) < np.count_nonzero(shelf["live"]) or not (found := self._collection(shelf)):
+        # Chroma's filters are slow, and its nearest rows may all be ones that this filter rejects.
+        if 2 * np.count_nonzero(allowed) < np.count_nonzero(shelf["live"]):
             return None
-        self.feed(shelf, BATCH if self._fed[shelf.number] else 1)
-        seqs = (int(name.partition(":")[0]) for name in found.query([vector], n_results=count, include=[])["ids"][0])
-        rows = np.array([shelf.by_seq[seq] for seq in seqs if seq in shelf.by_seq], np.int64)
-        rows = np.concatenate((rows, np.flatnonzero(shelf["written"] > self._fed[shelf.number])))
+        if (ready := self._ready(shelf)) is None:
+            held = self._feeder
+            self._want(shelf.number, searched=True, now=held is not None and shelf.number in held.fed)
+            if not (forced and self._attempt(lambda _: True) and (ready := self._ready(shelf))):
+                return None
+        feeder, unfed = ready
+        try:
+            names = feeder.chroma.nearest(feeder.name(shelf.number), vector, count, wait=forced)
+        except BusyError:
+            return None
+        except ChromaError as error:
+            self._broken = feeder, error
+            self._warn(error)
+            self._want(shelf.number, searched=True, now=True)
+            return None
+        found = np.array([shelf.by_seq.get(int(name.partition(":")[0]), -1) for name in names], np.int64)
+        rows = np.concatenate((found[found >= 0], unfed))
         nearest: Array = rows[allowed[rows]]
+        if len(unfed) >= BATCH:  # Another process wrote them.
+            self._want(shelf.number, now=True)
         return nearest
 
-    def close(self, shelves: Sequence[Shelf]) -> None:
-        if self._client is None:
-            return
-        for shelf in shelves:
-            if shelf.number in self._collections:
-                with shelf.lock:
-                    self.feed(shelf, 1)
-        self._client.close()
-        self._client = None
-        self._holder.release()
+    def _ready(self, shelf: Shelf) -> tuple[Feeder, Array] | None:
+        """Chroma and the rows that it lacks, if it can answer for this shelf at once."""
+        feeder = self._feeder
+        if feeder is None or self._broken or shelf.number not in feeder.loaded:
+            return None
+        if (progress := feeder.fed.get(shelf.number)) is None:
+            return None
+        unfed = np.flatnonzero(shelf["written"] > progress.complete)
+        return (feeder, unfed) if len(unfed) <= MAX_UNFED else None
+
+    def _work(self) -> None:
+        wake = self._wake
+        while not self._closing:
+            pause = self._retry_at - time.monotonic() if self._failures else INTERVAL_SECONDS
+            wake.wait(min(max(pause, _POLL_SECONDS), INTERVAL_SECONDS))
+            wake.clear()
+            # The holder of embedded Chroma also feeds what the other processes write.
+            holding = self._feeder is not None and not self._shared
+            if not self._closing and (self._wanted or self._behind or holding):
+                self._attempt(lambda _: not self._closing)
+        if self._thread is None:
+            with self._working:
+                self._release()
+
+    def _attempt(self, proceed: Callable[[int], bool]) -> bool:
+        """A sweep whose failure is only a warning. True if Chroma caught up."""
+        with self._working:
+            if time.monotonic() < self._retry_at:
+                return False
+            try:
+                return self._sweep(proceed)
+            except BusyError:
+                return False
+            except (ChromaError, StoreError) as error:
+                self._warn(error)
+                pause = _RETRY_SECONDS * 2 ** min(self._failures - 1, _DOUBLINGS)
+                self._retry_at = time.monotonic() + pause
+                return False
+
+    def _warn(self, error: Exception) -> None:
+        self._failures += 1
+        if self._failures == 1:
+            log.warning("Chroma can't be used: %s. Recall scans the ledger until it is back; nothing is lost.", error)
+
+    def _connect(self, label: str) -> Collections:
+        settings = self._settings
+        if settings.chroma_url is None:
+            return EmbeddedChroma(self._folder, label, settings.chroma_timeout)
+        from biomem.store._chroma_server import ChromaServer
+
+        token = settings.chroma_token.get_secret_value() if settings.chroma_token else None
+        return ChromaServer(settings.chroma_url.get_secret_value(), token, settings.chroma_timeout)
+
+    def _open(self) -> Feeder:
+        label = current_label(self._ledger)
+        broken, self._broken = self._broken, None
+        if broken and broken[0] is self._feeder:
+            self._release(failed=True)
+        if self._feeder is not None and self._feeder.label != label:
+            self._release()
+        if self._feeder is None:
+            cap = 0 if self._mode == "scan" else self._settings.chroma_collections
+            self._feeder = Feeder(self._ledger, self._connect(label), label, cap, shared=self._shared)
+        return self._feeder
+
+    def _sweep(self, proceed: Callable[[int], bool]) -> bool:
+        self._behind = True
+        feeder, owed = self._open(), self._owed
+        self._keep_working()  # Whoever holds Chroma must feed it what others write, and obey their purges.
+        with self._noting:
+            wanted, searched, self._wanted, self._searched = self._wanted, self._searched, set(), set()
+        try:
+            if feeder.sweep(wanted, searched, proceed):
+                self._owed, self._behind, self._failures = self._owed - owed, False, 0
+        except ChromaError:
+            self._release(failed=True)
+            raise
+        finally:
+            if self._behind:
+                with self._noting:
+                    self._wanted |= wanted
+                    self._searched |= searched
+        return not self._behind
+
+    def _release(self, *, failed: bool = False) -> None:
+        feeder, self._feeder = self._feeder, None
+        if feeder is not None:
+            feeder.chroma.close(failed=failed)
+
+    def catch_up(self, enough: Callable[[], bool] = lambda: False) -> Feeder | None:
+        """Feed everything now. None if `enough` says to stop waiting for another process that has Chroma.
+
+        Raises:
+            StoreError: Chroma failed, or stayed in other hands for too long.
+        """
+        deadline, retried = time.monotonic() + self._settings.database_timeout + INTERVAL_SECONDS, self._shared
+        while True:
+            try:
+                with self._working:
+                    if self._sweep(lambda _: True):
+                        self._retry_at = 0.0
+                        return self._feeder
+            except BusyError:
+                if enough():
+                    return None
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        "Another process holds Chroma and hasn't rebuilt it yet. Try again, or stop that process."
+                    ) from None
+                time.sleep(_POLL_SECONDS)
+            except ChromaError as error:
+                if retried:
+                    raise StoreError(f"Chroma can't be used: {error}.") from error
+                self._warn(error)
+                retried = True  # The embedded index that failed has been given up, so the next try starts afresh.
+
+    def rebuild(self) -> int | None:
+        """Remove every collection, with its files, and build them again. Returns the vectors, if this process did."""
+        self._ledger.renew("index")
+        if self._mode == "scan" and not self._shared and not (self._folder / FOLDER).exists():
+            return None
+        feeder = self.catch_up(
+            lambda: not self._shared and read_seal(self._folder).get("label") == current_label(self._ledger)
+        )
+        return None if feeder is None or self._mode == "scan" else sum(p.vectors for p in feeder.fed.values())
+
+    def examine(self) -> Report:
+        """Catch up, then compare each collection with the ledger."""
+        if self._mode == "scan":
+            return Report(notes=["Chroma is switched off by BIOMEM_SEARCH=scan."])
+        try:
+            if (feeder := self.catch_up(lambda: not self._shared)) is None:
+                return Report(notes=["Another process holds embedded Chroma, so its index wasn't compared."])
+            with self._working:
+                wrong = sum(_patiently(feeder, space, self._settings.database_timeout) for space in feeder.fed)
+        except ChromaError as error:
+            return Report(problems=[f"Chroma can't be used: {error}. Run reindex."])
+        except StoreError as error:
+            return Report(problems=[str(error)])
+        problems = [f"Chroma differs from the ledger in {wrong:,} vector(s). Run reindex."] if wrong else []
+        return Report(sum(progress.vectors for progress in feeder.fed.values()), problems)
+
+    def abandon(self) -> None:
+        """For a store that was dropped without `close`. It takes no lock, since the garbage collector calls it."""
+        self._closing, self._thread = True, None
+
+    def close(self) -> None:
+        """Feed what this process wrote, unless Chroma would have to be started for less than a batch."""
+        self._closing = True
+        self._wake.set()
+        if (thread := self._thread) is not None:
+            thread.join()
+        # Someone else's backlog, such as a rebuild, is not this caller's to wait for.
+        allowance = [self._owed + MAX_UNFED]
+
+        def proceed(fed: int) -> bool:
+            allowance[0] -= fed
+            return allowance[0] > 0
+
+        try:
+            if self._owed and not self._failures and (self._batch_ready or self._shared or self._feeder):
+                self._attempt(proceed)
+        finally:
+            with self._working:
+                self._release(failed=self._broken is not None)
+
+
+def _patiently(feeder: Feeder, space: int, seconds: float) -> int:
+    for _ in range(math.ceil(seconds / _POLL_SECONDS)):
+        try:
+            return feeder.differences(space)
+        except BusyError:
+            time.sleep(_POLL_SECONDS)
+    raise StoreError("Other processes kept Chroma too busy to compare. Check again later.")

@@ -69,6 +69,17 @@ class Embedder:
         if stored := ledger.setting("embedder"):
             self._accept(stored, None)
 
+    def adopt(self) -> str:
+        """Become ready for a store that is being converted to this embedder. Returns what it should record."""
+        self._accept(identity := self.identity(), identity)
+        return identity
+
+    @staticmethod
+    def recorded(ledger: Ledger) -> str | None:
+        """The name of a store's embedder, unless nothing was ever embedded."""
+        stored = ledger.setting("embedder")
+        return str(json.loads(stored)["name"]) if stored else None
+
     def ready(self) -> None:
         """Make sure that the store has recorded this embedder."""
         if (ledger := self._ledger) is not None:

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import os
-import sqlite3
+import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
-from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from biomem.prompt._errors import StoreError
 from biomem.store import _schema
 from biomem.store._schema import meta, records, sessions, spaces
+from biomem.store._sqlite import Sqlite
 
-FILE = "ledger.sqlite3"
-WAIT_SECONDS = 60
+if TYPE_CHECKING:
+    from biomem._settings import Settings
+    from biomem.store._postgres import Postgres
+
 Row = Any  # A result row, read by column name.
+# Random marks in the meta table. "store" names the ledger, "generation" changes with its embedder, and "index" changes
+# whenever Chroma is to be built anew.
+MARKS = ("store", "generation", "index")
 
 
 class Space(NamedTuple):
@@ -33,13 +37,22 @@ class Space(NamedTuple):
 
 
 _IS_SPACE = (spaces.c.kind == sa.bindparam("of_kind")) & (spaces.c.name == sa.bindparam("of_name"))
-_REVISION = sa.select(spaces.c.id, spaces.c.revision).where(_IS_SPACE)
+_SETTING = sa.select(meta.c.value).where(meta.c.key == sa.bindparam("key"))
+_REVISION = (
+    sa.select(meta.c.value, spaces.c.id, spaces.c.revision)
+    .select_from(meta.outerjoin(spaces, _IS_SPACE))
+    .where(meta.c.key == "generation")
+)
 _ADVANCE = (
     spaces.update().where(_IS_SPACE).values(revision=spaces.c.revision + 1).returning(spaces.c.id, spaces.c.revision)
 )
+# The subquery spares the database from sorting whole rows.
+_CHANGED = sa.select(records.c.seq).where(
+    records.c.space == sa.bindparam("space"), records.c.revision > sa.bindparam("after")
+)
 _CHANGES = (
     sa.select(*(column for column in records.c if column.name not in ("text", "message")))
-    .where(records.c.space == sa.bindparam("space"), records.c.revision > sa.bindparam("after"))
+    .where(records.c.seq.in_(_CHANGED.correlate(None)))
     .order_by(records.c.seq)
 )
 _CONTENTS = sa.select(
@@ -88,93 +101,149 @@ class Transaction:
         self.connection.execute(statement.on_conflict_do_update(index_elements=["space", "name"], set_=values))
 
 
+def put_setting(connection: sa.Connection, key: str, value: str) -> None:
+    statement = insert(connection, meta).values(key=key, value=value)
+    connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_={"value": value}))
+
+
+def renew(connection: sa.Connection, key: str) -> str:
+    """Give one of `MARKS` a new value."""
+    put_setting(connection, key, value := uuid.uuid4().hex)
+    return value
+
+
+def initialise(connection: sa.Connection) -> None:
+    """The tables of an empty store."""
+    _schema.tables.create_all(connection, checkfirst=False)
+    put_setting(connection, "format", str(_schema.FORMAT))
+    for key in MARKS:
+        renew(connection, key)
+
+
 class Ledger:
-    """SQLite in a folder. Every failure is a `StoreError`, so that a broken store never looks empty."""
+    """SQLite in a folder, or PostgreSQL. Every failure is a `StoreError`, so that a broken store never looks empty."""
 
-    def __init__(self, folder: Path) -> None:
-        self.where = str(folder)
-        self.closed = False
-        self._pid = os.getpid()
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.database: Sqlite | Postgres
+        if settings.database_url:
+            from biomem.store import _postgres
+
+            self.database = _postgres.Postgres(settings.database_url.get_secret_value(), settings.database_timeout)
+        else:
+            self.database = Sqlite(folder, settings.database_timeout)
+        self.where, self.closed, self.wrote = self.database.where, False, False
+        self._folder, self._timeout = folder, settings.database_timeout
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._engine = sa.create_engine(
-                sa.URL.create("sqlite", database=str(folder / FILE)),
-                connect_args={"timeout": WAIT_SECONDS},
-                hide_parameters=True,
-                max_overflow=-1,
-            )
-            sa.event.listen(self._engine, "connect", _configure)
-            with FileLock(folder / "ledger.lock", timeout=WAIT_SECONDS):
-                self._prepare()
-        except OSError as error:
-            raise StoreError(
-                f"Can't open the store in {folder}: {error}. Set path= or BIOMEM_PATH to a folder that you can write."
-            ) from error
+            with self.guarded():
+                self.database.establish(initialise)
+            self._migrate()
+            self.generation = self.mark("generation")
+        except BaseException:
+            self.close()
+            raise
 
-    def _prepare(self) -> None:
+    def _migrate(self) -> None:
         with self.reading() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            if sa.inspect(connection).has_table(meta.name) and self._format(connection) == _schema.FORMAT:
+            if self._format(connection) == _schema.FORMAT:
                 return
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            if not sa.inspect(connection).has_table(meta.name):
-                _schema.tables.create_all(connection)
-                first = {"format": str(_schema.FORMAT), "store": uuid.uuid4().hex}
-                connection.execute(meta.insert(), [{"key": key, "value": value} for key, value in first.items()])
+        with self.exclusive() as connection:
             for version in range(self._format(connection), _schema.FORMAT):
                 _schema.MIGRATIONS[version](connection)
-                connection.execute(meta.update().where(meta.c.key == "format").values(value=str(version + 1)))
-            connection.commit()
+                put_setting(connection, "format", str(version + 1))
 
     def _format(self, connection: sa.Connection) -> int:
-        found = int(connection.execute(sa.select(meta.c.value).where(meta.c.key == "format")).scalar_one())
-        if found > _schema.FORMAT:
+        found = sa.inspect(connection).has_table(meta.name) and connection.execute(_SETTING, {"key": "format"}).scalar()
+        if not found or not found.isdecimal() or not int(found):
+            raise StoreError(
+                f"The database in {self.where} is not a biomem store. Choose another, or restore a backup."
+            )
+        if int(found) > _schema.FORMAT:
             raise StoreError(
                 f"The store in {self.where} has format {found}, and this biomem reads up to {_schema.FORMAT}. "
                 "Upgrade biomem."
             )
-        return found
+        return int(found)
+
+    def _failure(self, error: BaseException) -> StoreError:
+        reason = self.database.explain(getattr(error, "orig", None) or error)
+        return StoreError(f"The store in {self.where} failed: {reason}")
 
     @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        """A connection. Whatever isn't committed is rolled back."""
+    def guarded(self) -> Iterator[None]:
+        """Turn the database's and the system's errors into `StoreError`."""
         if self.closed:
             raise StoreError("This Memory is closed. Open a new one.")
-        if self._pid != os.getpid():
-            self._pid = os.getpid()
-            self._engine.dispose(close=False)
         try:
-            with self._engine.connect() as connection:
-                yield connection
-        except SQLAlchemyError as error:
-            reason = getattr(error, "orig", None) or error
-            raise StoreError(
-                f"The store in {self.where} failed: {reason}. Check its disk space and permissions."
-            ) from error
+            yield
+        except (SQLAlchemyError, OSError) as error:
+            raise self._failure(error) from error
+
+    @contextmanager
+    def reading(self, *, patient: bool = False) -> Iterator[sa.Connection]:
+        """A connection. Whatever isn't committed is rolled back. `patient` is for statements that take minutes."""
+        with self.guarded(), self.database.connect(patient=patient) as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection that sees the store as it is now, whatever is written meanwhile."""
+        with self.reading(patient=True) as connection:
+            self.database.freeze(connection)
+            yield connection
+
+    @contextmanager
+    def _committing(self, *, patient: bool = False) -> Iterator[sa.Connection]:
+        with self.guarded(), self.database.turn(), self.database.connect(patient=patient) as connection:
+            self.wrote = True
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[sa.Connection]:
+        """A transaction that no write to any space overlaps. It commits if the block ends well."""
+        with self._committing(patient=True) as connection:
+            self.database.exclude(connection)
+            yield connection
 
     @contextmanager
     def writing(self, space: Space) -> Iterator[Transaction]:
         """A transaction that commits if the block ends well."""
         which = {"of_kind": space.kind, "of_name": space.name}
-        with self.reading() as connection:
+        with self._committing() as connection:
             found = connection.execute(_ADVANCE, which).first()
             if found is None:
                 create = insert(connection, spaces).values(kind=space.kind, name=space.name, revision=0)
                 connection.execute(create.on_conflict_do_nothing())
                 found = connection.execute(_ADVANCE, which).one()
+            self.confirm(connection)
             yield Transaction(connection, found.id, found.revision)
-            connection.commit()
+
+    def confirm(self, connection: sa.Connection) -> None:
+        """Refuse to go on if the store's vectors are no longer this process's embedder's."""
+        self._expect(connection.execute(_SETTING, {"key": "generation"}).scalar())
+
+    def _expect(self, generation: str | None) -> None:
+        if generation != self.generation:
+            raise StoreError(
+                f"The store in {self.where} was replaced, or converted to another embedder, while it was open. Open a "
+                "new Memory, with the store's embedder."
+            )
 
     def revision(self, space: Space) -> tuple[int, int]:
         """The space's number and revision, both 0 if nothing was ever written to it."""
         with self.reading() as connection:
-            found = connection.execute(_REVISION, {"of_kind": space.kind, "of_name": space.name}).first()
-        return (found.id, found.revision) if found else (0, 0)
+            generation, number, revision = connection.execute(
+                _REVISION, {"of_kind": space.kind, "of_name": space.name}
+            ).one()
+        self._expect(generation)
+        return number or 0, revision or 0
 
     def changes(self, space: int, after: int) -> Iterator[Sequence[Row]]:
         """Batches of the records changed since a revision, without their text."""
         with self.reading() as connection:
-            yield from connection.execute(_CHANGES, {"space": space, "after": after}).partitions(10_000)
+            options = {"stream_results": not after}
+            with connection.execute(_CHANGES, {"space": space, "after": after}, execution_options=options) as result:
+                yield from result.partitions(10_000)
 
     def contents(self, space: int, seqs: Sequence[int]) -> list[Row]:
         """Records with their text, in no order."""
@@ -193,25 +262,51 @@ class Ledger:
 
     def setting(self, key: str) -> str | None:
         with self.reading() as connection:
-            return connection.execute(sa.select(meta.c.value).where(meta.c.key == key)).scalar()
+            return connection.execute(_SETTING, {"key": key}).scalar()
 
     def settle(self, key: str, value: str) -> str:
         """Record a value unless another process just did, and return the one that holds."""
-        with self.reading() as connection:
+        with self._committing() as connection:
             connection.execute(insert(connection, meta).values(key=key, value=value).on_conflict_do_nothing())
-            connection.commit()
         return self.setting(key) or value
 
-    def scrub(self) -> None:
-        """Empty the write-ahead log, which still holds the pages of forgotten text."""
-        with self.reading() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def dimensions(self) -> int:
+        """The size of the store's vectors."""
+        embedder = self.setting("embedder")
+        return len(json.loads(embedder)["probe"]) if embedder else 0
+
+    def mark(self, key: str) -> str:
+        """The value of one of `MARKS`."""
+        return self.setting(key) or self.settle(key, uuid.uuid4().hex)
+
+    def renew(self, key: str) -> None:
+        with self._committing() as connection:
+            renew(connection, key)
+
+    def scrub(self, seconds: float) -> bool:
+        """Clear old copies of rows out of the database's log. False if a reader kept that from happening in time."""
+        with self.guarded():
+            return self.database.scrub(seconds)
+
+    def compact(self) -> None:
+        """Write the tables anew, without the space that erased rows took."""
+        with self.guarded():
+            self.database.compact()
+        if not self.scrub(self._timeout):
+            raise StoreError(f"A long read of the store in {self.where} keeps old pages in its log. Purge again later.")
+
+    def size(self) -> int:
+        """Bytes in the store's folder and on its database server."""
+        with self.guarded():
+            return self.database.size() + sum(map(_file_size, self._folder.rglob("*")))
 
     def close(self) -> None:
         self.closed = True
-        self._engine.dispose(close=self._pid == os.getpid())
+        self.database.close()
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA secure_delete=ON")
+def _file_size(path: Path) -> int:
+    try:
+        return path.stat().st_size if path.is_file() else 0
+    except FileNotFoundError:  # Logs come and go.
+        return 0

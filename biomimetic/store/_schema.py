@@ -15,7 +15,8 @@ FORMAT = 1
 MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {}
 
 _ESCAPE = "\x1b"
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]|^\x1b")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff\x1b]")
+_ESCAPED = re.compile("\x1b([0-9a-f]{4})")
 
 
 class State(IntEnum):
@@ -37,16 +38,16 @@ class Form(IntEnum):
 
 
 class AnyText(sa.TypeDecorator[str]):
-    """Text that keeps NULs and lone surrogates, which the databases refuse, as an escaped JSON string."""
+    """Text that keeps NULs and lone surrogates, which the databases refuse, each as ESC and its number."""
 
     impl = sa.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return _ESCAPE + json.dumps(value) if value and _UNSTORABLE.search(value) else value
+        return value and _UNSTORABLE.sub(lambda found: f"{_ESCAPE}{ord(found[0]):04x}", value)
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return str(json.loads(value[1:])) if value and value[0] == _ESCAPE else value
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if value and _ESCAPE in value else value
 
 
 def to_json(value: Any) -> str | None:
@@ -111,7 +112,7 @@ records = sa.Table(
     sa.Column("text", AnyText, nullable=False),
     sa.Column("message", sa.Text),  # the original, when it is more than role, name and text
     sa.UniqueConstraint("space", "id"),
-    sa.Index("biomem_records_changes", "space", "revision"),
+    sa.Index("biomem_records_changes", "space", "revision", "seq"),
     sqlite_autoincrement=True,
 )
 
@@ -132,7 +133,7 @@ sessions = sa.Table(
     sa.Column("title", AnyText),
     sa.Column("tags", sa.Text),
     sa.Column("attention", sa.Text),  # numbers and hashes, never text
-    sa.Column("topic", sa.Text),  # the last question's hashed terms and vector, for a follow-up
+    sa.Column("topic", sa.Text),  # the last question's text, terms and vector; any forget clears it
     sa.Column("recent", sa.Text),  # which records a framework holds as its chat history
 )
 

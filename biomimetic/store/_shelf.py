@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from biomem.prompt._errors import StoreError
 from biomem.store._arrays import Array, Growing, starts_of
 from biomem.store._ledger import Ledger, Row, Space
 from biomem.store._postings import Postings
@@ -46,6 +47,7 @@ class Shelf:
         self.space = space
         self.lock = threading.RLock()
         self._ledger = ledger
+        self._generation = ledger and ledger.generation
         self.token = object()
         """Tells this shelf from one that had its place before, without keeping either alive."""
         self.version = 0
@@ -110,6 +112,9 @@ class Shelf:
         if self._ledger is None:
             return
         number, revision = self._ledger.revision(self.space)
+        if self._generation != self._ledger.generation:
+            self._generation = self._ledger.generation
+            self.clear()
         if revision == self.revision:
             return
         if revision < self.revision or self._replaced > 1000 + self.size // 2:
@@ -117,8 +122,12 @@ class Shelf:
         try:
             for rows in self._ledger.changes(number, self.revision):
                 self.take(rows)
-        except BaseException:
+        except BaseException as error:
             self.clear()  # Half of a change is worse than none.
+            if isinstance(error, ValueError | IndexError | TypeError):
+                raise StoreError(
+                    f"The store in {self._ledger.where} has a damaged record. Run `biomem check`."
+                ) from error
             raise
         self.number, self.revision = number, revision
 
