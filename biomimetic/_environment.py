@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import io
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
+from biomem._decoding import decoded
 from biomem.prompt._errors import SettingsError
 
 PREFIX = "BIOMEM_"
 _SECRET = ("_url", "_key", "_token")
+_OURS = re.compile(rf"\s*(?:export\s+)?({PREFIX}\w+)", re.IGNORECASE)
+# Lines that were copied from a Windows shell, a web page or a word processor.
+_SHELL_WORD = re.compile(r"^[ \t]*(?:set[ \t]+(?=\w+=)|\$env:)", re.IGNORECASE | re.MULTILINE)
+_TYPOGRAPHY = str.maketrans("“”‘’\xa0", "\"\"'' ", "\ufeff\u200b")
 
 
 class Variable(NamedTuple):
@@ -37,7 +43,7 @@ class Environment(PydanticBaseSettingsSource):
         self._unknown: list[str] = []
         known = {f"{PREFIX}{field.upper()}": field for field in settings.model_fields}
         unprefixed = {field.upper(): field for field in bare.model_fields}
-        sources = [(".env", _read_dotenv(Path(".env"))), ("the environment", dict(os.environ))]
+        sources = [(".env", read_dotenv(Path(".env"))), ("the environment", dict(os.environ))]
         # A bare name may be another program's, so even one in the environment yields to a prefixed one in `.env`.
         for names in (unprefixed, known):
             for origin, variables in sources:
@@ -63,23 +69,23 @@ def _nearest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]}?"
 
 
-def _read_dotenv(path: Path) -> Mapping[str, str | None]:
-    """Windows editors and shells save with a byte-order mark, or as UTF-16."""
+def read_dotenv(path: Path) -> Mapping[str, str | None]:
+    """The file may be another program's too, so a line that can't be read is an error only if it is ours."""
     try:
         raw = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         raise SettingsError(f"Can't read {path.resolve()}: {error.strerror}. Fix its permissions.") from error
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in raw:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return dotenv_values(stream=io.StringIO(text, newline=None))
+    text = _SHELL_WORD.sub("", decoded(raw, str(path), lenient=True).translate(_TYPOGRAPHY))
+    readable = []
+    for binding in parse_stream(io.StringIO(text)):
+        written = binding.original.string
+        if (binding.error or (binding.key and binding.value is None)) and (ours := _OURS.match(written)):
+            line = binding.original.line + written.count("\n", 0, ours.start(1))
+            raise SettingsError(
+                f"Can't read line {line} of {path.resolve()}. Write {ours[1]}=value, and close any quote."
+            )
+        readable += [] if binding.error else [written]
+    return dotenv_values(stream=io.StringIO("".join(readable)))
 
 
 def describe(error: ValidationError, arguments: Mapping[str, Any], environment: Environment) -> str:

@@ -34,19 +34,28 @@ _BLANK = Analysis(np.zeros(0, UNIT), np.zeros(0, "<u4"), [], "", {}, np.zeros((0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Transfer:
-    """What was exported or restored. A restore skips records that are `present` already, or were `forgotten` here."""
+class Exported:
+    """`records` leaves out the tombstones, which the file has too."""
 
     records: int
     sessions: int
     engrams: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored:
+    """What was added, and the records that were skipped as `present` already or as `forgotten` here."""
+
+    records: int = 0
+    sessions: int = 0
+    engrams: int = 0
     present: int = 0
     forgotten: int = 0
 
 
-def export(view: View, path: str | os.PathLike[str]) -> Transfer:
+def export(view: View, path: Path) -> Exported:
     """Write this memory as it is at one instant. The file appears whole or not at all, readable by its owner only."""
-    target, counts = _path(path).resolve(), Counter[str]()
+    target, counts = path.resolve(), Counter[str]()
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a file. Give a file's name, such as memory.jsonl.")
     try:
@@ -63,13 +72,7 @@ def export(view: View, path: str | os.PathLike[str]) -> Transfer:
             draft.replace(target)
     except OSError as error:
         raise InputError(f"Can't write {target}: {error.strerror}. Choose a folder that you can write.") from error
-    return Transfer(records=counts["record"], sessions=counts["session"], engrams=counts["engram"])
-
-
-def _path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path={path!r:.60} won't work. Give a file's path.")
-    return Path(path).expanduser()
+    return Exported(records=counts["record"], sessions=counts["session"], engrams=counts["engram"])
 
 
 def _lines(view: View) -> Iterator[Line]:
@@ -109,21 +112,20 @@ def _body(connection: sa.Connection, space: int) -> Iterator[Line]:
         yield lines.engram_line(row, ids)
 
 
-def restore(view: View, path: str | os.PathLike[str]) -> Transfer:
+def restore(view: View, path: Path) -> Restored:
     """Add an export to this memory, wholly or not at all. What the memory has, or has forgotten, stays as it is."""
-    source = _path(path)
     try:
-        text = decoded(source.read_bytes(), str(source))
+        text = decoded(path.read_bytes(), str(path))
     except OSError as error:
-        raise InputError(f"Can't read {source}: {error.strerror}. Give the path of an export.") from error
-    return restore_values(view, json_values(text, str(source)), str(source))
+        raise InputError(f"Can't read {path}: {error.strerror}. Give the path of an export.") from error
+    return restore_values(view, json_values(text, str(path)), str(path))
 
 
 def is_header(value: object) -> bool:
     return isinstance(value, dict) and MARK in value
 
 
-def restore_values(view: View, values: Iterable[Value], name: str) -> Transfer:
+def restore_values(view: View, values: Iterable[Value], name: str) -> Restored:
     """As `restore`, from a file that is already being read."""
     contents = _read(values, name)
     restoring = _Restoring(view, contents)
@@ -183,7 +185,7 @@ class _Restoring:
 
     def __init__(self, view: View, contents: _Contents) -> None:
         self._view, self._contents = view, contents
-        self.result = Transfer(records=0, sessions=0, engrams=0)
+        self.result = Restored()
         view.engine.embedder.ready()
         self._same = _same_embedder(contents.header.get("embedder"), view.engine.ledger.setting("embedder"))
         known = view.read(lambda shelf: set(shelf.by_id))
@@ -230,7 +232,7 @@ class _Restoring:
         ]
         held = sum(record.draft.state != State.FORGOTTEN for record in contents.records.values())
         added = sum(record.draft.state != State.FORGOTTEN for record in new)
-        self.result = Transfer(
+        self.result = Restored(
             records=added,
             sessions=len(new_sessions),
             engrams=len(new_engrams),

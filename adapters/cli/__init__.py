@@ -4,39 +4,101 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
+from collections.abc import Callable, Sequence
 
 import typer
 
+from biomem.adapters.cli import _agents, _asking, _editing, _inspecting, _maintenance, _transfer
+from biomem.adapters.cli._output import complain, say
 from biomem.prompt._errors import BiomemError
 
 __all__ = ["main"]
 
-# Typer's own tracebacks can show local variables, which here hold what users said.
-_app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    _asking.demo,
+    _transfer.import_,
+    _asking.ask,
+    _asking.search,
+    _asking.get,
+    _editing.remember,
+    _editing.note,
+    _editing.forget,
+    _inspecting.status,
+    _inspecting.sessions,
+    _inspecting.facts,
+    _inspecting.instructions,
+    _inspecting.users,
+    _editing.crystallize,
+    _editing.consolidate,
+    _transfer.export,
+    _maintenance.check,
+    _maintenance.backup,
+    _maintenance.reindex,
+    _maintenance.purge,
+    _maintenance.copy_to,
+    _maintenance.config,
+    _agents.mcp,
+    _agents.hook,
+    _agents.init,
+    _agents.serve,
+)
+_INTERRUPTED = 130
 
 
-@_app.callback()
 def _biomem() -> None:
-    """Memory for LangChain and LlamaIndex: the right memories inside a token budget."""
+    """Memory for LangChain and LlamaIndex: the right memories inside a token budget.
+
+    Start with `biomem import PATH`, and then `biomem ask QUESTION`.
+    """
 
 
-@_app.command("demo")
-def _demo() -> None:
-    """Ask questions of a months-long fictional conversation. Needs no key and no server."""
-    from rich.console import Console
+def _run(arguments: list[str]) -> int:
+    # Typer's own tracebacks can show local variables, which here hold what users said.
+    app = typer.Typer(
+        callback=_biomem,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for command in _COMMANDS:
+        app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    if arguments == ["--version"]:
+        from importlib.metadata import version
 
-    from biomem.adapters._demo import run
+        say(f"biomem {version('biomem')}")
+        return 0
+    return app(_command_first(arguments) or ["--help"], prog_name="biomem", standalone_mode=False) or 0
 
-    run(Console())
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """`--path` and `--user` may come before the command too, as in a shell alias."""
+    at = 0
+    while at < len(arguments) and arguments[at].partition("=")[0] in ("--path", "--user"):
+        at += 1 if "=" in arguments[at] else 2
+    return [*arguments[at : at + 1], *arguments[:at], *arguments[at + 1 :]]
 
 
-def main() -> None:
-    """Run the command line. An error of biomem's own is one line on stderr, and exit status 1."""
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. An error is one line on stderr.
+
+    The status is never 2, not even for a wrong option, because Claude Code drops a prompt whose hook exits with 2.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Stored text may hold characters that a legacy code page lacks.
         sys.stdout.reconfigure(errors="replace")
-    try:
-        _app(prog_name="biomem")
-    except BiomemError as error:
-        print("biomem:", " ".join(str(error).splitlines()), file=sys.stderr)
-        sys.exit(1)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        try:
+            return _run(list(sys.argv[1:] if arguments is None else arguments))
+        except BiomemError as error:
+            complain(str(error))
+        except typer.TyperException as error:
+            command = getattr(getattr(error, "ctx", None), "command_path", "biomem")
+            complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.".replace("?.", "?"))
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except (typer.Abort, KeyboardInterrupt):
+            return _INTERRUPTED
+    return 1

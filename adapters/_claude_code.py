@@ -1,0 +1,31 @@
+"""What the hook and the importer of transcripts must agree on, so that a turn that both see is stored once."""
+
+from __future__ import annotations
+
+import re
+
+_NOTICES = (
+    r"system-reminder|user-prompt-submit-hook|local-command-[a-z]+|command-(?:name|message|args)|"
+    r"bash-(?:input|stdout|stderr)|ide_[a-z_]+"
+)
+_NOTICE = re.compile(rf"<({_NOTICES})>.*?(?:</\1>|\Z)|^\[Request interrupted by user[^]\n]*\]", re.DOTALL)
+_COMMAND = re.compile(r"/[\w:-]+(?:\s|\Z)")
+_RELAYED = re.compile(r"<(?:task-notification|teammate-message|agent-message|scheduled-task|channel)\b")
+
+
+def session_name(session_id: str) -> str:
+    return f"claude-code:{session_id}"
+
+
+def typed(prompt: str) -> str:
+    """A prompt without what Claude Code itself put in it."""
+    return _NOTICE.sub("", prompt).strip()
+
+
+def is_command(prompt: str) -> bool:
+    return bool(_COMMAND.match(prompt))
+
+
+def is_relayed(prompt: str) -> bool:
+    """Whether another agent or a schedule sent it."""
+    return bool(_RELAYED.match(prompt))

@@ -1,0 +1,88 @@
+"""Claude Code's `UserPromptSubmit` and `Stop` hooks: recall for each prompt, and store both sides of each turn."""
+
+from __future__ import annotations
+
+import json
+import mmap
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from biomem._decoding import decoded
+from biomem._drafts import digest_of
+from biomem._memory import Memory
+from biomem._settings import Settings
+from biomem.adapters import _claude_code
+from biomem.adapters._local import find_store, project_folder
+from biomem.prompt._errors import InputError
+from biomem.prompt._transcript import unfenced
+from biomem.store._shelf import Shelf
+
+# Claude Code replaces longer output with a preview. It counts in UTF-16.
+MAX_CHARS = 10_000
+# A long prompt is mostly something pasted, and asks its question at one end.
+_QUERY_END_CHARS = 2000
+_TEXTS = {"UserPromptSubmit": "prompt", "Stop": "last_assistant_message"}
+
+
+def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | None) -> str:
+    """The context to add for an event, which is often none."""
+    event = _event(raw)
+    if (key := _TEXTS.get(event["hook_event_name"])) is None:
+        return ""
+    asking, text = key == "prompt", unfenced(event.get(key) or "").strip()
+    if asking:
+        text = "" if _claude_code.is_command(text) else _claude_code.typed(text)
+    if not text:
+        return ""
+    place = find_store(path, project_folder(event.get("cwd")))
+    # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
+    with chdir(place.folder), Memory(place.store, user=user, settings=Settings(search="scan")) as memory:
+        session = _claude_code.session_name(event["session_id"])
+        context = _context(memory, text, session, budget, event.get("transcript_path")) if asking else ""
+        role, relayed = "user" if asking else "assistant", event.get("agent_id") or _claude_code.is_relayed(text)
+        if not memory._view.read(lambda shelf: _ends_with(shelf, session, digest_of(role, text))):
+            memory.add(text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None)
+        return context
+
+
+def _event(raw: bytes) -> dict[str, Any]:
+    advice = "`biomem hook` is for Claude Code to run; `biomem init` shows how."
+    try:
+        event = json.loads(decoded(raw, "Standard input", lenient=True))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Standard input is not JSON ({error}). {advice}") from error
+    if not isinstance(event, dict) or not all(event.get(key) for key in ("hook_event_name", "session_id")):
+        raise InputError(f"The event has no hook_event_name or no session_id. {advice}")
+    for key in ("hook_event_name", "session_id", "cwd", "transcript_path", *_TEXTS.values()):
+        if not isinstance(event.get(key), str | None):
+            raise InputError(f"The event's {key} is not a string. {advice}")
+    return event
+
+
+def _ends_with(shelf: Shelf, session: str, digest: int) -> bool:
+    """The hook may be in two settings files, and a prompt that was interrupted may be sent again."""
+    return any(shelf.digests[row] == digest and shelf["live"][row] for row in shelf.timelines.get(session, [])[-1:])
+
+
+def _context(memory: Memory, prompt: str, session: str, budget: int | None, transcript: str | None) -> str:
+    long = len(prompt) > 2 * _QUERY_END_CHARS
+    query = f"{prompt[:_QUERY_END_CHARS]}\n{prompt[-_QUERY_END_CHARS:]}" if long else prompt
+    # The model still has this session in front of it, until it is compacted.
+    others = memory._view.read(lambda shelf: [None, *(name for name in shelf.timelines if name != session)])
+    where = None if _was_compacted(transcript) else {"session": others}
+    budget, now = budget or memory.settings.context_budget, memory._view.now()
+    while True:
+        preview = memory.context(query, budget=budget, session=session, advance=False, where=where, now=now)
+        if (size := len(preview.text.encode("utf-16-le", "replace")) // 2 + len("\n")) < MAX_CHARS:
+            break
+        budget = int(0.95 * preview.tokens * MAX_CHARS / size)
+    memory.context(query, budget=budget, session=session, where=where, now=now)
+    return preview.text
+
+
+def _was_compacted(transcript: str | None) -> bool:
+    if not transcript or not (path := Path(transcript).expanduser()).is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.rfind(b'"compact_boundary"') >= 0

@@ -1,0 +1,88 @@
+"""The commands that let other programs use a memory."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from biomem.adapters.cli import _options as options
+from biomem.adapters.cli._options import opened
+from biomem.adapters.cli._output import say, show, tell
+from biomem.prompt._errors import SettingsError
+
+Found = Annotated[
+    Path | None, typer.Option("--path", metavar="FOLDER", help="The default is the project's store, or ~/.biomem.")
+]
+
+
+@contextmanager
+def _extra() -> Iterator[None]:
+    """An adapter's `ImportError` says what to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise SettingsError(str(error)) from error
+
+
+def mcp(libraries: options.Libraries = None, path: Found = None, user: options.User = None) -> None:
+    """Serve a memory to an MCP client, on standard input and output."""
+    with _extra():
+        from biomem.adapters._mcp import create_server
+    from biomem.adapters._local import find_store, project_folder
+
+    place = find_store(path and path.expanduser().absolute(), project_folder())
+    with chdir(place.folder), opened(place.store, user, create=True, libraries=libraries) as memory:
+        create_server(memory).run()
+
+
+def hook(budget: options.Budget = None, path: Found = None, user: options.User = None) -> None:
+    """Be Claude Code's UserPromptSubmit and Stop hook. `biomem init` sets it up."""
+    from biomem.adapters._hook import respond
+
+    if context := respond(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(), path=path, user=user, budget=budget):
+        # Claude Code reads UTF-8, whatever the system's code page.
+        sys.stdout.buffer.write(f"{context}\n".encode(errors="replace"))
+        sys.stdout.flush()
+
+
+def init(
+    merge: Annotated[bool, typer.Option("--merge", help="Add them to Claude Code's settings file.")] = False,
+    everywhere: Annotated[bool, typer.Option("--global", help="For every project, not only this folder.")] = False,
+    path: Found = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the settings that make Claude Code run the hook, or merge them in."""
+    from biomem.adapters import _hook_settings
+    from biomem.adapters._local import find_store
+
+    path = path and path.expanduser().absolute()
+    chosen = [*(["--path", str(path)] if path else []), *(["--user", user] if user else [])]
+    settings, file = _hook_settings.hook_settings(chosen), _hook_settings.settings_file(everywhere=everywhere)
+    if merge:
+        changed = _hook_settings.merge(file, settings)
+        text = f"Added the hooks to {file}." if changed else f"{file} already has the hooks."
+        show(as_json, {"file": file, "changed": changed}, text)
+    else:
+        say(json.dumps(settings, indent=2))
+        tell(f"Add this to {file}, or run this command again with --merge.")
+    tell(f"Here, the hook will store each prompt and reply in {find_store(path, Path.cwd()).store}.")
+    tell(f"For the tools too, run: claude mcp add biomem -- {_hook_settings.command('mcp', *chosen)}")
+
+
+def serve(
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8765,
+    path: options.Store = None,
+    user: options.User = None,
+) -> None:
+    """Serve the HTTP API, and a page that shows why memory recalls what it does."""
+    with _extra():
+        from biomem.adapters import http
+
+    with opened(path, user, create=True) as memory:
+        http.serve(memory, host=host, port=port)

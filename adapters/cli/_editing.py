@@ -1,0 +1,140 @@
+"""The commands that add to a memory or take from it."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biomem.adapters.cli import _options as options
+from biomem.adapters.cli._asking import speaker
+from biomem.adapters.cli._options import conditions, opened, session_named, text_of
+from biomem.adapters.cli._output import confirm, counted, day, opening, show, table, tell
+from biomem.prompt._errors import InputError
+
+if TYPE_CHECKING:
+    from biomem import Memory
+    from biomem._filters import Filter
+
+Text = Annotated[list[str], typer.Argument(metavar="TEXT", help="Or - to read it from standard input.")]
+_NOTE_IMPORTANCE = 0.5
+_PREVIEWED = 5
+
+
+def remember(
+    text: Text,
+    importance: Annotated[float, typer.Option(min=0, max=1, metavar="N", help="From 0 to 1.")] = 1.0,
+    tags: options.Tags = None,
+    triggers: Annotated[
+        list[str] | None, typer.Option("--trigger", metavar="WORDS", help="A question with these always recalls it.")
+    ] = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Store a fact or a standing instruction, which never decays."""
+    from biomem import _edits
+
+    draft = _edits.note(text_of(text), importance, tags or (), triggers or (), None, None)
+    with opened(path, user, create=True) as memory:
+        (record,) = _edits.put(memory._view, [draft])
+    show(as_json, record, f"Remembered, with the id {record.id}.")
+
+
+def note(
+    text: Text,
+    title: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="What [[links]] call it. The default is its first line.")
+    ] = None,
+    tags: options.Tags = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a titled note, which can have [[wiki-links]]. The same --title again replaces it."""
+    from biomem import _checks, _edits
+    from biomem._drafts import hashed
+
+    body = _checks.string("text", text_of(text), _checks.MAX_TEXT_CHARS).strip()
+    if title is None:
+        note_id, title = None, opening(body.partition("\n")[0].lstrip("# "))
+    else:
+        note_id, body = hashed("title", _checks.name("title", title).casefold()), f"# {title}\n\n{body}"
+    draft = replace(_edits.note(body, _NOTE_IMPORTANCE, tags or (), (), note_id, None), title=title or None)
+    with opened(path, user, create=True) as memory:
+        (record,) = _edits.put(memory._view, [draft])
+    show(as_json, record, f"Saved the note {title!r}, with the id {record.id}.")
+
+
+def forget(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="From `biomem search`.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="A whole session.")] = None,
+    where: options.Where = None,
+    time_range: options.TimeRange = None,
+    everything: Annotated[bool, typer.Option("--all", help="All of this user's memory.")] = False,
+    yes: options.Yes = False,
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Erase records for good, with their versions and all that came of them."""
+    from biomem._filters import Filter
+
+    if everything == bool(ids or session is not None or where or time_range is not None):
+        raise InputError("Say what to forget: ids, --session, --where or --time-range, or else --all by itself.")
+    with opened(path, user, library=library) as memory:
+        fields = conditions(where) | ({"id": list(ids)} if ids else {})
+        fields |= {} if session is None else {"session": [session_named(memory, session)]}
+        matching = _matching(memory, Filter.of(fields, time_range, memory._view.now()))
+        if missing := [record_id for record_id in ids or () if record_id not in matching]:
+            raise InputError(f"No record matches the id {missing[0]!r}, so nothing was erased. See `biomem search`.")
+        if matching and not yes:
+            shown = [record for record_id in matching[:_PREVIEWED] if (record := memory.get(record_id))]
+            tell(table((day(record.at), speaker(record), opening(record.text)) for record in shown))
+        if matching or everything:
+            confirm(f"Erase {counted(len(matching), 'record')} of {memory._view.space.name!r} for good?", yes=yes)
+        # By id, so that what was stored while the question waited is not erased unseen.
+        erased = memory.forget_all() if everything else memory.forget(where={"id": matching}) if matching else 0
+    show(as_json, {"forgotten": erased}, f"Forgot {counted(erased, 'record')}.")
+
+
+def _matching(memory: "Memory", wanted: "Filter") -> list[str]:
+    from biomem.store._schema import State
+
+    return memory._view.read(
+        lambda shelf: [shelf.ids[row] for row in wanted.narrow(shelf, shelf["state"] < State.FORGOTTEN).nonzero()[0]]
+    )
+
+
+def crystallize(
+    session: Annotated[str, typer.Argument(metavar="[SESSION]", help="Its name or title.")] = "default",
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a linked note of what a session has in mind now."""
+    with opened(path, user) as memory:
+        record = memory.crystallize(session_named(memory, session))
+    idle = "The session has nothing in mind. That comes of questions asked in it, as with `biomem ask --session NAME`."
+    show(as_json, record, record.text if record else "", otherwise=idle)
+
+
+def consolidate(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    delete_originals: Annotated[bool, typer.Option("--delete-originals", help="Keep only the gists.")] = False,
+    yes: options.Yes = False,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Give each old session a dated gist, and archive its messages, which stay recallable."""
+    with opened(path, user) as memory:
+        asks = delete_originals and not (dry_run or yes)
+        if asks and (going := memory.consolidate(dry_run=True, delete_originals=True).deleted):
+            confirm(f"Erase {counted(going, 'message')} for good, and keep only their gists?", yes=False)
+        done = memory.consolidate(dry_run=dry_run, delete_originals=delete_originals)
+    text = (
+        f"{'Would consolidate' if dry_run else 'Consolidated'} {counted(len(done.sessions), 'session')}: "
+        f"{counted(done.gists, 'gist')}, {counted(done.archived, 'message')} archived, {done.deleted:,} erased."
+    )
+    show(as_json, done, text)

@@ -1,0 +1,152 @@
+"""The commands that show what a memory holds."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biomem.adapters.cli import _options as options
+from biomem.adapters.cli._asking import speaker
+from biomem.adapters.cli._options import opened, session_named
+from biomem.adapters.cli._output import counted, day, fields_of, opening, show, table
+from biomem.prompt._errors import InputError
+
+if TYPE_CHECKING:
+    from biomem import Memory
+
+_SESSIONS_SHOWN, _BASINS_SHOWN = 3, 5
+
+
+def status(
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose attention to show. The default is the latest three.")
+    ] = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the counts, the cache, and what sessions have in mind: their basins and tension."""
+    from biomem._overview import statistics
+
+    with opened(path, user) as memory:
+        view, settings, figures = memory._view, memory.settings, statistics(memory._view)
+        names = _attending(memory) if session is None else [session_named(memory, session)]
+        minds = [_mind(memory, name) for name in names]
+    lives = {kind: getattr(settings, f"context_cache_{kind}_ttl") for kind in ("persona", "faq", "memory")}
+    cache = f"up to {settings.context_cache_max_size} entries in each process; lasts "
+    cache += ", ".join(f"{seconds:g} s for {kind}" for kind, seconds in lives.items())
+    counts = ("records", "messages", "documents", "notes", "summaries", "sessions", "tokens")
+    rows = [
+        *(("store", view.engine.ledger.where), ("user", view.space.name), ("embedder", figures.embedder)),
+        *((name, f"{getattr(figures, name):,}") for name in counts),
+        ("cache", cache if settings.context_cache_enabled else "off"),
+        *([] if minds else [("attention", "no basins and no tension: no session has asked a question yet")]),
+    ]
+    data = {
+        "store": view.engine.ledger.where,
+        "user": view.space.name,
+        **{name: getattr(figures, name) for name in ("embedder", *counts)},
+        "cache": {"enabled": settings.context_cache_enabled, "max_size": settings.context_cache_max_size, "ttl": lives},
+        "attention": minds,
+    }
+    show(as_json, data, "\n\n".join([table(rows), *map(_described, minds)]))
+
+
+def _attending(memory: "Memory") -> list[str]:
+    """The latest sessions that have had a turn. One that has only asked has no time, and counts as the latest."""
+    from biomem._overview import session_list
+
+    ledger = memory._view.engine.ledger
+    space, found = ledger.revision(memory._view.space)[0], list[str]()
+    listed = sorted(session_list(memory._view), key=lambda s: s.last.timestamp() if s.last else float("inf"))
+    while listed and len(found) < _SESSIONS_SHOWN:
+        row = ledger.session(space, listed.pop().name)
+        found += [row.name] if row and row.attention else []
+    return found
+
+
+def _mind(memory: "Memory", session: str) -> dict[str, Any]:
+    from biomem._overview import attention
+
+    state = attention(memory._view, session)
+    records = ((active, memory.get(active.id)) for active in state.active)
+    return {
+        "session": session,
+        "turns": state.turns[-1].number if state.turns else 0,
+        "tension": state.tension,
+        "open_questions": state.open_questions,
+        "basins": [{**fields_of(active), "text": opening(record.text)} for active, record in records if record],
+    }
+
+
+def _described(mind: dict[str, Any]) -> str:
+    head = f"Session {mind['session']}: {counted(mind['turns'], 'turn')}, tension {mind['tension']:.2f}"
+    rows = [(b["heat"], f"{b['pressure']:.2f}", f"{b['depth']:.1f}", b["text"]) for b in mind["basins"][:_BASINS_SHOWN]]
+    return f"{head}\n{table(rows, ('heat', 'pressure', 'basin depth', 'text'))}".rstrip()
+
+
+def sessions(
+    session: Annotated[
+        str | None, typer.Argument(metavar="[SESSION]", help="One to read or label: its name, its start, or its title.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(metavar="WORDS", help="Name the session.")] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Tag the session. Without one, list those tagged.")
+    ] = None,
+    untags: Annotated[list[str] | None, typer.Option("--untag", metavar="TAG", help="Take a tag off.")] = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the sessions, or read, name or tag one."""
+    from biomem import _checks
+    from biomem._overview import label_session, session_list
+
+    if session is None and (title is not None or untags):
+        raise InputError("Say which session, as in `biomem sessions NAME --title WORDS`.")
+    with opened(path, user) as memory:
+        name = None if session is None else session_named(memory, session)
+        if name is not None and title is None and not tags and not untags:
+            records = memory.history(name)
+            text = "\n\n".join(f"[{day(record.at)}] {speaker(record)}: {record.text}" for record in records)
+            show(as_json, records, text, otherwise="The session has no messages.")
+            return
+        if name is not None:
+            old = next(s.tags for s in session_list(memory._view) if s.name == name)
+            kept = _checks.names("tags", [tag for tag in (*old, *(tags or ())) if tag not in (untags or ())])
+            label_session(memory._view, name, title=title, tags=kept)
+        listed = [s for s in session_list(memory._view) if (s.name == name if name else set(tags or ()) <= {*s.tags})]
+    rows = ((s.name, day(s.first), day(s.last), s.messages, s.title, ", ".join(s.tags)) for s in listed)
+    text = table(rows, ("session", "first", "last", "messages", "title", "tags"))
+    show(as_json, listed, text, otherwise="There are no such sessions." if tags else "There are no sessions.")
+
+
+def facts(
+    subject: Annotated[str | None, typer.Argument(metavar="[SUBJECT]", help="The user is 'user'.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="DATE", help="What was true then.")] = None,
+    superseded: Annotated[bool, typer.Option("--superseded", help="Also what has been replaced.")] = False,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the facts that were read from what is stored."""
+    with opened(path, user) as memory:
+        found = memory.facts(subject, at=at, superseded=superseded)
+    rows = ((f.subject, f.predicate, f.object, day(f.since), day(f.until), f"{f.confidence:.2f}") for f in found)
+    text = table(rows, ("subject", "predicate", "object", "since", "until", "confidence"))
+    show(as_json, found, text, otherwise="No such facts are known.")
+
+
+def instructions(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
+    """List the standing instructions and preferences that are in force."""
+    with opened(path, user) as memory:
+        found = memory.instructions()
+    text = table(((day(i.record.at), i.kind, i.record.id, i.text) for i in found), ("since", "kind", "id", "text"))
+    show(as_json, found, text, otherwise="No instructions are in force.")
+
+
+def users(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
+    """List the store's users and libraries."""
+    with opened(path, None) as memory:
+        people, libraries = memory.users(), memory._view.engine.ledger.names("library")
+    text = table([*(("user", name) for name in people), *(("library", name) for name in libraries)])
+    show(as_json, {"users": people, "libraries": libraries}, text, otherwise="The store is empty.")

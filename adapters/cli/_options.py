@@ -1,0 +1,118 @@
+"""The options that commands share, and the opening of the store that they name."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biomem.adapters.cli._output import tell
+from biomem.prompt._errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from biomem import Memory, Settings
+
+Store = Annotated[
+    Path | None, typer.Option("--path", metavar="FOLDER", help="The store. The default is BIOMEM_PATH, or .biomem.")
+]
+User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Whose memory. The default is 'default'.")]
+AnyUser = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Has no effect on this command.")]
+Library = Annotated[str | None, typer.Option("--library", metavar="NAME", help="A library, in place of a user.")]
+Libraries = Annotated[list[str] | None, typer.Option("--library", metavar="NAME", help="Also read this library.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+Budget = Annotated[
+    int | None, typer.Option(min=1, metavar="TOKENS", help="The most tokens. The default is BIOMEM_CONTEXT_BUDGET.")
+]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A label. Repeat it for more.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FIELD=VALUE", help="Only such records, as in role=user or tags=work. Repeat it for more."),
+]
+TimeRange = Annotated[str | None, typer.Option(metavar="WORDS", help="Such as 'last week' or 'March 2024'.")]
+
+
+def located(path: Path | None, *, create: bool = False) -> tuple[Settings, Path]:
+    """The settings and the store's folder. Only a command that adds something may make a store, and it says so."""
+    from biomem import Settings
+    from biomem.adapters._local import FOLDER, is_store
+
+    settings = Settings()
+    folder = (settings.path if path is None else path).expanduser().absolute()
+    if settings.database_url or is_store(folder):
+        return settings, folder
+    if not create:
+        above = (parent / FOLDER for parent in (folder, *folder.parents, Path.home()))
+        other = next((store for store in above if is_store(store)), None)
+        advice = f"There is one in {other}; give it with --path." if other else "Give --path, or `biomem import PATH`."
+        raise StoreError(f"There is no store in {folder}. {advice}")
+    if not folder.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+    tell(f"Starting a new store in {folder}.")
+    return settings, folder
+
+
+@contextmanager
+def opened(
+    path: Path | None,
+    user: str | None,
+    *,
+    create: bool = False,
+    library: str | None = None,
+    libraries: list[str] | None = None,
+) -> Iterator[Memory]:
+    from biomem import Memory
+
+    if user is not None and library is not None:
+        raise InputError("A library belongs to no user. Give --user or --library, not both.")
+    settings, folder = located(path, create=create)
+    with Memory(folder, user=user, settings=settings) as memory:
+        known = memory._view.engine.ledger.names("library") if libraries else []
+        if unknown := [name for name in libraries or () if name not in known]:
+            raise InputError(f"There is no library named {unknown[0]!r}. `biomem users` lists them.")
+        if libraries:
+            yield memory.for_user(memory._view.space.name, libraries=libraries)
+        else:
+            yield memory if library is None else memory.library(library)
+
+
+def conditions(where: list[str] | None) -> dict[str, list[Any]]:
+    """A field that is given twice may have either value. `3` matches both the number and the text."""
+    fields: dict[str, list[Any]] = {}
+    for condition in where or ():
+        field, equals, value = condition.partition("=")
+        if not field or not equals:
+            raise InputError(f"--where {condition} won't work. Write FIELD=VALUE, as in role=user.")
+        fields.setdefault(field, []).append(value)
+        with suppress(ValueError):  # Most values are only text.
+            fields[field] += [parsed] if isinstance(parsed := json.loads(value), int | float) else []
+    return fields
+
+
+def text_of(words: list[str]) -> str:
+    """The words of an argument that needs no quotes, or for `-`, standard input."""
+    from biomem._decoding import decoded
+
+    return decoded(sys.stdin.buffer.read(), "Standard input").strip() if words == ["-"] else " ".join(words)
+
+
+def session_named(memory: Memory, given: str) -> str:
+    """Imported sessions have long names, so a title or the start of a name will do."""
+    from biomem._overview import session_list
+
+    listed = session_list(memory._view)
+    found = (
+        [s.name for s in listed if s.name == given]
+        or [s.name for s in listed if s.title and s.title.casefold() == given.casefold()]
+        or [s.name for s in listed if given and s.name.startswith(given)]
+    )
+    if len(found) != 1:
+        fault = f"{len(found)} sessions match" if found else "No session matches"
+        raise InputError(f"{fault} {given!r}. `biomem sessions` lists their names.")
+    return found[0]

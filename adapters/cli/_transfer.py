@@ -1,0 +1,101 @@
+"""The commands that bring a history in and take a memory out."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biomem.adapters.cli import _options as options
+from biomem.adapters.cli._options import opened
+from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show
+from biomem.prompt._errors import InputError
+
+if TYPE_CHECKING:
+    from biomem.adapters.importers import ImportReport
+
+
+def import_(
+    source: Annotated[Path, typer.Argument(metavar="PATH", help="A file, a folder or a zip archive.")],
+    keep_instructions: Annotated[
+        bool, typer.Option("--keep-instructions", help="Put the instructions in old messages in force.")
+    ] = False,
+    tools: Annotated[bool, typer.Option("--tools/--no-tools", help="Import tool calls and their results.")] = True,
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False)
+    ] = None,
+    max_megabytes: Annotated[int, typer.Option(min=1, metavar="N", help="Of one file, or one archive.")] = 1024,
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Import a ChatGPT, Claude or other chat history, a folder of notes or code, or a biomem export."""
+    if not source.expanduser().exists():
+        raise InputError(f"There is no file or folder {source}.")
+    from biomem.adapters.importers import import_path
+
+    with opened(path, user, create=True, library=library) as memory:
+        try:
+            with progress("Importing") as advance:
+                report = import_path(
+                    memory,
+                    source,
+                    keep_instructions=keep_instructions,
+                    tools=tools,
+                    day_first=day_first,
+                    max_megabytes=max_megabytes,
+                    progress=advance,
+                )
+        except KeyboardInterrupt:
+            complain("Interrupted. What was stored is kept, and the same command goes on from there.")
+            raise
+    show(as_json, report, _described(report))
+    for error in report.errors:
+        complain(error)
+    if report.errors:
+        raise typer.Exit(1)
+
+
+def _described(report: "ImportReport") -> str:
+    read = f"Read {', '.join(report.formats)}." if report.formats else "Found nothing to import."
+    within = f" in {counted(report.sessions, 'session')}" if report.sessions else ""
+    lines = [
+        read,
+        f"Added {counted(report.added, 'record')}{within}, updated {report.updated:,}, removed {report.removed:,}.",
+    ]
+    for skip in report.skipped:
+        examples = ", ".join([*skip.examples, *(["…"] if skip.count > len(skip.examples) else [])])
+        lines.append(f"Skipped {counted(skip.count, skip.what)}: {skip.reason}{f' ({examples})' * bool(skip.examples)}")
+    if report.instructions:
+        lines.append(
+            f"The instructions in {counted(report.instructions, 'message')} can be recalled, but are not in force. "
+            "`biomem remember` puts one in force."
+        )
+    return "\n".join(lines)
+
+
+def export(
+    destination: Annotated[Path, typer.Argument(metavar="FILE", help="With --markdown, a new folder.")],
+    markdown: Annotated[bool, typer.Option("--markdown", help="Notes and summaries as linked pages.")] = False,
+    yes: options.Yes = False,
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write all of a user's memory to one JSON Lines file, which `biomem import` reads back."""
+    with opened(path, user, library=library) as memory:
+        if not memory._view.engine.ledger.revision(memory._view.space)[0]:
+            raise InputError(f"{memory._view.space.name!r} has nothing stored. `biomem users` lists those who have.")
+        if markdown:
+            from biomem.adapters.importers import export_markdown
+
+            pages = export_markdown(memory, destination)
+            show(as_json, {"files": pages}, f"Wrote {counted(len(pages), 'page')} in {destination}.")
+            return
+        if destination.expanduser().is_file():
+            confirm(f"Replace {destination}?", yes=yes)
+        done = memory.admin.export(destination)
+    show(
+        as_json, {"file": destination, **fields_of(done)}, f"Wrote {counted(done.records, 'record')} to {destination}."
+    )

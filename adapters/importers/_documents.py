@@ -1,0 +1,122 @@
+"""Notes and source files as documents, kept in step with the files that they came from."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from biomem import _changes, _edits
+from biomem._drafts import Draft
+from biomem._engine import View
+from biomem._time import to_micros
+from biomem._writing import Change, commit
+from biomem.adapters.importers._chats import plain_keys
+from biomem.adapters.importers._definitions import LANGUAGES, split_definitions
+from biomem.adapters.importers._files import File
+from biomem.adapters.importers._times import Times
+from biomem.store._schema import Form
+from biomem.store._shelf import Shelf
+
+PROSE = ("md", "markdown", "mdx", "mdown", "txt", "text", "rst", "org", "adoc")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_TITLE = re.compile(r"\s*(?:#[ \t]+([^\n]{1,200})|([^\n]{1,200})\n={3,}[ \t]*)(?:\n|\Z)")
+_TAG_BREAK = re.compile(r"\s*[,;]\s*|\s+(?=#)")
+_DATE_KEYS = ("date", "created", "createdat")
+
+
+def drafts_of(view: View, file: File, text: str, day_first: bool | None) -> list[Draft]:
+    """One for a note, and one for each definition of a source file. `at` is set only where the file states it."""
+    labels = {"imported": True, "file": file.source}
+    if file.suffix not in LANGUAGES:
+        return [_note(view, file, text, labels, Times(view.zone, day_first))]
+    drafts, seen, name = [], Counter[str](), PurePosixPath(file.source).name
+    for part in split_definitions(text):
+        seen[part.name] += 1
+        anchor = part.name + (f"-{seen[part.name]}" if seen[part.name] > 1 else "")
+        # In a fence, a short definition is known for code too, and is shown whole or not at all.
+        fence = "~~~" if "```" in part.text else "```"
+        body = f"{fence}{LANGUAGES[file.suffix]}\n{part.text}\n{fence}"
+        source, title = (f"{file.source}#{anchor}", f"{part.name} ({name})") if anchor else (file.source, name)
+        drafts.append(_edits.document(view, body, source, title, None, labels))
+    return drafts
+
+
+def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Times) -> Draft:
+    properties, body = _front_matter(text)
+    known = plain_keys(properties)
+    heading = _TITLE.match(body)
+    titles = (
+        known.get("title"),
+        heading and (heading[1] or heading[2]).rstrip("# \t"),
+        PurePosixPath(file.source).stem,
+    )
+    title = next((title.strip() for title in titles if isinstance(title, str) and title.strip()), None)
+    written = next((known[key] for key in _DATE_KEYS if isinstance(known.get(key), str)), "")
+    # A template has a placeholder here, such as {{date}}.
+    at = times.read(written) if any(map(str.isdigit, written)) and not set(written) & set("{$<") else None
+    tags = known.get("tags") or []
+    tags = [tag.strip("# ") for tag in (_TAG_BREAK.split(tags) if isinstance(tags, str) else tags)]
+    metadata = {**labels, "properties": properties} if properties else labels
+    draft = _edits.document(view, body.strip() or text.strip(), file.source, title, at, metadata)
+    return replace(draft, tags=tuple(dict.fromkeys(filter(None, tags))))
+
+
+def _front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """The properties, and the text after them. What isn't flat YAML stays in the text, so that nothing is lost."""
+    if not (found := _FRONT_MATTER.match(text)):
+        return {}, text
+    try:
+        properties = yaml.load(found[1], yaml.BaseLoader)  # It gives only strings, lists and dicts.
+    except (yaml.YAMLError, RecursionError):
+        return {}, text
+    if not isinstance(properties, dict):
+        return {}, text
+    flat = {
+        key: value
+        for key, value in properties.items()
+        if isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
+    }
+    return flat, text[found.end() :] if len(flat) == len(properties) else text
+
+
+def store(view: View, batch: Sequence[tuple[Draft, datetime | None]]) -> tuple[int, int]:
+    """Store drafts, each with its file's time. Returns how many were new, and how many were written in all."""
+    fresh = 0
+
+    def plan(shelf: Shelf) -> Change:
+        nonlocal fresh
+        drafts, fresh = [], 0
+        for draft, modified in batch:
+            row = _changes.held(shelf, draft.id or "")
+            fresh += row is None
+            # Saving or copying a file changes its time, and a text that is the same keeps its own.
+            same = row is not None and shelf.contents([row])[0].text == draft.text
+            dated = same or draft.at is not None
+            drafts.append(draft if dated or modified is None else replace(draft, at=to_micros(modified)))
+        return _changes.put(shelf, drafts, view.micros())
+
+    written = len(commit(view, plan).drafts)
+    return fresh, written
+
+
+def remove(view: View, root: str, gone: Callable[[str, str], bool]) -> int:
+    """Forget the documents from files at or under `root` that `gone` picks, given a file's path and a record's id."""
+
+    def plan(shelf: Shelf) -> Change:
+        rows = []
+        for row, labels in shelf.labels.items():
+            metadata = labels.get("metadata", {})
+            file = metadata.get("file") if metadata.get("imported") is True else None
+            under = isinstance(file, str) and f"{file}/".startswith(f"{root.rstrip('/')}/")
+            if under and shelf["form"][row] == Form.DOCUMENT and gone(str(file), shelf.ids[row]):
+                rows.append(row)
+        return _changes.forget(shelf, rows)
+
+    return len(commit(view, plan).forget)

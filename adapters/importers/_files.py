@@ -1,0 +1,144 @@
+"""The files of a folder or a zip archive. An archive is read in memory, and never unpacked."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from biomem._decoding import decoded
+from biomem.adapters.importers._report import Tally
+from biomem.prompt._errors import InputError, LimitError
+
+MAX_MEMBERS = 200_000
+_GENERATED = ("node_modules", "__pycache__", "__MACOSX", "site-packages")
+_HIDDEN, _IGNORED, _LINK = "hidden or generated", "in .gitignore", "a link or a special file"
+
+
+@dataclass(frozen=True, kw_only=True)
+class File:
+    """`name` is for messages, and `source` is the absolute path that records keep."""
+
+    name: str
+    source: str
+    size: int
+    modified: datetime | None
+    read: Callable[[], bytes]
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.source).suffix.lower().removeprefix(".")
+
+
+class Allowance:
+    """How much may still be read: of one file on disk, or of a whole archive."""
+
+    def __init__(self, megabytes: int) -> None:
+        self._megabytes, self.left = megabytes, megabytes * 2**20
+
+    def take(self, size: int, name: str) -> None:
+        if size > self.left:
+            raise LimitError(f"{name} is over the limit of {self._megabytes:,} MB. Raise it with --max-megabytes.")
+        self.left -= size
+
+
+def on_disk(path: Path, name: str, megabytes: int) -> File:
+    def read() -> bytes:
+        allowance = Allowance(megabytes)
+        try:
+            allowance.take(status.st_size, name)
+            return path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Can't read {name}: {error.strerror}.") from error
+
+    status = path.stat()
+    modified = datetime.fromtimestamp(status.st_mtime, UTC)
+    return File(name=name, source=path.as_posix(), size=status.st_size, modified=modified, read=read)
+
+
+def in_folder(root: Path, megabytes: int, tally: Tally) -> Iterator[File]:
+    """In order of name. Links are not followed, so nothing outside the folder is read."""
+    waiting: list[tuple[Path, list[tuple[Path, GitIgnoreSpec]]]] = [(root, [])]
+    while waiting:
+        folder, ignores = waiting.pop()
+        inner = []
+        try:
+            ignores = [*ignores, *_ignores(folder)]
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+                name = path.relative_to(root).as_posix()
+                if reason := _passed_over(entry, ignores):
+                    tally.skip("folder" if is_folder else "file", reason, name=name)
+                elif is_folder:
+                    inner.append((path, ignores))
+                else:
+                    yield on_disk(path, name, megabytes)
+        except OSError as error:
+            tally.errors.append(f"Can't read {error.filename}: {error.strerror}.")
+        waiting += reversed(inner)
+
+
+def _ignores(folder: Path) -> Iterator[tuple[Path, GitIgnoreSpec]]:
+    if (path := folder / ".gitignore").is_file():
+        try:
+            yield folder, GitIgnoreSpec.from_lines(decoded(path.read_bytes(), str(path), lenient=True).split("\n"))
+        except ValueError as error:
+            raise InputError(f"{path} has a bad pattern ({error}). Correct it.") from error
+
+
+def _passed_over(entry: os.DirEntry[str], ignores: list[tuple[Path, GitIgnoreSpec]]) -> str | None:
+    path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+    if not is_folder and not entry.is_file(follow_symlinks=False):
+        return _LINK
+    if _is_hidden(entry.name) or (is_folder and (path / "pyvenv.cfg").exists()):
+        return _HIDDEN
+    for folder, spec in reversed(ignores):  # The nearest file that has a say decides.
+        if (ignored := spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include) is not None:
+            return _IGNORED if ignored else None
+    return None
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _GENERATED
+
+
+def in_archive(archive: zipfile.ZipFile, path: Path, megabytes: int, local: tzinfo, tally: Tally) -> Iterator[File]:
+    """Only what is read counts against the limit, so an export's pictures cost nothing."""
+    members, allowance = archive.infolist(), Allowance(megabytes)
+    if len(members) > MAX_MEMBERS:
+        raise LimitError(f"{path.name} has {len(members):,} files, and the limit is {MAX_MEMBERS:,}. Unpack it first.")
+    for member in sorted(members, key=lambda member: member.filename):
+        parts = PurePosixPath(member.filename.replace("\\", "/").lstrip("/")).parts
+        if member.is_dir() or not parts:
+            continue
+        name = "/".join((path.name, *parts))
+        if any(map(_is_hidden, parts)):
+            tally.skip("file", _HIDDEN, name=name)
+            continue
+        try:
+            modified = datetime(*member.date_time, tzinfo=local)
+        except ValueError:
+            modified = None  # Some tools write zeros.
+        read = partial(_unpacked, archive, member, name, allowance)
+        yield File(
+            name=name, source=path.joinpath(*parts).as_posix(), size=member.file_size, modified=modified, read=read
+        )
+
+
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, allowance: Allowance) -> bytes:
+    # Python bounds the output of these two methods only.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
+        raise InputError(f"{name} is encrypted, or packed in an unusual way. Unpack the archive first.")
+    allowance.take(member.file_size, f"{name}, with what was unpacked before it,")
+    try:
+        with archive.open(member) as stream:
+            return stream.read(member.file_size + 1)  # A false size then fails the checksum.
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+        raise InputError(f"{name} is damaged ({error}). Download the archive again.") from error
