@@ -19,7 +19,6 @@ MAX_METADATA_CHARS = 1_000_000
 MAX_METADATA_DEPTH = 32
 MAX_TAGS = 256
 MAX_BATCH = 200_000
-ORIGINS = ("stated", "unknown", "inferred", "imported", "tool", "agent")
 
 
 def within(what: str, size: int, limit: int, unit: str = "characters") -> None:

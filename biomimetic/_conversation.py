@@ -115,19 +115,28 @@ class Conversation:
 
     def _aligned(self, shelf: Shelf, trunk: list[int], rows: Rows) -> list[int]:
         """Fill in the rows that their order shows. Returns those that the conversation has abandoned."""
-        place: dict[int | None, int] = dict(zip(trunk, range(len(trunk)), strict=True))
+        # A tombstone that wasn't resent may be of a branch left long ago, and then it would only break up a run.
+        sent, digests = set(rows), set(self._digests)
+        stale = {r for r in self._forgotten(shelf, trunk[:-1]) if r not in sent and shelf.digests[r] not in digests}
+        line = [row for row in trunk if row not in stale] if stale else trunk
+        place = _places(line)
         own = [k for k, row in enumerate(rows) if row is None or row in place]
-        stored, incoming = [shelf.digests[row] for row in trunk], [self._digests[k] for k in own]
-        anchors: Rows = [0] if self._asks_again(shelf, trunk) else [place.get(rows[k]) for k in own]
+        stored, incoming = [shelf.digests[row] for row in line], [self._digests[k] for k in own]
+        anchors: Rows = [0] if self._asks_again(shelf, line) else [place.get(rows[k]) for k in own]
         matches = align(stored, incoming, anchors)
-        if wholes := self._wholes(shelf, trunk, own, matches):
+        if wholes := self._wholes(shelf, line, own, matches):
             matches = align(stored, [wholes.get(k, self._digests[k]) for k in own], anchors)
         for k, match in zip(own, matches, strict=True):
-            rows[k] = None if match is None else trunk[match]
-        left = abandoned(
-            matches, len(trunk), lambda i: _stored_kind(shelf, trunk, i), lambda i: _kind(self._messages[own[i]])
-        )
-        return [trunk[i] for i in left]
+            rows[k] = None if match is None else line[match]
+        left = self._abandoned(shelf, line, own, matches)
+        if stale:
+            place = _places(trunk)
+            left += self._abandoned(shelf, trunk, own, [place.get(rows[k]) for k in own])
+        return left
+
+    def _abandoned(self, shelf: Shelf, line: list[int], own: list[int], matches: Rows) -> list[int]:
+        kinds = (lambda i: _stored_kind(shelf, line, i)), (lambda i: _kind(self._messages[own[i]]))
+        return [line[i] for i in abandoned(matches, len(line), *kinds)]
 
     def _asks_again(self, shelf: Shelf, trunk: list[int]) -> bool:
         """Whether this is the session's first and only question, sent again for a new reply."""
@@ -188,6 +197,10 @@ class Conversation:
             if speaker(self._messages[before]) == "user":
                 break
         return None
+
+
+def _places(line: list[int]) -> dict[int | None, int]:
+    return dict(zip(line, range(len(line)), strict=True))
 
 
 def _spread(drafts: list[Draft], low: float, high: float) -> None:

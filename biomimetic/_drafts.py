@@ -84,7 +84,7 @@ def message_digest(message: Message) -> int:
 
 def _block_mark(block: Mapping[str, Any]) -> str:
     # A cache mark moves from message to message between turns.
-    return repr(sorted((key, value) for key, value in block.items() if key not in ("cache_control", "id")))
+    return repr(sorted((str(key), repr(value)) for key, value in block.items() if key not in ("cache_control", "id")))
 
 
 def checked(messages: object) -> list[Message]:
@@ -108,7 +108,7 @@ def from_message(message: Message, position: int | None, session: str, local: tz
             text=text,
             role=speaker(message),
             id=None if given is None else _checks.name("id", given),
-            name=_checks.name("name", name) if name else None,
+            name=None if name in (None, "") else _checks.name("name", name),
             session=session if own is None else _checks.name("session", own),
             at=None if at is None else to_micros(instant(at, local)),
             metadata=_checks.metadata(message.get("metadata")),

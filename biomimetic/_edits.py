@@ -15,6 +15,7 @@ from biomem._filters import Filter
 from biomem._results import Record
 from biomem._time import When, instant, to_micros
 from biomem._writing import Change, commit
+from biomem.prompt._echoes import to_store
 from biomem.prompt._errors import InputError, StoreError
 from biomem.prompt._messages import message_role
 from biomem.prompt._transcript import unfenced
@@ -39,6 +40,8 @@ def _written(view: View, ids: list[str | None]) -> list[Record]:
 
 
 def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Record:
+    if isinstance(text, list | Mapping):
+        raise InputError(f"text must be a string, not {type(text).__name__}. For messages, call add_messages().")
     message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
     draft = from_message(message, None, _checks.name("session", session), view.zone)
     return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), revive=True)).ids)[0]
@@ -46,7 +49,8 @@ def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Rec
 
 def add_messages(view: View, messages: object, session: str, *, dated: bool = True) -> list[str | None]:
     """The ids of those that are stored. Unless `dated`, a message with no time gets none."""
-    drafts = [from_message(m, i, session, view.zone) for i, m in enumerate(checked(messages)) if not is_blank(m)]
+    own = enumerate(map(to_store, checked(messages)))
+    drafts = [from_message(message, i, session, view.zone) for i, message in own if not is_blank(message)]
     return commit(view, lambda shelf: _changes.append(shelf, drafts, view.micros() if dated else None)).ids
 
 
@@ -67,8 +71,9 @@ def note(
     text: str, importance: float, tags: Iterable[str], triggers: Iterable[str], note_id: str | None, metadata: Metadata
 ) -> Draft:
     """Without an id, the same words are the same note, so that a retry stores nothing twice."""
+    text = _text(text)
     return Draft(
-        text=_text(text),
+        text=text,
         role="note",
         form=Form.NOTE,
         id=hashed("note", text) if note_id is None else _checks.name("id", note_id),
@@ -97,6 +102,8 @@ def update(view: View, record_id: str, text: str | None, metadata: Metadata, tag
 def forget(view: View, record_id: str | None, where: Filter) -> int:
     if record_id is None and not where:
         raise InputError("forget needs an id, where= or time_range=. To erase everything, call forget_all().")
+    if unset := [field for field, values in where.fields if None in values]:
+        raise InputError(f"where[{unset[0]!r}] is None, which would erase every record without it. Give a value.")
     if record_id is not None:
         where = Filter((("id", (_checks.name("id", record_id),)), *where.fields), where.span)
     return _erase(view, where, everything=False)

@@ -16,6 +16,7 @@ from biomem.store._arrays import Array
 from biomem.store._shelf import UNDATED, Shelf
 
 _CODED = ("session", "role", "name", "type")
+_LABELS = ("source", "title", "tags")
 _SCALAR = (str, int, float, bool, type(None))
 
 
@@ -40,6 +41,8 @@ class Filter:
                 raise InputError(f"where[{field!r}] is {wanted!r:.60}. Give a value, or a list of allowed values.")
             if field in ("at", "text"):
                 raise InputError(f"where can't match {field!r}. Use time_range= for times, and the query for text.")
+            if field in (*_CODED, *_LABELS, "id") and not all(isinstance(value, str | None) for value in values):
+                raise InputError(f"where[{field!r}] is {wanted!r:.60}. Give a string, or a list of strings.")
             fields.append((field, values))
         if time_range is None:
             return cls(tuple(fields))
@@ -71,8 +74,12 @@ class Filter:
 
 def _has(labels: dict[str, Any], field: str, values: tuple[Any, ...]) -> bool:
     """Any other field is a key of the metadata. A list matches if one of its entries does."""
-    if field in ("source", "title", "tags"):
+    if field in _LABELS:
         found = labels.get(field)
     else:
         found = labels.get("metadata", {}).get(field.removeprefix("metadata."))
-    return any(entry in values for entry in found) if isinstance(found, list) else found in values
+    entries = found if isinstance(found, list) else [found]
+    # To Python True equals 1, and to JSON it doesn't.
+    return any(
+        entry == value and (type(entry) is bool) == (type(value) is bool) for entry in entries for value in values
+    )

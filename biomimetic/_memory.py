@@ -21,7 +21,7 @@ from biomem._writing import commit
 from biomem.compose import _answering, _assembly
 from biomem.compose._background import Section
 from biomem.compose._session import Session
-from biomem.prompt._errors import SettingsError
+from biomem.prompt._errors import InputError, SettingsError
 from biomem.store._ledger import Space
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Memory:
     ) -> None:
         if settings is not None and not isinstance(settings, Settings):
             raise SettingsError(f"settings is a {type(settings).__name__}. Give a biomem.Settings.")
-        if path is not None and not isinstance(path, str | os.PathLike):
+        if path is not None and (not isinstance(path, str | os.PathLike) or path == ""):
             raise SettingsError(f"path={path!r} won't work. Give a folder's path.")
         settings = settings or Settings()
         space = self._space("user", "default" if user is None else user)
@@ -162,7 +162,7 @@ class Memory:
         table, key = self._view.engine.backgrounds, self._view.space if self._named else None
         sections = {**table.get(key, {})}
         if text_or_loader is None:
-            sections.pop(name, None)
+            sections.pop(_checks.name("name", name), None)
         else:
             sections[_checks.name("name", name)] = Section(name, text_or_loader, kind)
         table[key] = sections
@@ -223,7 +223,10 @@ class Memory:
         """
         limits = _assembly.Limits.of(self.settings, budget, tools, reserve)
         name = _checks.name("session", session)
-        return _assembly.assemble(self._view, messages, name, limits, advance=advance, now=self._view.now(now))
+        prompt = _assembly.assemble(self._view, messages, name, limits, advance=advance, now=self._view.now(now))
+        if not prompt.origins:
+            raise InputError("messages is empty. Give the conversation so far, or call context() for recalled text.")
+        return prompt
 
     def get(self, id: str) -> Record | None:  # noqa: A002
         """A record of this memory or its libraries, in full."""
@@ -248,7 +251,8 @@ class Memory:
     def facts(self, subject: str | None = None, *, at: When | None = None, superseded: bool = False) -> list[Fact]:
         """What is true now, or was `at` a time. The user is the subject "user". `superseded` adds what was replaced."""
         moment = None if at is None else instant(at, self._view.zone)
-        return _lookups.facts(self._view, subject and _checks.name("subject", subject), moment, superseded)
+        about = None if subject is None else _checks.name("subject", subject)
+        return _lookups.facts(self._view, about, moment, superseded)
 
     def instructions(self) -> list[Instruction]:
         """The user's standing instructions and preferences that are in force, oldest first."""

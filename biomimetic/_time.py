@@ -40,7 +40,7 @@ def instant(value: When, local: tzinfo, what: str = "at") -> datetime:
         return (value if value.utcoffset() is not None else value.replace(tzinfo=local)).astimezone(UTC)
     except (ValueError, OverflowError) as error:
         raise InputError(
-            f"{what}={value!r:.80} is not a time ({error}). Give a datetime, '2024-03-02T09:30' or Unix seconds."
+            f"{what}={value!r:.80} is not a time ({str(error)[:120]}). Give a datetime, '2024-03-02T09:30' or Unix seconds."
         ) from error
 
 
@@ -49,10 +49,18 @@ def _parse(text: str) -> datetime:
         return datetime.fromisoformat(text.strip())
     except ValueError:
         # dateutil fills missing parts from its default, so two defaults show whether the date was whole.
-        first, second = (parser.parse(text[:100], default=datetime(y, m, m)) for y, m in ((2000, 1), (2004, 3)))  # noqa: DTZ001
+        defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)  # noqa: DTZ001
+        first, second = (parser.parse(text[:100], default=default, tzinfos=_offset) for default in defaults)
         if first != second:
             raise ValueError("it lacks a day, month or year") from None
         return first
+
+
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    """Left to itself, dateutil reads "CST" by this machine's zone, or ignores it."""
+    if name and seconds is None:
+        raise ValueError(f"the zone {name} is ambiguous, so write its offset, such as -05:00")
+    return seconds
 
 
 def to_micros(moment: datetime) -> int:

@@ -7,6 +7,7 @@ import pytest
 
 from biomem import Memory
 from biomem._settings import _Mechanisms
+from biomem.prompt._tokens import CachedCounter, load_counter
 
 NOW = datetime(2025, 6, 18, 12, tzinfo=UTC)  # A Wednesday.
 
@@ -46,3 +47,9 @@ def open_memory(tmp_path):
 def memory(open_memory):
     """A real store, with the real embedder."""
     return open_memory()
+
+
+@pytest.fixture(scope="session")
+def count():
+    """The default token counter."""
+    return CachedCounter(load_counter("o200k_base", offline=False))

@@ -1,8 +1,0 @@
-import pytest
-
-from biomem.prompt._tokens import CachedCounter, load_counter
-
-
-@pytest.fixture(scope="session")
-def count():
-    return CachedCounter(load_counter("o200k_base", offline=False))
