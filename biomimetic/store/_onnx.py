@@ -83,9 +83,12 @@ class OnnxModel:
         from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Threads that spin while they wait make every process many times slower once the cores are shared.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             tokenizer: Any = Tokenizer.from_file(str(tokenizer_file))
-            self._session = onnxruntime.InferenceSession(str(model_file), providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(str(model_file), options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Both libraries raise a bare Exception for a damaged file.
             raise SettingsError(
                 f"Can't load the embedder in {tokenizer_file.parent}: {error}. Delete it and download it again."
