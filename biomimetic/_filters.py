@@ -74,10 +74,7 @@ class Filter:
 
 def _has(labels: dict[str, Any], field: str, values: tuple[Any, ...]) -> bool:
     """Any other field is a key of the metadata. A list matches if one of its entries does."""
-    if field in _LABELS:
-        found = labels.get(field)
-    else:
-        found = labels.get("metadata", {}).get(field.removeprefix("metadata."))
+    found = labels.get(field) if field in _LABELS else labels.get("metadata", {}).get(field.removeprefix("metadata."))
     entries = found if isinstance(found, list) else [found]
     # To Python True equals 1, and to JSON it doesn't.
     return any(

@@ -39,9 +39,8 @@ def instant(value: When, local: tzinfo, what: str = "at") -> datetime:
             raise ValueError("the year must be from 100 to 9000")
         return (value if value.utcoffset() is not None else value.replace(tzinfo=local)).astimezone(UTC)
     except (ValueError, OverflowError) as error:
-        raise InputError(
-            f"{what}={value!r:.80} is not a time ({str(error)[:120]}). Give a datetime, '2024-03-02T09:30' or Unix seconds."
-        ) from error
+        advice = "Give a datetime, '2024-03-02T09:30' or Unix seconds."
+        raise InputError(f"{what}={value!r:.80} is not a time ({error!s:.120}). {advice}") from error
 
 
 def _parse(text: str) -> datetime:
