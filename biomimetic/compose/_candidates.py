@@ -53,7 +53,8 @@ class Candidates:
         self.reasons: dict[int, str] = {}
         """Why a candidate gets less than its score alone would give it."""
         self.signals: dict[str, Array] = {}
-        self.value = self.score = np.zeros(0)
+        self.value = self.score = self.own_value = np.zeros(0)
+        """`own_value` is what the question alone gives, so that working memory doesn't feed on itself."""
         self.caps: list[Level] = []
         if not self.ranked:
             return
@@ -65,7 +66,8 @@ class Candidates:
         value = (importance if by_importance else self.signals["needed"] * np.maximum(importance, 0.01)) * bears
         if prior is not None:
             value = value * prior[self.rows]
-        self.value = value / (value.max() or 1)
+        self.own_value = value / (value.max() or 1)
+        self.value = self.own_value.copy()
         self.bears = bears
         held = self._hold(session) if session and question.continues and bears.any() else {}
         with np.errstate(divide="ignore"):

@@ -128,7 +128,7 @@ class Composition:
         candidates, offered = self.candidates, self.selection.offered
         inside = sorted((offered[slot], slot) for slot in offered if slot.chosen)
         named = {(shelf, row) for shelf, ranking in candidates.ranked for row in ranking.named}
-        shown = [(slot, float(candidates.value[i]), (slot.shelf, slot.row) in named) for i, slot in inside]
+        shown = [(slot, float(candidates.own_value[i]), (slot.shelf, slot.row) in named) for i, slot in inside]
         session.attend(self._request.question, sorted(shown, key=lambda entry: -entry[1]), source)
         if session.working and shown:
             session.working.lighthouse(self._resurface)

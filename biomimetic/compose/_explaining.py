@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from biomem._engine import View
 from biomem._explanation import Candidate, Explanation
@@ -15,6 +16,7 @@ from biomem.prompt._levels import Level
 from biomem.store._shelf import Shelf
 
 _PREVIEW_CHARS = 200
+_COMPANY = "another item needs it to be read rightly"
 
 
 class Outcome:
@@ -41,7 +43,7 @@ class Outcome:
         recalled = list(self._recalled())
         known = {candidate.id for candidate in recalled} | {entry.slot.content.id for entry in self._entries}
         others = [
-            self._shown(item, self._added.get(slot, "another item needs it to be read rightly"), {})
+            self._shown(item, self._added.get(slot, _COMPANY), {})
             for slot, item in self._items.items()
             if item.record.id not in known
         ]
@@ -117,13 +119,21 @@ class Outcome:
     def _reason(self, i: int, level: Level) -> str:
         candidates = self._selection.candidates
         cap = candidates.caps[i]
+        if cap == Level.DROPPED != level:
+            return _COMPANY
         if level == Level.FULL:
             return "in focus" if i in self._selection.focus else ""
-        if level.at_least(cap) != level:
+        if i in self._tight or (cap == Level.FULL and level != Level.DROPPED):
             return "the budget had no room for it" if level == Level.DROPPED else "the budget had no room for more"
-        if level != cap and cap == Level.DROPPED:
-            return "another item needs it to be read rightly"
+        if i in candidates.reasons:
+            return candidates.reasons[i]
         if not candidates.bears[i]:
             return "nothing ties it to the question"
+        if level == Level.DROPPED != cap:
+            return "it is only filler, or ranks below all that the budget could hold"
         above = {Level.DROPPED: "SUMMARY", Level.SUMMARY: "CHUNKS"}.get(cap, "FULL")
-        return candidates.reasons.get(i, f"its score is under the {above} threshold")
+        return f"its score is under the {above} threshold"
+
+    @cached_property
+    def _tight(self) -> set[int]:
+        return self._selection.short_of_room()

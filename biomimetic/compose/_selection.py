@@ -50,6 +50,7 @@ class Selection:
         self._prepare = prepare
         self.groups: dict[int, Group] = {}
         self.focus: list[int] = []
+        self._wanted: list[tuple[int, int]] = []
         self.offered: dict[RecordSlot, int] = {}
         """Each slot that was offered, and its candidate."""
 
@@ -133,7 +134,8 @@ class Selection:
     def offer_rest(self, packer: Packer, *, keep: int = 0) -> None:
         """`keep` tokens are left for others."""
         misses = 0
-        for i, unit in self._by_density():
+        self._wanted = self._by_density()
+        for i, unit in self._wanted:
             slot = self.slot(i)
             if unit in slot.chosen:
                 continue
@@ -146,6 +148,11 @@ class Selection:
         for slot, i in list(self.offered.items()):
             if self.candidates.caps[i] == Level.FULL and 0 < len(slot.chosen) < len(slot.tokens):
                 packer.offer(self._slots.with_company(slot, range(len(slot.tokens))), keep=keep)
+
+    def short_of_room(self) -> set[int]:
+        """The candidates that didn't get all that their level allows."""
+        chosen = {i: slot.chosen for slot, i in self.offered.items()}
+        return {i for i, unit in self._wanted if unit not in chosen.get(i, ())}
 
     def _by_density(self) -> list[tuple[int, int]]:
         """Each unit that its candidate's level allows, as a candidate and a unit's number, the best buy first."""

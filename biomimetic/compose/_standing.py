@@ -12,7 +12,7 @@ from biomem.recall._query import Query
 from biomem.store._shelf import Shelf
 
 NOTE = "standing instruction"
-PREFERENCE_COSINE = 0.2
+PREFERENCE_COSINE = 0.13
 MOST_PREFERENCES = 4
 _MOST_WEIGHED = 500
 

@@ -13,6 +13,8 @@ from biomem.store._arrays import Array
 WORD_WEIGHT = 0.3
 # The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
 BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
+# A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
+PERSONAL_BAR = 0.33
 WORDS_ALONE_BAR = 0.2
 _OPEN_ENDED_TERMS = 3
 
@@ -29,7 +31,8 @@ def strength(routes: Routes) -> float:
     rows, words, query = routes.rows, routes.words, routes.query
     matched = words.coverage[rows] * words.known
     if len(query.vector):
-        bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), HIGHEST_BAR)
+        personal = "advice" not in query.cues and ("self" in query.cues or "own_past" in query.cues or words.speakers)
+        bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), PERSONAL_BAR if personal else HIGHEST_BAR)
         margin = float(match(routes).max()) - bar
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.

@@ -103,7 +103,8 @@ def test_an_important_record_resurfaces_once_into_spare_room(configured):
     memory.remember("The spare key is under the blue flowerpot.")
     assert "flowerpot" in memory.context("Where is the spare key?", session="s").text
     assert not any("flowerpot" in memory.context("Thanks!", session="s").text for _ in range(25))
-    assert ["flowerpot" in memory.context(SISTER, session="s").text for _ in range(3)] == [True, False, False]
+    assert "flowerpot" in memory.context(SISTER, session="s").text
+    assert not any("flowerpot" in memory.context(text, session="s").text for text in [TRAIN, SISTER] * 12)
 
 
 def test_a_persona_stays_and_an_faq_entry_returns_when_asked_for(configured):

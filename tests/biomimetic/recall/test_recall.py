@@ -16,7 +16,7 @@ FACTS = {
     "The wifi password is heron-42.": "How do I get on the wifi?",
     "My favourite food is mushroom risotto.": "What do I like to eat?",
     "I work as a pharmacist at the county hospital.": "What is my job?",
-    "We are going to Lisbon in October.": "Where is my next holiday?",
+    "We are going to Lisbon in October.": "Which city will we travel to?",
     "My birthday is on the ninth of March.": "When was I born?",
     "The project uses PostgreSQL 16.": "Which database did we choose?",
 }
