@@ -14,7 +14,7 @@ from biomem import _checks
 from biomem._time import instant, to_micros
 from biomem.prompt._echoes import to_send, to_store
 from biomem.prompt._errors import InputError, LimitError
-from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, message_text, speaker
+from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, is_plain, message_text, speaker
 from biomem.store._ledger import Row
 from biomem.store._schema import Form, State
 
@@ -75,6 +75,8 @@ def digest_of(role: str, text: str) -> int:
 
 def message_digest(message: Message) -> int:
     """What tells a resent message from a new one. Two pictures with one caption are different messages."""
+    if is_plain(message):  # Most of a resent history is, and all of it comes through here on every call.
+        return digest_of(message["role"], message["content"])
     role = speaker(message)
     text = message_text(message if role in ("user", "assistant") else to_store(message))
     if role == "user" and not isinstance(content := message["content"], str):

@@ -138,6 +138,16 @@ def block_type(block: object) -> str:
     return "text" if kind in _TEXT_BLOCKS or (not kind and isinstance(block.get("text"), str)) else kind
 
 
+def is_plain(message: Message) -> bool:
+    """Whether it is a user's message or a reply, in text alone."""
+    return (
+        type(message.get("content")) is str
+        and message["role"] in ("user", "assistant")
+        and "tool_calls" not in message
+        and "function_call" not in message
+    )
+
+
 def speaker(message: Message) -> str:
     """The role, except that Anthropic's shape has the user hand over a tool's result, which isn't the user's word."""
     role: str = message["role"]

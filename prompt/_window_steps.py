@@ -15,6 +15,7 @@ from biomem.prompt._messages import (
     SYSTEM_ROLES,
     Message,
     block_type,
+    is_plain,
     message_calls,
     message_tokens,
     read_call,
@@ -72,21 +73,11 @@ def groups_from_end(messages: Sequence[Message]) -> Iterator[Group]:
         if role == "assistant":
             yield from reversed(_exchange(messages, index, waiting[::-1], used))
             waiting = []
-        elif role == "user" and not waiting and (index == 0 or _is_plain(messages[index - 1])):
+        elif role == "user" and not waiting and (index == 0 or is_plain(messages[index - 1])):
             yield from _spoken(messages, [index])
         elif role not in SYSTEM_ROLES:
             waiting.append(index)
     yield from _spoken(messages, waiting)
-
-
-def _is_plain(message: Message) -> bool:
-    """Whether it is a user's message or a reply, in text alone."""
-    return (
-        type(message.get("content")) is str
-        and message["role"] in ("user", "assistant")
-        and "tool_calls" not in message
-        and "function_call" not in message
-    )
 
 
 def _spoken(messages: Sequence[Message], indexes: list[int]) -> list[Group]:
@@ -112,7 +103,7 @@ def _filtered(message: Message, keep: Callable[[Any], bool]) -> Message:
 
 def _exchange(messages: Sequence[Message], index: int, following: list[int], used: set[str]) -> list[Group]:
     """An assistant message with the results of its calls, then whatever the user said before the next one."""
-    if not following and _is_plain(messages[index]):
+    if not following and is_plain(messages[index]):
         return [([index], [sendable(messages[index])])] if messages[index]["content"] else []
     reply = sendable(messages[index])
     if reply.get("tool_calls") in ([], ()):
