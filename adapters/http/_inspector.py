@@ -83,8 +83,8 @@ def preview(memory: Named, body: Preview) -> Reply:
     return Reply(
         {
             "text": context.text,
-            "messages": prompt and [{"role": m["role"], "text": message_text(m)} for m in prompt.messages],
-            "json": prompt and prompt.messages,
+            "messages": prompt and prompt.messages,
+            "texts": prompt and [message_text(message) for message in prompt.messages],
             "tokens": (prompt or context).tokens,
             "budget": body.budget,
             "division": _division(memory, context, prompt, body.query),

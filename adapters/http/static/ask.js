@@ -1,8 +1,8 @@
 // Ask: the exact prompt that a question would get, and why each record is in it or not.
 
 import { call, loader } from "./api.js";
-import { button, day, empty, field, fill, h, meter, number, pairs, percent, plural } from "./dom.js";
-import { refill, setOptions, swatch } from "./dom.js";
+import { candidateList } from "./candidates.js";
+import { button, empty, field, fill, h, number, percent, plural, setOptions, swatch } from "./dom.js";
 
 const PARTS = {
   standing: "standing instructions",
@@ -14,13 +14,6 @@ const PARTS = {
   question: "question",
   unused: "unused",
 };
-const SIGNALS = {
-  relevance: "How like the question it is",
-  surprise: "How new it was when it was stored",
-  decay: "How much is left after its age",
-  habituation: "Falls each time the session shows it again",
-};
-const DROPPED_SHOWN = 8;
 // The slider is logarithmic, so that 100 and 16,000 tokens are both easy to reach.
 const [LEAST, MOST, STEPS] = [20, 32000, 100];
 const toBudget = (step) => Number((LEAST * (MOST / LEAST) ** (step / STEPS)).toPrecision(2));
@@ -33,17 +26,27 @@ export function askView(app) {
   const [session, now] = [h("select"), h("input", { type: "date" })];
   const whole = h("input", { type: "checkbox" });
   const result = h("div.result");
-  const expanded = new Set();
+  const [spent, prompt] = [h("section.card.division", { "aria-label": "How the tokens divide" }), promptCard()];
+  const candidates = candidateList({ onOpen: app.record.open, onPoint: prompt.highlight });
   let typing;
+
+  function show(found) {
+    if (!found) return void fill(result, invitation());
+    if (!result.contains(spent)) fill(result, spent, h("div.columns", null, prompt.node, candidates.node));
+    fill(spent, division(found));
+    prompt.show(found);
+    candidates.show(found);
+  }
 
   const load = loader(result, {
     waiting: "Recalling… The first question also loads the embedding model.",
     async request() {
       if (!query.value.trim()) return null;
       const body = { query: query.value, budget: Number(budget.value), session: session.value || null };
-      return call("inspector/preview", { body: { ...body, whole: whole.checked, now: now.value || null } });
+      const when = now.value ? `${now.value}T23:59` : null;
+      return call("inspector/preview", { body: { ...body, whole: whole.checked, now: when } });
     },
-    show: (found) => refill(result, found ? answer(found, { app, expanded }) : invitation()),
+    show,
     remedy: ({ needed }) => needed && button(`Raise it to ${number(needed)}`, () => (setBudget(needed), load())),
   });
 
@@ -87,26 +90,6 @@ const invitation = () =>
     h("p.small", null, "Asking here stores nothing, and moves no session's attention."),
   );
 
-function answer(found, { app, expanded }) {
-  const { candidates } = found.explanation;
-  const [kept, dropped] = [false, true].map((out) => candidates.filter((c) => (c.level === "DROPPED") === out));
-  const shared = { app, expanded, records: new Map(found.records) };
-  return [
-    division(found),
-    h(
-      "div.columns",
-      null,
-      promptCard(found),
-      h(
-        "div.stack",
-        null,
-        kept.length > 0 && card("kept", `Recalled · ${number(kept.length)}`, kept, shared),
-        dropped.length > 0 && card("dropped", `Dropped · ${number(dropped.length)}`, dropped, shared),
-      ),
-    ),
-  ];
-}
-
 function division({ division: spent, tokens, budget, explanation: why }) {
   const parts = Object.entries(PARTS)
     .map(([name, label]) => ({ name, label, size: name === "unused" ? budget - tokens : spent[name] }))
@@ -118,9 +101,7 @@ function division({ division: spent, tokens, budget, explanation: why }) {
     why.gate !== null && `gate ${why.gate < 0 ? "shut" : "open"} (${why.gate.toFixed(2)})`,
     why.follows_up && "follows up the last question",
   ];
-  return h(
-    "section.card.division",
-    { "aria-label": "How the tokens divide" },
+  return [
     h(
       "div.heading",
       null,
@@ -129,7 +110,7 @@ function division({ division: spent, tokens, budget, explanation: why }) {
     ),
     h("div.bar", null, parts.map((p) => h("i", { style: { width: percent(p.size / budget), background: colour(p.name) } }))),
     h("ul.legend", null, parts.map((p) => h("li", null, swatch(colour(p.name)), p.label, h("b", null, number(p.size))))),
-  );
+  ];
 }
 
 /** The text as it is, with its fence and date lines dimmed. */
@@ -140,74 +121,44 @@ const transcript = (text) =>
     text.split(/^(<\/?memory\b.*|\[\d{4}-\d\d-\d\d.*\])$/m).map((part, i) => (i % 2 ? h("span.quiet", null, part) : part)),
   );
 
-function promptCard({ text, messages, json, explanation: why }) {
+function promptCard() {
+  const title = h("h2");
+  const body = h("div.scroll", { tabindex: 0, role: "region", "aria-label": "The exact text" });
+  let exact = "";
   const copy = button("Copy", async () => {
-    await navigator.clipboard.writeText(json ? JSON.stringify(json, null, 2) : text);
+    await navigator.clipboard.writeText(exact);
     copy.textContent = "Copied";
   });
-  const content = messages?.map((m) => h("div.message", null, h("span.tag", null, m.role), transcript(m.text)));
-  const tight = why.candidates.some(({ reason }) => reason.includes("budget"));
-  const advice = tight
-    ? "The budget has no room for even one record. Raise it."
-    : "Nothing stored bears on this, so the model gets no memory. Try other words, or another user.";
-  return h(
-    "section.card.prompt",
-    null,
-    h("div.heading", null, h("h2", null, messages ? "The prompt" : "The context"), (json || text) && navigator.clipboard && copy),
-    h(
-      "div.scroll",
-      { tabindex: 0, role: "region", "aria-label": "The exact text", "data-key": "prompt" },
-      content ?? (text ? transcript(text) : empty("Nothing is recalled", h("p", null, advice))),
-    ),
-  );
-}
 
-function card(kind, title, candidates, shared) {
-  const list = h("ul.items");
-  const all = () => kind === "kept" || shared.expanded.has(kind) || candidates.length <= DROPPED_SHOWN;
-  const draw = () => fill(list, candidates.slice(0, all() ? undefined : DROPPED_SHOWN).map((c) => item(c, shared)));
-  const more = button(`Show all ${number(candidates.length)}`, () => {
-    shared.expanded.add(kind);
-    draw().children[DROPPED_SHOWN].querySelector("summary").focus();
-    more.remove();
-  });
-  return h(`section.card.${kind}`, null, h("div.heading", null, h("h2", null, title), !all() && more), draw());
-}
+  function show({ text, messages, texts, explanation: why }) {
+    const before = exact;
+    exact = messages ? JSON.stringify(messages, null, 2) : text;
+    title.textContent = messages ? `The prompt · ${plural(messages.length, "message")}` : "The context";
+    Object.assign(copy, { hidden: !exact || !navigator.clipboard, textContent: "Copy" });
+    if (exact && exact === before) return;
+    const advice = why.candidates.some(({ reason }) => reason.includes("budget"))
+      ? "The budget has no room for even one record. Raise it."
+      : "Nothing stored bears on this, so the model gets no memory. Try other words, or another user.";
+    const turns = messages?.map(({ role, name }, i) =>
+      h("div.message", null, h("span.tag", null, name ? `${role} · ${name}` : role), transcript(texts[i])),
+    );
+    fill(body, turns ?? (text ? transcript(text) : empty("Nothing is recalled", h("p", null, advice))));
+    // What was recalled is in the last message.
+    if (turns) body.scrollTop = turns.at(-1).offsetTop;
+  }
 
-function item(candidate, { app, expanded, records }) {
-  const { id, level, signals } = candidate;
-  const [record, key] = [records.get(id), `item:${id}`];
-  const byline = [record?.speaker ?? "background", record && day(record.at), candidate.tokens && plural(candidate.tokens, "token")];
-  const gauges = Object.entries(SIGNALS)
-    .filter(([name]) => name in signals)
-    .map(([name, title]) => h("span", { title }, name, meter(signals[name]), h("b", null, signals[name].toFixed(2))));
-  const more = h("div.more");
-  const ontoggle = ({ target }) => {
-    expanded[target.open ? "add" : "delete"](key);
-    if (target.open && !more.children.length) fill(more, particulars(candidate, record && (() => app.record.open(id))));
-  };
-  const summary = h(
-    "summary",
-    { "data-key": key },
-    h(
-      "span.byline",
-      null,
-      h(`span.tag.${level.toLowerCase()}`, null, level),
-      h("b", { title: "Its score, relative to the best candidate" }, candidate.score.toFixed(2)),
-      byline.filter(Boolean).join(" · "),
-      candidate.reason && h("em.reason", null, candidate.reason),
-    ),
-    h("span.clamp", { dir: "auto" }, candidate.text),
-    gauges.length > 0 && h("span.gauges", null, gauges),
-  );
-  return h("li", null, h("details", { open: expanded.has(key), ontoggle }, summary, more));
-}
+  function highlight(text) {
+    CSS.highlights?.clear();
+    const pieces = text ? [...body.querySelectorAll("pre")].flatMap((pre) => [...pre.childNodes]) : [];
+    const piece = pieces.findLast((node) => node.nodeValue?.includes(text));
+    if (!piece || !CSS.highlights) return;
+    const [range, start] = [new Range(), piece.nodeValue.indexOf(text)];
+    range.setStart(piece, start);
+    range.setEnd(piece, start + text.length);
+    CSS.highlights.set("pointed", new Highlight(range));
+    const [inner, outer] = [range.getBoundingClientRect(), body.getBoundingClientRect()];
+    if (inner.top < outer.top || inner.bottom > outer.bottom) body.scrollTop += inner.top - outer.top - 48;
+  }
 
-function particulars({ signals, group }, open) {
-  const others = Object.entries(signals).filter(([name, value]) => value && !(name in SIGNALS));
-  return [
-    group && h("p.small", null, `Grouped under “${group}”`),
-    pairs(others.map(([name, value]) => [name.replaceAll("_", " "), value.toFixed(2)])),
-    open && button("Open the record", open),
-  ];
+  return { node: h("section.card.prompt", null, h("div.heading", null, title, copy), body), show, highlight };
 }

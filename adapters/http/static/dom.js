@@ -24,9 +24,6 @@ export function h(selector, attributes, ...children) {
   return build(node, attributes, children);
 }
 
-export const svg = (tag, attributes, ...children) =>
-  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
 /** Like `fill`, but an element with a `data-key` keeps the focus, so a live update doesn't lose a keyboard's place. */
 export function refill(node, ...children) {
   const key = node.contains(document.activeElement) && document.activeElement.dataset.key;
@@ -60,11 +57,3 @@ export const empty = (title, ...advice) => h("div.state", null, h("h2", null, ti
 export const loading = (text) => h("div.state", { role: "status" }, h("span.spinner"), h("p", null, text));
 export const failure = (error, ...actions) =>
   h("div.state.failure", { role: "alert" }, h("h2", null, "That didn't work"), h("p", null, error.message), actions);
-
-export const nothingStored = () =>
-  empty(
-    "This memory is empty",
-    h("p", null, "Choose another at the top right, or store something. It will appear here as you do."),
-    h("pre", null, 'memory.add("I moved to Oslo last week.")'),
-    h("p.small", null, "From another language, POST ", h("code", null, '{"text": "…"}'), " to /v1/records."),
-  );

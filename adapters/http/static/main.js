@@ -2,7 +2,7 @@
 
 import { access, call } from "./api.js";
 import { askView } from "./ask.js";
-import { button, empty, failure, field, fill, h, loading, nothingStored, plural, setOptions } from "./dom.js";
+import { button, empty, failure, field, fill, h, loading, plural, refill, setOptions } from "./dom.js";
 import { factsView } from "./facts.js";
 import { mapView } from "./map.js";
 import { recordPanel } from "./record.js";
@@ -15,7 +15,20 @@ const $ = (id) => document.getElementById(id);
 
 // A view is `{node, refresh()}`. It is made when first shown, and keeps its state until the memory changes.
 const app = { overview: null, record: recordPanel($("record")) };
+const others = h("div.choices");
 let [views, current, locked] = [{}, "ask", false];
+
+const nothingStored = empty(
+  "This memory is empty",
+  h("p", null, "Store something, and it will appear here. From another language, POST it to /v1/records."),
+  h("pre", null, 'memory.add("I moved to Oslo last week.")'),
+  others,
+);
+
+function choose(value) {
+  const [kind] = value.split(":", 1);
+  open({ [kind]: value.slice(kind.length + 1) });
+}
 
 function show(name) {
   current = name;
@@ -26,23 +39,31 @@ function show(name) {
   $("view").setAttribute("aria-labelledby", `tab-${name}`);
   history.replaceState(null, "", `#${new URLSearchParams({ view: name, ...access.whose })}`);
   if (!app.overview || locked) return;
-  if (!app.overview.statistics.records) return void fill($("view"), nothingStored());
+  if (!app.overview.statistics.records) return void fill($("view"), nothingStored);
   const view = (views[name] ??= VIEWS[name](app));
   if (!view.node.isConnected) fill($("view"), view.node);
   view.refresh();
 }
 
 async function listMemories() {
-  const [names, { kind, name }] = [await call("v1/users"), app.overview.whose];
+  const names = await call("v1/users");
+  if (!app.overview) return;
+  const { kind, name } = app.overview.whose;
   names[KINDS[kind]] = [...new Set([name, ...names[KINDS[kind]]])].sort();
   const entries = Object.entries(KINDS).flatMap(([k, list]) => names[list].map((n) => [`${k}:${n}`, `${k}: ${n}`]));
+  const offered = entries.filter(([value]) => value !== `${kind}:${name}`).slice(0, 8);
+  const choices = offered.map(([value, label]) => button(label, () => choose(value), { "data-key": value }));
+  refill(others, choices.length > 0 && h("p.quiet", null, "Or open one that isn't:"), choices);
   setOptions($("whose"), entries);
-  Object.assign($("whose"), { hidden: false, value: `${kind}:${name}` });
+  $("whose").hidden = false;
+  if ($("whose").value !== `${kind}:${name}`) $("whose").value = `${kind}:${name}`;
 }
 
 async function sync() {
   const whose = access.whose;
-  if (app.overview && (await call("inspector/revision")).revision === app.overview.revision) return;
+  // An agent often writes under a user or a thread other than the one being served.
+  if (app.overview?.statistics.records === 0) await listMemories();
+  if (app.overview && (await call("inspector/revision")).revision === app.overview?.revision) return;
   const [first, overview] = [!app.overview, await call("inspector/overview")];
   if (whose !== access.whose) return;
   app.overview = overview;
@@ -151,10 +172,7 @@ async function poll() {
 
 access.onRefused = askForKey;
 $("whose").addEventListener("focus", () => app.overview && attempt(listMemories));
-$("whose").addEventListener("change", ({ target }) => {
-  const [kind] = target.value.split(":", 1);
-  open({ [kind]: target.value.slice(kind.length + 1) });
-});
+$("whose").addEventListener("change", ({ target }) => choose(target.value));
 addEventListener("hashchange", followLink);
 makeTabs();
 followTheme();

@@ -82,7 +82,7 @@ export function mapView(app) {
     const gradient = `linear-gradient(90deg, ${RAMP.map((colour) => `rgb(${colour})`)})`;
     refill(legend, ends && h("span.scale", null, ends[0], h("i", { style: { background: gradient } }), ends[1]), chips);
     const notes = [
-      map.id.length < map.matching ? `A sample of ${number(map.id.length)} from ${plural(map.matching, "record")}` : plural(map.matching, "record"),
+      map.id.length < map.matching ? `A sample of ${number(map.id.length)} from ${plural(map.matching, "point")}` : plural(map.matching, "point"),
       hits && (hits.length ? `${number(hits.length)} found` : "the search finds nothing; try other words"),
       { PCA: "PCA (install umap-learn for clearer clusters)", UMAP: "UMAP" }[map.method],
       map.fitted > 0 && map.total > 2 * map.fitted && `laid out for only ${number(map.fitted)}: lay it out again`,

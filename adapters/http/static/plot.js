@@ -129,7 +129,7 @@ export function makePlot({ onPick, describe }) {
     if (id !== null) point(null), onPick(id);
   });
   canvas.addEventListener("pointercancel", () => (drag = null));
-  canvas.addEventListener("pointerleave", () => point(null));
+  for (const name of ["pointerleave", "blur"]) canvas.addEventListener(name, () => point(null));
   canvas.addEventListener("wheel", (event) => {
     event.preventDefault();
     zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)), [event.offsetX, event.offsetY]);

@@ -106,7 +106,7 @@ function timeline(turns, quote) {
     return cell(turn, `pressure ${value.toFixed(2)}`, style, roomy && value.toFixed(2).replace(/^0/, ""));
   };
   const title = `Pressure${of > ids.length ? `: the top ${ids.length} of ${of} records` : ""}`;
-  const note = ids.length ? "Above 0.8 a record is hot, and above 0.2 warm." : "These turns recalled nothing.";
+  const note = ids.length ? "Hot above 0.8, warm above 0.2. Each turn shows its top 8." : "These turns recalled nothing.";
   const table = h(
     "table",
     { style: { "--turns": turns.length } },
