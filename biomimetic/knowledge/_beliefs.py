@@ -158,8 +158,11 @@ class Beliefs:
         source = source_of(shelf, row)
         self._add_claims(row, source)
         if source == "stated":
+            # An imported instruction was given to another assistant, and a preference holds anywhere.
+            binding = shelf.labels.get(row, {}).get("metadata", {}).get("standing") is not False
             for unit, kind, topic, terms in shelf.findings[row].get("directives", ()):
-                self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
+                if binding or kind == "preference":
+                    self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
 
     def _add_claims(self, row: int, source: Source) -> None:
         shelf = self._shelf
