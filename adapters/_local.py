@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from biomem._environment import read_dotenv
-from biomem.store._ledger import FILE
+from biomem.store._sqlite import FILE
 
 FOLDER = ".biomem"
 

@@ -20,7 +20,9 @@ from biomem._engine import View
 from biomem._portable_lines import Incoming, Line
 from biomem._renumbering import renumbered
 from biomem._writing import Analyses, Change, commit, row_of
+from biomem.knowledge._engram_rows import MATCHED_CHARS
 from biomem.prompt._errors import InputError, LimitError
+from biomem.prompt._transcript import printable
 from biomem.recall._analysis import Analysis
 from biomem.store._ledger import Row, Transaction
 from biomem.store._schema import FORMAT, Form, State, engrams, records, sessions, to_json, versions
@@ -86,10 +88,7 @@ def _lines(view: View) -> Iterator[Line]:
         "index_format": FORMAT,
         "embedder": lines.parsed(ledger.setting("embedder")),
     }
-    with ledger.reading() as connection:
-        # One snapshot for all the queries, though other processes go on writing.
-        sqlite = connection.dialect.name == "sqlite"
-        connection.exec_driver_sql("BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with ledger.snapshot() as connection:
         yield from _body(connection, space)
     yield {"kind": "end"}
 
@@ -190,14 +189,14 @@ class _Restoring:
         self._same = _same_embedder(contents.header.get("embedder"), view.engine.ledger.setting("embedder"))
         known = view.read(lambda shelf: set(shelf.by_id))
         self._rows = self._analysed([record for record in contents.records.values() if record.id not in known])
-        size = 2 * view.engine.embedder.dimensions
-        stale = [engram for engram in contents.engrams.values() if not self._same or len(engram["vector"]) != size]
-        for engram, vector in zip(stale, view.engine.embedder.texts([e["request"] for e in stale]), strict=True):
+        embedder, learned = view.engine.embedder, [engram for engram in contents.engrams.values() if engram["request"]]
+        stale = [engram for engram in learned if not self._same or len(engram["vector"]) != 2 * embedder.dimensions]
+        vectors = embedder.texts([printable(engram["request"][:MATCHED_CHARS]) for engram in stale])
+        for engram, vector in zip(stale, vectors, strict=True):
             engram["vector"] = vector.astype("<f2").tobytes()
 
     def _analysed(self, incoming: list[Incoming]) -> dict[str, dict[str, Any]]:
-        same_format = self._contents.header.get("index_format") == FORMAT
-        reusable = self._same and same_format
+        reusable = self._same and self._contents.header.get("index_format") == FORMAT
         stale = [r for r in incoming if r.draft.state != State.FORGOTTEN and not (reusable and r.index)]
         analyses = dict(zip((r.id for r in stale), Analyses(self._view).of([r.draft for r in stale]), strict=True))
         rows, now = {}, self._view.micros()
@@ -205,8 +204,6 @@ class _Restoring:
             row = row_of(record.draft, analyses.get(record.id, _BLANK), _UNKNOWN_SURPRISE, now)
             if record.id not in analyses:
                 row |= {"type": None, **(record.index or {})}
-            elif record.index and same_format:
-                row["findings"] = record.index["findings"]  # They don't depend on the embedder.
             rows[record.id] = {**row, "importance": record.draft.importance, **record.columns}
         return rows
 
@@ -239,12 +236,22 @@ class _Restoring:
             present=held - added - len(lost),
             forgotten=len(lost),
         )
-        shifts = self._shifts(shelf)
+        return self._change(new, new_sessions, new_engrams, self._shifts(shelf), topics=self._same and not lost)
+
+    def _change(
+        self,
+        new: list[Incoming],
+        new_sessions: list[Line],
+        new_engrams: list[Line],
+        shifts: dict[str | None, float],
+        *,
+        topics: bool,
+    ) -> Change:
+        """A session's topic holds a question's words and its vector, so it can't always be kept."""
 
         def write(transaction: Transaction) -> None:
             stored = self._add_records(transaction, new, shifts)
-            # A topic holds a question's words and its vector.
-            self._add_sessions(transaction, new_sessions, stored, topics=self._same and not lost)
+            self._add_sessions(transaction, new_sessions, stored, topics=topics)
             seqs = {record_id: row.seq for record_id, row in stored.items()}
             if new_engrams:
                 rows = [{**e, "space": transaction.space, "record": seqs.get(e["record"])} for e in new_engrams]
@@ -301,7 +308,7 @@ class _Restoring:
                 tags=to_json(session["tags"]),
                 attention=to_json(state),
                 topic=to_json(session["topic"]) if topics else None,
-                recent=None if session["recent"] is None else json.dumps(session["recent"], separators=(",", ":")),
+                recent=None if session["recent"] is None else json.dumps(session["recent"]),
             )
 
 

@@ -18,7 +18,7 @@ from biomem._time import from_micros, instant, to_micros
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import check_message
 from biomem.store._ledger import Row
-from biomem.store._schema import Form, State
+from biomem.store._schema import Form, State, to_json
 
 Line = dict[str, Any]
 E = TypeVar("E", bound=IntEnum)
@@ -81,6 +81,7 @@ def engram_line(row: Row, ids: Mapping[int, str]) -> Line:
         **{name: getattr(row, name) for name in ("session", "pattern", "success", "request")},
         "at": written_time(row.at),
         "example": parsed(row.example),
+        "versions": [{**old, "at": written_time(old["at"])} for old in parsed(row.earlier) or ()] or None,
         "earlier": parsed(row.earlier),
         "vector": base64.b64encode(row.vector).decode(),
     }
@@ -164,7 +165,7 @@ def _index(draft: Draft, index: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def read_session(line: Line) -> Line:
     """The ledger's columns, with JSON still unwritten."""
-    for name in ("attention", "topic"):
+    for name in ("attention", "topic", "recent"):
         if not isinstance(line.get(name), dict | None):
             raise InputError(f"{name} must be an object.")
     return {
@@ -186,7 +187,8 @@ def read_engram(line: Line) -> Line:
         **{name: _text(line, name) for name in ("pattern", "request")},
         "success": line["success"],
         "at": to_micros(instant(line["at"], UTC)),
-        "example": None if line.get("example") is None else json.dumps(line["example"], separators=(",", ":")),
+        "example": to_json(line.get("example")),
+        "earlier": to_json([{**old, "at": _time(old, "at")} for old in line.get("versions") or ()]),
         "earlier": None if line.get("earlier") is None else json.dumps(line["earlier"], separators=(",", ":")),
         "vector": base64.b64decode(line.get("vector") or ""),
     }

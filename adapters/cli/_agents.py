@@ -29,7 +29,7 @@ def _extra() -> Iterator[None]:
 
 
 def mcp(libraries: options.Libraries = None, path: Found = None, user: options.User = None) -> None:
-    """Serve a memory to an MCP client, on standard input and output."""
+    """Serve a memory to an MCP client, over stdio."""
     with _extra():
         from biomem.adapters._mcp import create_server
     from biomem.adapters._local import find_store, project_folder
@@ -56,7 +56,7 @@ def init(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print the settings that make Claude Code run the hook, or merge them in."""
+    """Print Claude Code's settings for the hook, or merge them in."""
     from biomem.adapters import _hook_settings
     from biomem.adapters._local import find_store
 
@@ -80,7 +80,7 @@ def serve(
     path: options.Store = None,
     user: options.User = None,
 ) -> None:
-    """Serve the HTTP API, and a page that shows why memory recalls what it does."""
+    """Serve the HTTP API and the inspector page."""
     with _extra():
         from biomem.adapters import http
 

@@ -77,7 +77,7 @@ def forget(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Erase records for good, with their versions and all that came of them."""
+    """Erase records for good, with all that came of them."""
     from biomem._filters import Filter
 
     if everything == bool(ids or session is not None or where or time_range is not None):
@@ -93,8 +93,7 @@ def forget(
             tell(table((day(record.at), speaker(record), opening(record.text)) for record in shown))
         if matching or everything:
             confirm(f"Erase {counted(len(matching), 'record')} of {memory._view.space.name!r} for good?", yes=yes)
-        # By id, so that what was stored while the question waited is not erased unseen.
-        erased = memory.forget_all() if everything else memory.forget(where={"id": matching}) if matching else 0
+        erased = memory.forget_all() if everything else memory.forget(where=fields, time_range=time_range)
     show(as_json, {"forgotten": erased}, f"Forgot {counted(erased, 'record')}.")
 
 
@@ -127,7 +126,7 @@ def consolidate(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Give each old session a dated gist, and archive its messages, which stay recallable."""
+    """Give each old session a dated gist. Its messages are archived, and stay recallable."""
     with opened(path, user) as memory:
         asks = delete_originals and not (dry_run or yes)
         if asks and (going := memory.consolidate(dry_run=True, delete_originals=True).deleted):

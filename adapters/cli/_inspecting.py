@@ -24,7 +24,7 @@ def status(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the counts, the cache, and what sessions have in mind: their basins and tension."""
+    """Show the counts, the cache, basins and tension."""
     from biomem._overview import statistics
 
     with opened(path, user) as memory:
@@ -137,7 +137,7 @@ def facts(
 
 
 def instructions(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
-    """List the standing instructions and preferences that are in force."""
+    """List the standing instructions and preferences."""
     with opened(path, user) as memory:
         found = memory.instructions()
     text = table(((day(i.record.at), i.kind, i.record.id, i.text) for i in found), ("since", "kind", "id", "text"))

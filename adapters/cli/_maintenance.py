@@ -55,7 +55,7 @@ def reindex(
     user: options.AnyUser = None,
     as_json: options.Json = False,
 ) -> None:
-    """Build Chroma's index anew, or convert the store to another embedder."""
+    """Build Chroma's index anew, or change the embedder."""
     with _admin(path) as admin:
         if embedder is not None:
             confirm(f"Replace every user's vectors, so that the store opens only with {embedder!r}?", yes=yes)
@@ -68,7 +68,7 @@ def reindex(
 
 
 def purge(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
-    """Rewrite the store's files, so that no byte of what was forgotten is left. Nothing else is removed."""
+    """Clear the store's files of all that was forgotten. Nothing else is removed."""
     with _admin(path) as admin:
         done = admin.purge()
     show(as_json, done, f"The store took {done.bytes_before / 1e6:,.1f} MB, and takes {done.bytes_after / 1e6:,.1f}.")
@@ -86,14 +86,14 @@ def copy_to(
     user: options.AnyUser = None,
     as_json: options.Json = False,
 ) -> None:
-    """Copy the whole store to a PostgreSQL database that holds none yet."""
+    """Copy the whole store to PostgreSQL. The database must hold none yet."""
     with _admin(path) as admin:
         copy = admin.copy_to(text_of([database_url]), chroma_url=chroma_url, chroma_token=chroma_token)
     show(as_json, copy, f"Copied {counted(copy.records, 'record')} to {copy.where}. Set BIOMEM_DATABASE_URL to use it.")
 
 
 def config(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
-    """Show each setting, its value, and where that came from. Secrets are masked."""
+    """Show each setting, its value and where it came from. Secrets are masked."""
     from pydantic import SecretStr
 
     from biomem._settings import Settings, origins

@@ -19,7 +19,10 @@ def import_(
     keep_instructions: Annotated[
         bool, typer.Option("--keep-instructions", help="Put the instructions in old messages in force.")
     ] = False,
-    tools: Annotated[bool, typer.Option("--tools/--no-tools", help="Import tool calls and their results.")] = True,
+    tools: Annotated[
+        bool | None,
+        typer.Option("--tools/--no-tools", help="Import tool calls and results. By default, only from message lists."),
+    ] = None,
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False)
     ] = None,
@@ -29,7 +32,10 @@ def import_(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Import a ChatGPT, Claude or other chat history, a folder of notes or code, or a biomem export."""
+    """Import a chat history, a folder of notes or an export.
+
+    The format is told from the contents. Running it again adds only what is new, and so resumes it.
+    """
     if not source.expanduser().exists():
         raise InputError(f"There is no file or folder {source}.")
     from biomem.adapters.importers import import_path
@@ -83,7 +89,7 @@ def export(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write all of a user's memory to one JSON Lines file, which `biomem import` reads back."""
+    """Write all of a user's memory to one JSON Lines file."""
     with opened(path, user, library=library) as memory:
         if not memory._view.engine.ledger.revision(memory._view.space)[0]:
             raise InputError(f"{memory._view.space.name!r} has nothing stored. `biomem users` lists those who have.")

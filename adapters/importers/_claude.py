@@ -39,7 +39,7 @@ def read(data: dict[str, Any], where: str) -> list[Chat]:
                 content.texts = [message.get("text") or ""]
             # A file that the user attached is not their own word.
             content.results += [
-                {"role": "tool", "name": attached.get("file_name") or "attachment", "content": text}
+                {"role": "tool", "name": attached.get("file_name"), "content": text, "metadata": {"attachment": True}}
                 for attached in message.get("attachments") or ()
                 if (text := attached.get("extracted_content"))
             ]

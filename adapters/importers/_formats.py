@@ -18,12 +18,11 @@ from biomem.adapters.importers._chats import Chat, located
 from biomem.adapters.importers._report import EMPTY
 from biomem.adapters.importers._times import Times
 from biomem.prompt._errors import InputError
-from biomem.prompt._messages import Message, check_message
-from biomem.prompt._transcript import without_recalled
+from biomem.prompt._messages import Message, check_message, message_text
 
 EXPORTS = (_chatgpt.FORMAT, _claude.FORMAT, _transcripts.FORMAT)
 """The formats that only an app writes, of its user's own conversations."""
-TOOLS = "a tool call or result"
+TOOLS = "a tool call or result, which --tools imports"
 _JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 
 
@@ -76,46 +75,50 @@ def _held(data: object, where: str) -> list[Chat] | None:
 
 
 def conversations(
-    chats: list[Chat], name: str, local: tzinfo, *, day_first: bool | None, tools: bool
+    chats: list[Chat], name: str, local: tzinfo, *, day_first: bool | None, tools: bool | None
 ) -> Iterator[Conversation]:
     times = Times(local, day_first, (message.get("at") for chat in chats for _, message in chat.messages))
     openings = Counter[str]()
     for chat in chats:
-        drafts = []
         for where, message in chat.messages:
             with located(where):
-                given = {**message, "at": times.read(message.get("at"))}
-                if not tools and (given.pop("tool_calls", None) or given["role"] == "tool") and _is_mute(given):
-                    chat.skipped.append(TOOLS)
-                elif draft := _draft(given, chat.session or "", local):
-                    drafts.append(draft)
-                else:
-                    chat.skipped.append(EMPTY)
-        chat.messages = []
+                message["at"] = times.read(message.get("at"))
         with located(name):
-            _identify(chat, drafts, PurePath(name).stem, openings)
+            _identify(chat, PurePath(name).stem, openings)
+        # The web pages and files that an app's tools read would crowd out what its user saw.
+        drafts = list(_drafts(chat, local, tools=chat.format not in EXPORTS if tools is None else tools))
+        chat.messages = []
         yield Conversation(chat, drafts)
 
 
-def _is_mute(message: Message) -> bool:
-    return message["role"] == "tool" or not message["content"]
-
-
-def _draft(message: Message, session: str, local: tzinfo) -> Draft | None:
-    given = {key: value for key, value in message.items() if value or key == "content"}
-    draft = from_message(without_recalled(check_message(given, 0)), None, session, local)
-    return draft if draft.text.strip() else None
-
-
-def _identify(chat: Chat, drafts: list[Draft], stem: str, openings: Counter[str]) -> None:
+def _identify(chat: Chat, stem: str, openings: Counter[str]) -> None:
     """Ids follow from what was said so far, so a file that has grown or been renamed adds only what is new."""
-    opening = hashed(chat.session or "", *(f"{draft.digest} {draft.at}" for draft in drafts[:1]))
+
+    def said(message: Message) -> str:
+        return hashed(message["role"], message_text(message), str(message["at"]))
+
+    opening = hashed(chat.session or "", *(said(message) for _, message in chat.messages[:1]))
     openings[opening] += 1
     mark = hashed(opening, str(openings[opening]))
     chat.session = _checks.name("session", chat.session or f"{stem[:100]}:{mark[:6]}")
     chat.title = _checks.string("title", chat.title or "", _checks.MAX_SOURCE_CHARS, empty=True).strip() or None
     marks: dict[str | None, str] = {}
-    for draft in drafts:
-        own = draft.session or None
-        marks[own] = hashed(marks.get(own) or own or mark, str(draft.digest), str(draft.at))
-        draft.id, draft.session = draft.id or marks[own], own or chat.session
+    for _, message in chat.messages:
+        if not message.get("id"):
+            own = message.get("session")
+            message["id"] = marks[own] = hashed(marks.get(own) or own or mark, said(message))
+
+
+def _drafts(chat: Chat, local: tzinfo, *, tools: bool) -> Iterator[Draft]:
+    for where, message in chat.messages:
+        given = {key: value for key, value in message.items() if value or key == "content"}
+        result = given["role"] == "tool" and not given.get("metadata", {}).get("attachment")
+        if not tools and (result or (given.pop("tool_calls", None) and not given["content"])):
+            chat.skipped.append(TOOLS)
+            continue
+        with located(where):
+            draft = from_message(check_message(given, 0), None, chat.session or "", local)
+        if draft.text.strip():
+            yield draft
+        else:
+            chat.skipped.append(EMPTY)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from biomem.adapters.importers._formats import Conversation
 from biomem.adapters.importers._report import FORGOTTEN, PRESENT, Tally
 from biomem.adapters.importers._transcripts import FORMAT as TRANSCRIPT
 from biomem.store._ledger import Transaction
-from biomem.store._schema import State, records, sessions, to_json
+from biomem.store._schema import State, sessions
 from biomem.store._shelf import Shelf
 
 T = TypeVar("T")
@@ -52,8 +51,7 @@ class Histories:
             self.tally.formats[conversation.chat.format] = None
             for reason, count in Counter(conversation.chat.skipped).items():
                 self.tally.skip("message", reason, count=count)
-            if conversation.chat.format == TRANSCRIPT:
-                self.view.read(lambda shelf, drafts=conversation.drafts: _join(shelf, drafts))  # type: ignore[misc]
+        self.view.read(lambda shelf: [_place(shelf, conversation) for conversation in conversations])
         titles = {c.chat.session: c.chat.title for c in conversations}
         for batch in batched((draft for c in conversations for draft in c.drafts), lambda draft: len(draft.text)):
             self._store_batch(batch, titles)
@@ -61,7 +59,7 @@ class Histories:
         self.tally.updated += len(commit(self.view, lambda shelf: _branches(shelf, conversations)).states)
 
     def _store_batch(self, batch: list[Draft], titles: dict[str | None, str | None]) -> None:
-        places = {draft.id: draft.position for draft in batch if draft.position}
+        places = {(draft.id, draft.session): draft.position for draft in batch if draft.position}
         labels = {"imported": True} | ({} if self.keep_instructions else {"standing": False})
         labelled = [replace(draft, metadata={**draft.metadata, **labels}) for draft in batch]
 
@@ -69,8 +67,8 @@ class Histories:
             # The first of two with one id wins: ChatGPT repeats the custom instructions in every conversation.
             unique = {(draft.id, draft.session): draft for draft in reversed(labelled)}
             change = _changes.append(shelf, [d for d in labelled if unique[d.id, d.session] is d], None)
-            for draft in change.drafts:
-                draft.position = places.get(draft.id, draft.position)
+            for draft in (draft for draft in change.drafts if draft.seq is None):
+                draft.position = places.get((draft.id, draft.session), draft.position)
             change.also = finish if change.drafts else None
             return change
 
@@ -78,10 +76,11 @@ class Histories:
             for session in {draft.session for draft in batch}:
                 if session and (title := titles.get(session)):
                     _entitle(transaction, session, title)
-            self.tally.instructions += 0 if self.keep_instructions else _mute(transaction)
 
         change = commit(self.view, plan)
         added, forgotten = sum(draft.seq is None for draft in change.drafts), change.ids.count(None)
+        if not self.keep_instructions:
+            self.tally.instructions += self.view.read(lambda shelf: _instructing(shelf, change.drafts))
         self.tally.added += added
         self.tally.updated += len(change.drafts) - added
         self.tally.sessions |= {draft.session for draft in change.drafts if draft.session}
@@ -96,22 +95,9 @@ def _entitle(transaction: Transaction, session: str, title: str) -> None:
         transaction.set_session(session, title=title)
 
 
-def _mute(transaction: Transaction) -> int:
-    """Keep this transaction's instructions from standing: each was given to another assistant, for one conversation."""
-    written = sa.select(records.c.seq, records.c.findings).where(
-        records.c.space == transaction.space,
-        records.c.revision == transaction.revision,
-        records.c.findings.like('%"directives"%'),
-    )
-    muted = 0
-    for row in transaction.connection.execute(written).all():
-        findings = json.loads(row.findings)
-        directives = findings.pop("directives", [])
-        muted += any(kind == "instruction" for _, kind, *_ in directives)
-        if preferences := [directive for directive in directives if directive[1] == "preference"]:
-            findings["directives"] = preferences
-        transaction.mark([row.seq], findings=to_json(findings))
-    return muted
+def _instructing(shelf: Shelf, drafts: Iterable[Draft]) -> int:
+    findings = (shelf.findings.get(shelf.by_id.get(draft.id or "", -1), {}) for draft in drafts)
+    return sum(any(kind == "instruction" for _, kind, *_ in found.get("directives", ())) for found in findings)
 
 
 def _branches(shelf: Shelf, conversations: Sequence[Conversation]) -> Change:
@@ -127,21 +113,22 @@ def _branches(shelf: Shelf, conversations: Sequence[Conversation]) -> Change:
     return change
 
 
-def _join(shelf: Shelf, drafts: list[Draft]) -> None:
-    """Give the messages that the hook has stored its ids, and the others their places between those."""
-    timeline = shelf.timelines.get(drafts[0].session or "", []) if drafts else []
+def _place(shelf: Shelf, conversation: Conversation) -> None:
+    """Put what a stored session lacks between what it has. The messages that the hook stored are known by their words."""
+    drafts = [draft for draft in conversation.drafts if draft.session == conversation.chat.session]
+    if not (timeline := shelf.timelines.get(conversation.chat.session or "")):
+        return
     known = {draft.id for draft in drafts}
     unclaimed: dict[int, list[int]] = defaultdict(list)
-    for row in reversed(timeline):
+    for row in reversed(timeline if conversation.chat.format == TRANSCRIPT else ()):
         if shelf.ids[row] not in known:
             unclaimed[shelf.digests[row]].append(row)
-    if not unclaimed:
-        return
+    rows = {shelf.ids[row]: row for row in timeline}
     low, pending = shelf.positions[timeline[0]] - 1, list[Draft]()
     for draft in drafts:
         if draft.id not in shelf.by_id and unclaimed.get(draft.digest):
             draft.id = shelf.ids[unclaimed[draft.digest].pop()]
-        if (found := shelf.by_id.get(draft.id or "")) is None:
+        if (found := rows.get(draft.id or "")) is None:
             pending.append(draft)
             continue
         high = shelf.positions[found]

@@ -34,7 +34,7 @@ def import_path(
     path: str | os.PathLike[str],
     *,
     keep_instructions: bool = False,
-    tools: bool = True,
+    tools: bool | None = None,
     day_first: bool | None = None,
     max_megabytes: int = MAX_MEGABYTES,
     progress: Callable[[int, int], object] | None = None,
@@ -43,7 +43,8 @@ def import_path(
 
     Args:
         keep_instructions: put the instructions in imported messages in force, as if they were said here.
-        tools: import tool calls and their results too.
+        tools: whether to import tool calls and results. By default a list of messages keeps them, and an app's
+            export does not.
         day_first: how to read 01/02/2024, where the file's other dates don't show it.
         max_megabytes: the most to read of one file, or to unpack from one archive.
         progress: called with the bytes dealt with so far, and their total.
@@ -90,7 +91,7 @@ class _Import:
         memory: Memory,
         root: Path,
         keep_instructions: bool,
-        tools: bool,
+        tools: bool | None,
         day_first: bool | None,
         progress: Callable[[int, int], object] | None,
     ) -> None:

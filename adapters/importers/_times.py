@@ -62,7 +62,7 @@ class Times:
             text = _YEAR_LAST.sub(self._year_first, text)
         # dateutil fills missing parts from its default, so two defaults show whether the date was whole.
         defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
-        first, second = (parser.parse(text, default=default, tzinfos=_offset) for default in defaults)  # type: ignore[arg-type]
+        first, second = (parser.parse(text, default=default, tzinfos=_offset) for default in defaults)
         if first != second:
             raise ValueError("it lacks a day, month or year")
         return first
