@@ -29,6 +29,8 @@ Summarizer = Callable[[str], str]
 EPISODE_TOKENS = 20_000
 """A longer day gets several gists, so that a summariser can read each one's messages."""
 _ID_PREFIX = "gist-"
+# Too weak for activation to spread along, since a match on a gist says nothing of any one of its sources.
+_SOURCE_WEIGHT = 0.05
 _MICROS_A_DAY = 86_400e6
 
 
@@ -162,7 +164,7 @@ class _Run:
         sources = rows if gist.name == BY_LLM else going or rows
         if gist.name != BY_LLM and not (episode.gist is not None and sources == rows):
             gist.text = _gist.extract(shelf, sources)
-        links = [(seq, 1.0) for seq in shelf["seq"][sorted(set(sources).difference(going))].tolist()]
+        links = [(seq, _SOURCE_WEIGHT) for seq in shelf["seq"][sorted(set(sources).difference(going))].tolist()]
         # A gist in the archive stands for its originals, and is recalled as they were.
         return replace(gist, links=links, state=State.ARCHIVED if going else State.LIVE) if gist.text else None
 

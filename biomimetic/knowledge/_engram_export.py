@@ -79,7 +79,22 @@ def chat_format(messages: list[Message]) -> list[Message]:
             chat.append({"role": role, "content": text})
     while chat and chat[-1]["role"] != "assistant":
         chat.pop()
-    return chat
+    return _without_unanswered(chat)
+
+
+def _without_unanswered(chat: list[Message]) -> list[Message]:
+    """Providers refuse a call that has no result, unless it is the last thing said."""
+    kept, answered = chat[-1:], set()
+    for message in reversed(chat[:-1]):
+        if message["role"] == "tool":
+            answered.add(message["tool_call_id"])
+        elif calls := message.pop("tool_calls", None):
+            if calls := [call for call in calls if call["id"] in answered]:
+                message["tool_calls"] = calls
+            answered = set()
+        if message["content"] is not None or "tool_calls" in message:
+            kept.append(message)
+    return kept[::-1]
 
 
 def _result(call_id: str, content: object) -> Message:

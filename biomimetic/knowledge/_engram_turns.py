@@ -133,7 +133,8 @@ def rate(view: View, session: str, success: bool, style: str | None) -> list[str
     """Apply the app's verdict to a session's last answered turn. Returns the ids of that turn's engrams."""
 
     def plan(shelf: Shelf) -> Change:
-        turn = next((t for t in _stored_turns(view, shelf, session) if len(t.messages) > 1), None)
+        turns = _stored_turns(view, shelf, session)
+        turn = next((t for t in turns if any(message["role"] == "assistant" for message in t.messages)), None)
         if turn is None or not turn.ids[0]:
             raise InputError(
                 f"The session {session!r} has no answered request to rate. Store the reply first, and give the "
