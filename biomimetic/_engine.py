@@ -22,7 +22,7 @@ from biomem.store import _forks
 from biomem.store._chroma import ChromaIndex
 from biomem.store._collections import log
 from biomem.store._embedders import Embedder
-from biomem.store._ledger import Ledger, Space
+from biomem.store._ledger import ERASED, Ledger, Space
 from biomem.store._shelf import Shelf, StaleError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _STALE_TRIES = 20
-_SCRUB_SECONDS = 10
+_SCRUB_SECONDS = 0.2
 
 
 class Engine:
@@ -64,8 +64,6 @@ class Engine:
             self.ledger.close()
             raise
         self.index = ChromaIndex(path, self.ledger, settings)
-        self.unscrubbed = False
-        """Whether the database's log may hold text that was forgotten."""
         self._start()
         _forks.watch(self)
         weakref.finalize(self, self.index.abandon)
@@ -111,20 +109,17 @@ class Engine:
         self._start()
         self.ledger.generation = generation
 
-    def scrub(self, seconds: float) -> None:
-        """Clear forgotten text out of the database's log. A failure undoes no write, so it is only a warning."""
-        try:
-            self.unscrubbed = not self.ledger.scrub(seconds)
-        except StoreError as error:
-            self.unscrubbed = True
-            log.warning("Old pages stay in the ledger's log for now. %s", error)
-
-    def _last_scrub(self) -> None:
-        if self.ledger.wrote:
-            erased = self.unscrubbed
-            self.scrub(_SCRUB_SECONDS if erased else 0.2)
-            if erased and self.unscrubbed:
-                log.warning("A long read keeps forgotten text in the log of %s. Purge it later.", self.ledger.where)
+    def scrub(self, *, thorough: bool = False) -> None:
+        """Clear old rows out of SQLite's log, and if `thorough` out of its file. A failure undoes no write."""
+        ledger = self.ledger
+        if ledger.wrote and not self.settings.database_url:
+            try:
+                if thorough and ledger.setting(ERASED):
+                    ledger.compact()
+                else:
+                    ledger.scrub(_SCRUB_SECONDS)
+            except StoreError as error:
+                log.warning("Forgotten text may stay in the store's files until the next close or purge. %s", error)
 
     def close(self) -> None:
         if self.ledger.closed:
@@ -132,7 +127,7 @@ class Engine:
         with ExitStack() as stack:
             stack.callback(self._start)
             stack.callback(self.ledger.close)
-            stack.callback(self._last_scrub)
+            stack.callback(self.scrub, thorough=True)
             self.index.close()
 
 

@@ -22,7 +22,6 @@ from biomem.store._ledger import Transaction, batches
 from biomem.store._schema import Form, State, engrams, records, sessions, to_json, versions
 from biomem.store._shelf import Shelf
 
-_SCRUB_SECONDS = 0.2
 _TOMBSTONE = {
     **dict.fromkeys(("name", "at", "source", "title", "type", "importance", "message")),
     **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings")),
@@ -65,10 +64,10 @@ def commit(view: View, plan: Callable[[Shelf], Change]) -> Change:
             if transaction.revision != planned_at + 1:
                 shelf.refresh()
                 final = plan(shelf)
-            erased = _apply(view, shelf, transaction, final, analyses.of(final.drafts))
+            _apply(view, shelf, transaction, final, analyses.of(final.drafts))
         rows, vectors = shelf.size, len(shelf.vectors)
-        if erased:
-            engine.scrub(_SCRUB_SECONDS)
+        if transaction.erasing:
+            engine.scrub()
         shelf.refresh()
         if shelf.size != rows:
             engine.index.feed(shelf, max(len(shelf.vectors) - vectors, 0))
@@ -141,8 +140,7 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
     }
 
 
-def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, analyses: list[Analysis]) -> bool:
-    """Returns whether any text was removed."""
+def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, analyses: list[Analysis]) -> None:
     now = to_micros(view.now())
     new, rewritten = [], []
     if change.drafts:
@@ -159,6 +157,8 @@ def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, a
                 depth = _version_depth(view.engine.settings, draft, analysis) if draft.keep_version and old else 0
                 _keep_version(transaction, draft.seq, old, depth, now)
                 rewritten.append(draft.seq)
+                if old and not draft.keep_version:
+                    transaction.erased()
             transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now))
     transaction.add(new)
     for state in set(change.states.values()):
@@ -170,7 +170,6 @@ def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, a
         _erase(transaction, [*change.forget, *derived], rewritten)
     if change.also:
         change.also(transaction)
-    return bool(sources)
 
 
 def _version_depth(settings: Settings, draft: Draft, analysis: Analysis) -> int:
@@ -202,6 +201,8 @@ def _derived_from(shelf: Shelf, seqs: set[int]) -> list[int]:
 def _erase(transaction: Transaction, forgotten: list[int], rewritten: list[int]) -> None:
     execute, space = transaction.connection.execute, transaction.space
     transaction.rewrite(forgotten, _TOMBSTONE)
+    if forgotten:
+        transaction.erased()
     for batch in batches(forgotten):
         execute(versions.delete().where(versions.c.record.in_(batch)))
     for batch in batches([*forgotten, *rewritten]):

@@ -75,9 +75,10 @@ class Host:
             shutil.rmtree(self._folder)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         os.chdir(self._folder)  # Chroma reads the working folder's .env.
-        import chromadb
+        from chromadb import PersistentClient
+        from chromadb.config import Settings
 
-        self._client = chromadb.PersistentClient(self._folder, chromadb.Settings(anonymized_telemetry=False))
+        self._client = PersistentClient(self._folder, Settings(anonymized_telemetry=False))
         self.rest()
         return "damaged" if damaged else "ready"
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from biomem.prompt._errors import InputError, StoreError
 from biomem.store import _sqlite
-from biomem.store._ledger import MARKS, Ledger, initialise, put_setting, renew
+from biomem.store._ledger import ERASED, MARKS, Ledger, initialise, put_setting, renew
 from biomem.store._schema import State, meta, records, spaces, tables
 
 _ROWS = 500
@@ -58,7 +58,7 @@ def _copy(source: Ledger, target: sa.Connection) -> tuple[int, int]:
     with closing(_rows(source)) as batches:
         for table, rows in batches:
             if table is meta:
-                for row in (row for row in rows if row["key"] not in MARKS):
+                for row in (row for row in rows if row["key"] not in (*MARKS, ERASED)):
                     put_setting(target, row["key"], row["value"])
             else:
                 target.execute(table.insert(), rows)

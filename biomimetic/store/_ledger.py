@@ -27,6 +27,9 @@ Row = Any  # A result row, read by column name.
 # Random marks in the meta table. "store" names the ledger, "generation" changes with its embedder, and "index" changes
 # whenever Chroma is to be built anew.
 MARKS = ("store", "generation", "index")
+# Set while SQLite's file may hold a copy of erased text. It overwrites a row that is deleted, but not the place that a
+# row left when pages were rebalanced.
+ERASED = "erased"
 
 
 class Space(NamedTuple):
@@ -80,6 +83,7 @@ class Transaction:
         self.connection = connection
         self.space = space
         self.revision = revision
+        self.erasing = False
 
     def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
         stamp = {"space": self.space, "revision": self.revision, "written": self.revision}
@@ -96,6 +100,12 @@ class Transaction:
         """Change what records say."""
         self.mark(seqs, written=self.revision, **values)
 
+    def erased(self) -> None:
+        """Note that text is gone for good, so that `close` clears SQLite's file of any stray copy."""
+        if not self.erasing and self.connection.dialect.name == "sqlite":
+            renew(self.connection, ERASED)
+        self.erasing = True
+
     def set_session(self, name: str, **values: Any) -> None:
         statement = insert(self.connection, sessions).values(space=self.space, name=name, **values)
         self.connection.execute(statement.on_conflict_do_update(index_elements=["space", "name"], set_=values))
@@ -107,7 +117,7 @@ def put_setting(connection: sa.Connection, key: str, value: str) -> None:
 
 
 def renew(connection: sa.Connection, key: str) -> str:
-    """Give one of `MARKS` a new value."""
+    """Give a mark a new value."""
     put_setting(connection, key, value := uuid.uuid4().hex)
     return value
 
@@ -290,10 +300,13 @@ class Ledger:
 
     def compact(self) -> None:
         """Write the tables anew, without the space that erased rows took."""
+        erased = self.setting(ERASED)
         with self.guarded():
             self.database.compact()
         if not self.scrub(self._timeout):
-            raise StoreError(f"A long read of the store in {self.where} keeps old pages in its log. Purge again later.")
+            raise StoreError(f"A long read of the store in {self.where} keeps old pages in its log. Purge it later.")
+        with self._committing() as connection:
+            connection.execute(meta.delete().where(meta.c.key == ERASED, meta.c.value == erased))
 
     def size(self) -> int:
         """Bytes in the store's folder and on its database server."""

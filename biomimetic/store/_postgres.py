@@ -60,8 +60,8 @@ def _parse(text: str) -> sa.URL:
         url = None
     if url is None or "@" in f"{url.host}{url.database}":
         raise SettingsError(
-            "BIOMEM_DATABASE_URL can't be read. Write postgresql://user:password@host:port/database, and percent-encode "
-            "any @ in the password as %40."
+            "BIOMEM_DATABASE_URL can't be read. Write postgresql://user:password@host:port/database, with any @ in the "
+            "password as %40."
         )
     return url.set(drivername="postgresql+psycopg")
 
@@ -69,7 +69,7 @@ def _parse(text: str) -> sa.URL:
 class Postgres:
     def __init__(self, url: str, timeout: float) -> None:
         parsed = _parse(url)
-        self.where = sa.URL.create("postgresql", host=parsed.host, port=parsed.port, database=parsed.database).__str__()
+        self.where = str(sa.URL.create("postgresql", host=parsed.host, port=parsed.port, database=parsed.database))
         self._timeout = timeout
         defaults = {"connect_timeout": str(math.ceil(min(timeout, CONNECT_SECONDS))), "application_name": "biomem"}
         self._engine = sa.create_engine(
