@@ -1,0 +1,129 @@
+"""`BiomemMemoryBlock`: long-term recall for LlamaIndex's stock `Memory`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.memory import BaseMemoryBlock
+from pydantic import PrivateAttr
+
+from biomem import _checks
+from biomem._memory import Memory
+from biomem._recent import context_beside
+from biomem._results import Context
+from biomem.adapters._shared import Guard, OnError
+from biomem.adapters.llamaindex import _rounds
+from biomem.adapters.llamaindex._events import report
+from biomem.adapters.llamaindex._history import is_reply
+from biomem.adapters.llamaindex._messages import listed
+from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
+from biomem.adapters.llamaindex._run import Run
+from biomem.prompt._messages import Message, content_text
+
+# The stock memory says how much to cut in its own tokenizer's tokens, and drops the block if that wasn't enough.
+_MARGIN = 0.85
+
+
+class _Recalled(list[ChatMessage]):
+    """The block's content, which can be written again in fewer tokens."""
+
+    def __init__(self, context: Context, again: Callable[[int], Context | None]) -> None:
+        super().__init__(_rounds.write([{"role": "user", "content": context.text}], literal=True))
+        self.tokens, self.again = context.tokens, again
+
+
+class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
+    """Stores each message of a stock `Memory`, and adds what bears on the question as a message before its history.
+
+    `budget` is for the recalled text, and its default is `BIOMEM_CONTEXT_BUDGET`. The default `session` is the stock
+    memory's `session_id`. With the default `priority`, the text shrinks to keep that memory's `token_limit`. The other
+    options are `BiomemMemory`'s.
+    """
+
+    budget: int
+    _owner: Owner = PrivateAttr()
+
+    def __init__(
+        self,
+        *,
+        memory: Memory | None = None,
+        user: Name = None,
+        session: Name = None,
+        budget: int | None = None,
+        libraries: Iterable[str] = (),
+        on_error: OnError = "raise",
+        name: str = "biomem",
+        priority: int = 1,
+    ) -> None:
+        owner = Owner.of(memory, user, session, libraries, on_error)
+        budget = owner.memory().settings.context_budget if budget is None else _checks.whole("budget", budget)
+        super().__init__(name=name, priority=priority, budget=budget)  # type: ignore[call-arg]
+        self._owner = owner
+
+    async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> list[ChatMessage]:
+        # The stock memory puts a message only when it overflows, so most are first seen here.
+        caller = await self._owner.acaller(thread=block_kwargs.get("session_id"))
+        return await asyncio.to_thread(self._recall, caller, _asked_once(await _read(messages or [])))
+
+    async def aput(
+        self, messages: list[ChatMessage], from_short_term_memory: bool = False, session_id: str | None = None
+    ) -> None:
+        """Unlike the base class's, it leaves the messages as they are."""
+        if self.accept_short_term_memory or not from_short_term_memory:
+            caller = await self._owner.acaller(thread=session_id)
+            await asyncio.to_thread(self._store, caller, await _read(messages))
+
+    async def _aput(self, messages: list[ChatMessage]) -> None:
+        await self.aput(messages)
+
+    async def atruncate(self, content: list[ChatMessage], tokens_to_truncate: int) -> list[ChatMessage] | None:
+        if not isinstance(content, _Recalled) or (room := int(_MARGIN * (content.tokens - tokens_to_truncate))) <= 0:
+            return None
+        smaller = await asyncio.to_thread(content.again, room)
+        return _Recalled(smaller, content.again) if smaller and smaller.text else None
+
+    def _store(self, caller: Caller, messages: list[Message]) -> None:
+        view = self._owner.view(caller)._view
+        guard = Guard(view, self._owner.on_error)
+        guard.store(messages, caller.session)
+        if guard.faults:
+            report("block", guard, user=user_of(view), session=caller.session)
+
+    def _recall(self, caller: Caller, messages: list[Message]) -> list[ChatMessage]:
+        view = self._owner.view(caller)._view
+        guard = Guard(view, self._owner.on_error)
+        ids = guard.store(messages, caller.session)
+
+        def write(budget: int, advance: bool = False) -> Context | None:
+            if guard.degraded or not any(message["role"] == "user" for message in messages):
+                return None
+            return guard.attempt(
+                lambda: context_beside(view, messages, ids, caller.session, budget, advance=advance), lambda: None
+            )
+
+        context = write(self.budget, advance=True)
+        if guard.faults or (messages and not is_reply(messages[-1])):
+            figures = {"user": user_of(view), "session": caller.session, "budget": self.budget}
+            report("block", guard, context, tokens=context.tokens if context else 0, **figures)
+        return _Recalled(context, write) if context and context.text else []
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> BiomemMemoryBlock:
+        """The store is shared, not copied."""
+        return self.__copy__()
+
+
+async def _read(messages: list[ChatMessage]) -> list[Message]:
+    given, run = listed(messages), await Run.current()
+    return await run.read(given) if run else _rounds.read(given)
+
+
+def _asked_once(messages: list[Message]) -> list[Message]:
+    """The stock memory adds its `input` at the end, though an agent has already put that question."""
+    if len(messages) < 2 or messages[-1]["role"] != "user":
+        return messages
+    earlier = next((message for message in reversed(messages[:-1]) if message["role"] == "user"), None)
+    repeats = earlier and content_text(earlier["content"]) == content_text(messages[-1]["content"])
+    return messages[:-1] if repeats and not is_reply(messages[-2]) else messages

@@ -1,0 +1,245 @@
+"""`BiomemMemory`: LlamaIndex's chat memory, written by biomem."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.memory import BaseMemory
+from pydantic import PrivateAttr
+
+from biomem import _checks
+from biomem._memory import Memory
+from biomem.adapters._shared import OnError
+from biomem.adapters.llamaindex import _prompts, _rounds, _saving
+from biomem.adapters.llamaindex._events import report
+from biomem.adapters.llamaindex._history import Edit, History, is_reply
+from biomem.adapters.llamaindex._messages import listed
+from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
+from biomem.adapters.llamaindex._run import Additions, Notes, Run
+from biomem.prompt._errors import InputError, SettingsError
+from biomem.prompt._messages import MESSAGE_TOKENS, Message
+
+_STOCK_OPTIONS = {"token_limit": "budget", "session_id": "session", "chat_store_key": "session"}
+_WINDOW_SHARE = 0.75  # Of the model's window, as ChatMemoryBuffer takes.
+
+
+class BiomemMemory(BaseMemory):
+    """Long-term memory and a token budget for any LlamaIndex agent or chat engine.
+
+    Args:
+        memory: the store. The default is the one that the environment and `.env` describe.
+        user: whose memory this is: a name, or a function of no arguments that is asked on each call.
+        session: the conversation, likewise. The default is "default". With no user, memory is private to it.
+        budget: the most tokens in a prompt. The default is `BIOMEM_PROMPT_BUDGET`. An agent's system prompt, tools and
+            tool rounds are counted in it.
+        reserve: tokens to leave free for what biomem can't see, such as a context chat engine's documents.
+        libraries: the shared libraries to recall from too.
+        on_error: with "degrade", an outage sends the recent turns alone, and what was missed is stored later.
+        origin: "agent" when another agent writes this one's requests, which are then not the user's own word.
+    """
+
+    budget: int
+    reserve: int
+    origin: Literal["user", "agent"]
+    _owner: Owner = PrivateAttr()
+    _key: str = PrivateAttr()
+
+    def __init__(
+        self,
+        *,
+        memory: Memory | None = None,
+        user: Name = None,
+        session: Name = None,
+        budget: int | None = None,
+        reserve: int = 0,
+        libraries: Iterable[str] = (),
+        on_error: OnError = "raise",
+        origin: Literal["user", "agent"] = "user",
+    ) -> None:
+        if origin not in ("user", "agent"):
+            raise SettingsError(f"origin={origin!r:.60} won't work. Give 'user' or 'agent'.")
+        reserve, budget = (
+            _checks.whole("reserve", reserve),
+            budget if budget is None else _checks.whole("budget", budget, 1),
+        )
+        owner = Owner.of(memory, user, session, libraries, on_error)
+        self._start(owner, budget or owner.memory().settings.prompt_budget, reserve, origin, uuid.uuid4().hex)
+
+    def _start(self, owner: Owner, budget: int, reserve: int, origin: str, key: str) -> None:
+        super().__init__(budget=budget, reserve=reserve, origin=origin)  # type: ignore[call-arg]
+        self._owner, self._key = owner, key
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "BiomemMemory"
+
+    @classmethod
+    def from_defaults(cls, chat_history: Sequence[ChatMessage] | None = None, llm: Any = None, **options: Any) -> Self:
+        """As the constructor. It also takes the stock memories' `token_limit`, `session_id` and `chat_store_key`."""
+        for theirs, ours in _STOCK_OPTIONS.items():
+            if (value := options.pop(theirs, None)) is not None and options.setdefault(ours, value) != value:
+                raise SettingsError(f"{theirs}= and {ours}= are the same option. Give one.")
+        for theirs, advice in (("chat_store", "Memory(path)"), ("tokenizer_fn", "Memory(token_counter=…)")):
+            if options.pop(theirs, None) is not None:
+                raise SettingsError(f"BiomemMemory takes no {theirs}=. Give memory={advice}.")
+        if llm is not None and options.get("budget") is None:
+            options["budget"] = int(_WINDOW_SHARE * llm.metadata.context_window)
+        made = cls(**options)
+        if chat_history:
+            made.set(list(chat_history))
+        return made
+
+    def tokenizer_fn(self, text: str) -> Sequence[int]:
+        """As long as `text` has tokens. `SimpleChatEngine` tells only a memory that has this of its system prompt."""
+        return range(self._owner.memory()._view.engine.count(text))
+
+    def get(self, input: str | ChatMessage | None = None, **kwargs: Any) -> list[ChatMessage]:  # noqa: A002
+        """The prompt's messages. An `input` that hasn't been put is recalled for, and left room for, but not added."""
+        return self._get(self._owner.caller(), input, _engine_additions(kwargs))
+
+    async def aget(self, input: str | ChatMessage | None = None, **kwargs: Any) -> list[ChatMessage]:  # noqa: A002
+        run, caller = await self._enter()
+        if run is None:
+            return await asyncio.to_thread(self._get, caller, input, _engine_additions(kwargs))
+        if rounds := await run.finished_rounds():
+            await self._aedit(run, caller, "append", rounds)
+            await run.forget_rounds()
+        notes, additions = await Notes.of(run.context), await run.additions()
+        return await asyncio.to_thread(self._get, caller, None, additions, notes.turn)
+
+    def get_all(self) -> list[ChatMessage]:
+        """The session's chat history in full, with nothing recalled."""
+        return self._get_all(self._owner.caller())
+
+    async def aget_all(self) -> list[ChatMessage]:
+        return await asyncio.to_thread(self._get_all, (await self._enter())[1])
+
+    def put(self, message: ChatMessage) -> None:
+        self.put_messages([message])
+
+    async def aput(self, message: ChatMessage) -> None:
+        [message], (run, caller) = listed([message]), await self._enter()
+        await self._aedit(run, caller, "append", await run.parted(message) if run else [message])
+
+    def put_messages(self, messages: list[ChatMessage]) -> None:
+        self._edit(self._owner.caller(), "append", _rounds.read(listed(messages)))
+
+    async def aput_messages(self, messages: list[ChatMessage]) -> None:
+        await self._aedit(*await self._enter(), "append", listed(messages))
+
+    def set(self, messages: list[ChatMessage]) -> None:
+        """Make these the session's chat history. What is new is stored, and what is left out can still be recalled."""
+        self._edit(self._owner.caller(), "replace", _rounds.read(listed(messages)))
+
+    async def aset(self, messages: list[ChatMessage]) -> None:
+        await self._aedit(*await self._enter(), "replace", listed(messages))
+
+    def reset(self) -> None:
+        """Empty the session's chat history. All of it can still be recalled."""
+        self._edit(self._owner.caller(), "clear", [])
+
+    async def areset(self) -> None:
+        await self._aedit(*await self._enter(), "clear", [])
+
+    def _history(self, caller: Caller) -> History:
+        return History(self._owner.view(caller)._view, caller.session, self._owner.on_error)
+
+    def _get(self, caller: Caller, asked: object, additions: Additions, turn: Sequence[str] = ()) -> list[ChatMessage]:
+        return _prompts.write(self._history(caller), asked, self.budget, self.reserve, additions, turn)
+
+    def _get_all(self, caller: Caller) -> list[ChatMessage]:
+        history = self._history(caller)
+        messages = history.messages()
+        _report_faults(history)
+        return _rounds.write(messages)
+
+    def _edit(self, caller: Caller, edit: Edit, messages: list[Message], turn: Sequence[str] = ()) -> Notes:
+        history = self._history(caller)
+        if self.origin == "agent":
+            messages = [{**m, "metadata": {"origin": "agent"}} if m["role"] == "user" else m for m in messages]
+        ids = history.edit(edit, messages)
+        if edit == "append" and messages:
+            _prompts.pass_turn(history, messages[0])
+            if is_reply(messages[-1]):
+                history.learn([*turn, *ids] if turn else ())
+        _report_faults(history)
+        return Notes(user=user_of(history.view), session=caller.thread, turn=tuple(ids))
+
+    async def _aedit(self, run: Run | None, caller: Caller, edit: Edit, messages: list[ChatMessage]) -> None:
+        if run is None:
+            await asyncio.to_thread(lambda: self._edit(caller, edit, _rounds.read(messages)))
+            return
+        turn = () if run.is_starting else (await Notes.of(run.context)).turn
+        if messages or edit != "append":
+            notes = await asyncio.to_thread(self._edit, caller, edit, await run.read(messages), turn)
+            # A turn whose ids aren't all known follows the session's history instead.
+            whole = notes.turn and (turn or run.is_starting)
+            await replace(notes, turn=(*turn, *notes.turn) if whole else ()).save(run.context)
+
+    async def _enter(self) -> tuple[Run | None, Caller]:
+        """The run of the agent whose memory this is, if the call comes from one, and who is calling."""
+        run = await Run.current()
+        held = run and await run.context.store.get("memory", default=None)
+        if run is None or not isinstance(held, BiomemMemory) or held._key != self._key:
+            return None, await self._owner.acaller(joins=False)
+        if run.is_starting:
+            await self._begin(run)
+        if isinstance(self._owner.user, _saving.Lost) or isinstance(self._owner.session, _saving.Lost):
+            notes = await Notes.of(run.context)
+            found = {"user": notes.user, "session": notes.session}
+            lost = {k: v for k, v in found.items() if v and isinstance(getattr(self._owner, k), _saving.Lost)}
+            self._owner = replace(self._owner, **lost)  # type: ignore[arg-type]
+        return run, await self._owner.acaller(joins=False)
+
+    async def _begin(self, run: Run) -> None:
+        """A reused `Context` ignores a new `memory=`, and keeps the unanswered call of a run that was cut short."""
+        given = run.event.get("memory", default=None)
+        if isinstance(given, BiomemMemory) and (given._key != self._key or given._owner is not self._owner):
+            notes = await Notes.of(run.context)
+            caller = await given._owner.acaller(joins=False)
+            if notes.user and user_of((await asyncio.to_thread(given._owner.view, caller))._view) != notes.user:
+                raise InputError(f"This Context is {notes.user!r}'s, and memory= is not. Use a new Context.")
+            self._start(given._owner, given.budget, given.reserve, given.origin, given._key)
+            await run.context.store.set("memory", self)
+        await run.forget_rounds()
+
+    def to_dict(self, **_: Any) -> dict[str, Any]:
+        """Where the store is and whose memory this is. The messages stay in the store."""
+        own = {"budget": self.budget, "reserve": self.reserve, "origin": self.origin, "key": self._key}
+        return {"class_name": self.class_name(), **own, **_saving.save(self._owner)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> Self:
+        made = cls.__new__(cls)
+        made.__setstate__({**data, **kwargs})
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        try:
+            self._start(_saving.load(state), state["budget"], state["reserve"], state["origin"], state["key"])
+        except KeyError as error:
+            raise InputError(
+                f"This isn't a saved BiomemMemory: it has no {error}. Give what to_dict() gave."
+            ) from error
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """The store is shared, not copied."""
+        return self.__copy__()
+
+
+def _engine_additions(options: dict[str, Any]) -> Additions:
+    tokens = _checks.whole("initial_token_count", options.get("initial_token_count", 0))
+    return Additions(tokens=tokens and tokens + MESSAGE_TOKENS)
+
+
+def _report_faults(history: History) -> None:
+    if history.guard.faults:
+        report("memory", history.guard, user=user_of(history.view), session=history.session)

@@ -1,0 +1,87 @@
+"""The messages that a memory hands to an agent or a chat engine."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from llama_index.core.base.llms.types import ChatMessage
+
+from biomem._drafts import digest_of
+from biomem._results import Prompt
+from biomem.adapters.llamaindex import _rounds
+from biomem.adapters.llamaindex._events import report
+from biomem.adapters.llamaindex._history import History, is_reply
+from biomem.adapters.llamaindex._owner import user_of
+from biomem.adapters.llamaindex._run import Additions
+from biomem.compose._assembly import Limits
+from biomem.prompt._errors import BudgetError, InputError
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, tools_tokens
+
+_REMEMBERED_PREVIEWS = 1024
+_previews: OrderedDict[tuple[object, ...], Limits] = OrderedDict()
+"""The questions that were recalled for before they were put."""
+
+
+def write(
+    history: History, asked: object, budget: int, reserve: int, additions: Additions, turn: Sequence[str]
+) -> list[ChatMessage]:
+    """The history and what is recalled, leaving room for `additions`, and for `asked`, which the caller will add."""
+    question, engine = _text_of(asked), history.view.engine
+    messages = history.messages(budget, turn)
+    unseen = additions.tokens + sum(MESSAGE_TOKENS + engine.count(text) for text in additions.texts)
+    tools = additions.tools
+    if engine.settings.tool_limit:  # The core would count only the likeliest, and the agent sends them all.
+        unseen, tools = unseen + tools_tokens(tools, engine.count), []
+    previews = bool(question) and not _is_waiting(messages, question)
+    unseen += 2 * MESSAGE_TOKENS + 2 if previews else MESSAGE_TOKENS + engine.count(question) if question else 0
+    if not messages and not previews:
+        return []
+    limits = Limits.of(engine.settings, budget, tools or None, reserve + unseen)
+    system = [{"role": "system", "content": additions.system}] if additions.system else []
+    conversation = [*system, *messages, *([{"role": "user", "content": question}] if previews else [])]
+    prompt = history.prompt(conversation, limits, advance=not previews)
+    sent = [m for m, origin in zip(prompt.messages, prompt.origins, strict=True) if not (system and origin == 0)]
+    if previews:
+        sent[-1:] = _recalled(prompt, question, budget, reserve + unseen, history)
+        _previews[_key(history, question)] = limits
+        if len(_previews) > _REMEMBERED_PREVIEWS:
+            _previews.popitem(last=False)
+    if not is_reply(conversation[-1]) or history.guard.faults:
+        figures = {"user": user_of(history.view), "session": history.session, "budget": budget}
+        report("memory", history.guard, prompt.context, tokens=prompt.tokens + unseen, **figures)
+    return _rounds.write(sent, literal=asked is not None)
+
+
+def pass_turn(history: History, message: Message) -> None:
+    """A context chat engine puts its question after the call. Only then does the session's attention move on."""
+    if message["role"] == "user" and (limits := _previews.pop(_key(history, content_text(message["content"])), None)):
+        history.prompt(history.messages(limits.budget), limits, advance=True)
+
+
+def _key(history: History, question: str) -> tuple[object, ...]:
+    return history.view.engine.path, history.view.space, history.session, digest_of("user", question)
+
+
+def _text_of(asked: object) -> str:
+    if asked is not None and not isinstance(asked, str | ChatMessage):
+        raise InputError(f"input is a {type(asked).__name__}. Give the question as a string.")
+    text = (asked.content if isinstance(asked, ChatMessage) else asked) or ""
+    return text if text.strip() else ""
+
+
+def _is_waiting(messages: list[Message], question: str) -> bool:
+    """Whether the history already ends with this question, or with the tool rounds that followed it."""
+    asked = next((message for message in reversed(messages) if message["role"] == "user"), None)
+    return asked is not None and not is_reply(messages[-1]) and content_text(asked["content"]) == question
+
+
+def _recalled(prompt: Prompt, question: str, budget: int, reserved: int, history: History) -> list[Message]:
+    """What was put before the question, as a message of its own. The engine sends the question whole."""
+    count, recalled = history.view.engine.count, prompt.context.text
+    shown = content_text(prompt.messages[-1]["content"]).removeprefix(recalled).lstrip("\n")
+    if (needed := prompt.tokens + reserved + count(question) - count(shown)) > budget and shown != question.lstrip(
+        "\n"
+    ):
+        raise BudgetError(needed, budget, "What must be sent (the question, which the chat engine adds whole)")
+    return [{"role": "user", "content": recalled}] if recalled else []

@@ -1,0 +1,162 @@
+"""The agent run from which a memory is being called.
+
+An agent adds its system prompt, its tools and the run's tool rounds after it has asked its memory. To hold the budget
+all the same, the memory looks them up here, and takes over each finished round as the agent would at the run's end.
+"""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from llama_index.core.agent.react.types import ObservationReasoningStep
+from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, CodeActAgent, ReActAgent
+from llama_index.core.agent.workflow.prompts import DEFAULT_EARLY_STOPPING_PROMPT
+from llama_index.core.agent.workflow.workflow_events import AgentOutput, AgentWorkflowStartEvent
+from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.workflow import Context
+from workflows.errors import WorkflowRuntimeError
+
+from biomem.adapters.llamaindex import _rounds
+from biomem.prompt._messages import Message
+
+_KEY = "biomem"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Additions:
+    """What a framework will send beside the memory's messages."""
+
+    system: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    tokens: int = 0
+
+
+def step_context() -> Context[Any] | None:
+    """The context of the workflow step that is running, if one is."""
+    try:
+        return Context.get_step_context()
+    except WorkflowRuntimeError:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    """What biomem keeps in a `Context`: whose it is, and the records of the turn under way."""
+
+    user: str | None = None
+    session: str | None = None
+    turn: tuple[str, ...] = ()
+
+    @classmethod
+    async def of(cls, context: Context[Any]) -> Notes:
+        saved = await context.store.get(_KEY, default=None) or {}
+        return cls(user=saved.get("user"), session=saved.get("session"), turn=tuple(saved.get("turn", ())))
+
+    async def save(self, context: Context[Any]) -> None:
+        await context.store.set(_KEY, {"user": self.user, "session": self.session, "turn": list(self.turn)})
+
+
+@dataclass(frozen=True)
+class Run:
+    """One step of an agent, or of a workflow of agents."""
+
+    context: Context[Any]
+    workflow: Any
+    agent: Any
+    event: Any
+
+    @classmethod
+    async def current(cls) -> Run | None:
+        """None outside an agent's step, and if LlamaIndex no longer keeps the workflow where it is looked for."""
+        context = step_context()
+        workflow = getattr(getattr(context, "_face", None), "_workflow", None)
+        if context is None or not isinstance(workflow, AgentWorkflow | BaseWorkflowAgent):
+            return None
+        agent: Any = workflow
+        if isinstance(workflow, AgentWorkflow):
+            agent = workflow.agents[await context.store.get("current_agent_name", default=workflow.root_agent)]
+        return cls(context, workflow, agent, _step_event())
+
+    @property
+    def is_starting(self) -> bool:
+        return isinstance(self.event, AgentWorkflowStartEvent)
+
+    async def _get(self, key: str) -> Any:
+        return await self.context.store.get(key, default=None)
+
+    async def additions(self) -> Additions:
+        agent, request = self.agent, await self._get("user_msg_str") or ""
+        named = (agent.name,) if agent is not self.workflow else ()
+        tools = await self.workflow.get_tools(*named, request)
+        system, schemas, texts = agent.system_prompt or "", [], []
+        if isinstance(agent, ReActAgent):
+            system = max(system, agent.formatter.format(tools, chat_history=[])[0].content or "", key=len)
+        elif isinstance(agent, CodeActAgent):
+            system = agent.code_act_system_prompt.format(tool_descriptions=agent._get_tool_descriptions(tools))
+            tools = [tool for tool in tools if tool.metadata.name == "handoff"]
+        if not isinstance(agent, ReActAgent):
+            schemas = [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools]
+        if (state := await self._get("state")) and not await self._get("formatted_input_with_state"):
+            texts.append(self.workflow.state_prompt.format(state=state, msg=""))
+        if isinstance(self.event, AgentOutput):
+            most = await self._get("max_iterations")
+            if most and await self._get("num_iterations") >= most:
+                texts.append(DEFAULT_EARLY_STOPPING_PROMPT.format(max_iterations=most))
+            elif self.event.retry_messages:
+                texts += [request, *(message.content or "" for message in self.event.retry_messages)]
+        return Additions(system=system, tools=schemas, texts=texts)
+
+    def _keys(self) -> dict[str, Any]:
+        """Where each agent keeps its rounds. After a handoff they are those of an agent that is no longer current."""
+        agents = self.workflow.agents.values() if self.agent is not self.workflow else ()
+        pairs = ((getattr(a, "scratchpad_key", None) or getattr(a, "reasoning_key", None), a) for a in agents)
+        own = getattr(self.agent, "scratchpad_key", None) or getattr(self.agent, "reasoning_key", None)
+        return {key: agent for key, agent in (*pairs, (own, self.agent)) if key}
+
+    async def finished_rounds(self) -> list[ChatMessage]:
+        """The rounds that the agent holds, unless the last still waits for its results."""
+        found: list[ChatMessage] = []
+        for key, agent in self._keys().items():
+            steps = await self._get(key) or []
+            found += _from_reasoning(agent, steps) if isinstance(agent, ReActAgent) else steps
+        return found if found and found[-1].role != "assistant" else []
+
+    async def forget_rounds(self) -> None:
+        for key in self._keys():
+            await self.context.store.set(key, [])
+
+    async def parted(self, message: ChatMessage) -> list[ChatMessage]:
+        """ReAct ends a run with all its steps in one message. These are the steps, or else that message."""
+        for key, agent in self._keys().items():
+            steps = (await self._get(key) or []) if isinstance(agent, ReActAgent) else []
+            if len(steps) > 1 and message.content == "\n".join(step.get_content() for step in steps):
+                return _from_reasoning(agent, steps)
+        return [message]
+
+    async def read(self, messages: list[ChatMessage]) -> list[Message]:
+        """The messages as dicts, with failed calls marked. Only the run knows which those are."""
+        converted, outcomes = _rounds.read(messages), list(await self._get("current_tool_calls") or ())
+        for message in reversed(converted):
+            if message["role"] != "tool":
+                continue
+            field, wanted = ("tool_name", "name") if "style" in message else ("tool_id", "tool_call_id")
+            places = (i for i in reversed(range(len(outcomes))) if getattr(outcomes[i], field) == message.get(wanted))
+            if (place := next(places, None)) is not None and outcomes.pop(place).tool_output.is_error:
+                message["metadata"] = {"status": "error"}
+        return converted
+
+
+def _from_reasoning(agent: ReActAgent, steps: list[Any]) -> list[ChatMessage]:
+    observer = getattr(agent.formatter, "observation_role", "user")
+    roles = [observer if isinstance(step, ObservationReasoningStep) else "assistant" for step in steps]
+    return [ChatMessage(role=role, content=step.get_content()) for role, step in zip(roles, steps, strict=True)]
+
+
+def _step_event() -> Any:
+    try:
+        return importlib.import_module("workflows.runtime.types.results").StepWorkerStateContextVar.get().event
+    except (ImportError, AttributeError, LookupError):
+        return None

@@ -1,0 +1,158 @@
+"""An `Owner` as JSON, and back.
+
+LlamaIndex saves and rebuilds a memory on every run that reuses a `Context`. In the same process the store and the
+functions that were given are found again. In another, the store is opened anew from its description.
+"""
+
+from __future__ import annotations
+
+import atexit
+import threading
+import uuid
+import weakref
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta, timezone
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+
+from biomem._memory import Memory
+from biomem._settings import Settings
+from biomem._time import zone
+from biomem.adapters._shared import checked_on_error, memory_or_default
+from biomem.adapters.llamaindex._owner import Name, Owner
+from biomem.prompt._errors import InputError, StoreError
+from biomem.store._ledger import Space
+
+_KEPT_ALIVE = 512
+_AGAIN = "Pass the memory again: agent.run(…, ctx=ctx, memory=BiomemMemory(…))."
+
+_lock = threading.RLock()
+_tokens: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_living: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+# The caller may keep no reference to what it passed, and the Context drops its own between saving and rebuilding.
+_lately: OrderedDict[str, Any] = OrderedDict()
+_reopened: dict[Settings, Memory] = {}
+
+
+class Lost:
+    """Stands for a function of another process. A run replaces it with what its `Context` has noted."""
+
+    def __init__(self, option: str) -> None:
+        self._option = option
+
+    def __call__(self) -> str:
+        raise InputError(f"This memory was saved with a function as {self._option}=, which can't be saved. {_AGAIN}")
+
+
+class _Saved:
+    """A store that is opened when it is first needed."""
+
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        self.description = description
+        self._memory: Memory | None = _living.get(description["token"])
+
+    def __call__(self) -> Memory:
+        if self._memory is None or self._memory._view.engine.ledger.closed:
+            self._memory = _reopen(self.description)
+        return self._memory
+
+
+def save(owner: Owner) -> dict[str, Any]:
+    """It holds no message, and no password."""
+    store = owner.memory.description if isinstance(owner.memory, _Saved) else _described(owner.memory())
+    names = {option: getattr(owner, option) for option in ("user", "session")}
+    return {
+        **{option: None if callable(value) else value for option, value in names.items()},
+        "functions": [option for option, value in names.items() if callable(value)],
+        "token": _token(owner),
+        "libraries": list(owner.libraries),
+        "on_error": owner.on_error,
+        "store": dict(store),
+    }
+
+
+def load(saved: Mapping[str, Any]) -> Owner:
+    living: Owner | None = _living.get(saved["token"])
+
+    def name(option: str) -> Name:
+        if option not in saved["functions"]:
+            return saved[option]  # type: ignore[no-any-return]
+        return getattr(living, option) if living else Lost(option)
+
+    return Owner(
+        memory=_Saved(saved["store"]),
+        user=name("user"),
+        session=name("session"),
+        libraries=tuple(saved["libraries"]),
+        on_error=checked_on_error(saved["on_error"]),
+    )
+
+
+def _token(thing: Any) -> str:
+    with _lock:
+        token = _tokens.setdefault(thing, uuid.uuid4().hex)
+        _living[token] = _lately[token] = thing
+        _lately.move_to_end(token)
+        if len(_lately) > _KEPT_ALIVE:
+            _lately.popitem(last=False)
+    return token
+
+
+def _described(memory: Memory) -> dict[str, Any]:
+    view, engine, settings = memory._view, memory._view.engine, memory.settings
+    chosen = {name for name in settings.model_fields_set if not isinstance(getattr(settings, name), SecretStr | None)}
+    given = {"embedder": not engine.embedder._named, "token_counter": engine._token_counter is not None}
+    return {
+        "token": _token(memory),
+        "path": str(engine.path),
+        "ledger": engine.ledger.where,
+        "settings": settings.model_dump(mode="json", include=chosen),
+        "embedder": engine.embedder.name,
+        "timezone": getattr(view.zone, "key", None) or (view.now().utcoffset() or timedelta()).total_seconds(),
+        "space": list(view.space) if memory._named else None,
+        "libraries": [space.name for space in view.libraries],
+        "objects": [option for option, was_given in given.items() if was_given],
+    }
+
+
+def _reopen(saved: Mapping[str, Any]) -> Memory:
+    if saved["objects"]:
+        options = " and ".join(f"{option}=" for option in saved["objects"])
+        raise InputError(f"This memory's store was opened with its own {options}, which can't be saved. {_AGAIN}")
+    if saved["ledger"] == saved["path"] and not Path(saved["path"]).is_dir():
+        raise StoreError(f"This memory's store, {saved['path']}, isn't there. If it has moved: {_AGAIN}")
+    settings = Settings(**{**saved["settings"], "path": saved["path"], "embedder": saved["embedder"]})
+    memory = _shared(settings)
+    if (found := memory._view.engine.ledger.where) != saved["ledger"]:
+        raise StoreError(
+            f"This memory was saved with the store {saved['ledger']}, and the settings now name {found}. "
+            f"Set BIOMEM_DATABASE_URL as it was. Or: {_AGAIN}"
+        )
+    local = saved["timezone"]
+    view = memory._as(Space(*saved["space"]) if saved["space"] else memory._view.space, saved["libraries"])
+    view._view = replace(view._view, zone=zone(local) if isinstance(local, str) else timezone(timedelta(seconds=local)))
+    view._named = saved["space"] is not None
+    return view
+
+
+def _shared(settings: Settings) -> Memory:
+    """One open store for all the contexts that name it, and the default one where that is the same."""
+    default = Settings()
+    if default.model_copy(update={"path": default.path.expanduser().absolute()}).model_dump() == settings.model_dump():
+        return memory_or_default(None)
+    with _lock:
+        if settings not in _reopened:
+            _reopened[settings] = Memory(settings=settings)
+        return _reopened[settings]
+
+
+@atexit.register
+def _close_reopened() -> None:
+    while _reopened:
+        settings, memory = _reopened.popitem()
+        if settings.path.exists():  # A temporary folder is gone by now, and there is nothing to write to.
+            memory.close()
