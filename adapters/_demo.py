@@ -17,7 +17,7 @@ from biomem.prompt._messages import message_tokens
 from biomem.prompt._tokens import load_counter
 
 NOW = datetime(2025, 9, 6, 10, tzinfo=UTC)
-BUDGET = 300
+BUDGET = 150
 QUESTIONS = (
     "Which city do I live in now?",
     "What is my sister allergic to?",
@@ -92,10 +92,10 @@ def _show(console: Console, question: str, context: Context, full: int) -> None:
     for _ in ("date", "speaker", "level"):
         table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
-    shown = [item for item in context.items if item.level.name in _LEVEL_STYLES]
+    shown = sorted(context.items, key=lambda item: item.record.at or NOW)
     for item in shown:
         day = f"{item.record.at:%Y-%m-%d}" if item.record.at else ""
         level = Text(item.level.name, style=_LEVEL_STYLES[item.level.name])
-        table.add_row(Text(day, style="dim"), Text(item.record.role), level, Text(item.text))
+        table.add_row(Text(day, style="dim"), Text(item.record.role), level, Text(" ".join(item.text.split())))
     console.print(table if shown else Text("  Nothing stored bears on this, so nothing is recalled.", style="italic"))
     console.print(Text(f"  {context.tokens:,} tokens, against {full:,} for the full history", style="bold magenta"))

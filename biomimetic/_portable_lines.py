@@ -82,7 +82,6 @@ def engram_line(row: Row, ids: Mapping[int, str]) -> Line:
         "at": written_time(row.at),
         "example": parsed(row.example),
         "versions": [{**old, "at": written_time(old["at"])} for old in parsed(row.earlier) or ()] or None,
-        "earlier": parsed(row.earlier),
         "vector": base64.b64encode(row.vector).decode(),
     }
     return _without_nulls(line)
@@ -189,7 +188,6 @@ def read_engram(line: Line) -> Line:
         "at": to_micros(instant(line["at"], UTC)),
         "example": to_json(line.get("example")),
         "earlier": to_json([{**old, "at": _time(old, "at")} for old in line.get("versions") or ()]),
-        "earlier": None if line.get("earlier") is None else json.dumps(line["earlier"], separators=(",", ":")),
         "vector": base64.b64decode(line.get("vector") or ""),
     }
 

@@ -114,7 +114,7 @@ def _branches(shelf: Shelf, conversations: Sequence[Conversation]) -> Change:
 
 
 def _place(shelf: Shelf, conversation: Conversation) -> None:
-    """Put what a stored session lacks between what it has. The messages that the hook stored are known by their words."""
+    """Put what a stored session lacks between what it has. What the hook stored is known by its words."""
     drafts = [draft for draft in conversation.drafts if draft.session == conversation.chat.session]
     if not (timeline := shelf.timelines.get(conversation.chat.session or "")):
         return

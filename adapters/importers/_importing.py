@@ -24,6 +24,7 @@ from biomem.prompt._errors import InputError, LimitError
 
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
+_BINARY = (b"%PDF", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff")
 _KNOWN = (
     "biomem reads ChatGPT, Claude and Claude Code exports, lists of messages, notes, source files and its own exports"
 )
@@ -142,11 +143,11 @@ class _Import:
 
     def _read(self, file: File, among_documents: bool) -> list[Draft]:
         raw = file.read()
-        if b"\0\0\0\0" in raw[:8192].rstrip(b"\0") or raw.startswith((b"%PDF", b"\x1f\x8b")):
+        if raw.startswith(_BINARY) or b"\0" * 7 in raw[:8192].rstrip(b"\0"):
             return self._pass_over(file, "not text")
         text = decoded(raw, file.name)
         del raw
-        if "\0" in text:
+        if text.count("\0") > len(text) // 1000 + 1:
             return self._pass_over(file, "not text")
         if not text.strip():
             self._parts[file.source] = set()
@@ -161,8 +162,8 @@ class _Import:
         return drafts
 
     def _pass_over(self, file: File, reason: str) -> list[Draft]:
-        if self.single and reason != EMPTY:
-            raise InputError(f"{file.name} is {reason}. {_KNOWN}.")
+        if self.single:
+            raise InputError(f"{file.name} is {reason}. {'Export or copy it again' if reason == EMPTY else _KNOWN}.")
         self.tally.skip("file", reason, name=file.name)
         self._advance(file.size)
         return []

@@ -42,12 +42,15 @@ def _role(fields: dict[str, Any]) -> str | None:
     return _ROLES.get(word(_first(fields, _ROLE_KEYS)).removesuffix("chunk").removesuffix("message"))
 
 
+def _has_content(fields: dict[str, Any]) -> bool:
+    return any(key in fields for key in (*_CONTENT_KEYS, "toolcalls", "functioncall", "refusal", "audio"))
+
+
 def is_message(data: object) -> bool:
     if not isinstance(data, dict):
         return False
     fields = _fields(data)
-    said = any(key in fields for key in (*_CONTENT_KEYS, "toolcalls", "functioncall"))
-    return (said and ("role" in fields or _role(fields) is not None)) or fields.get("type") in _ITEMS
+    return (_has_content(fields) and ("role" in fields or _role(fields) is not None)) or fields.get("type") in _ITEMS
 
 
 def _is_list(data: object) -> bool:
@@ -114,6 +117,8 @@ def _add(chat: Chat, where: str, fields: dict[str, Any]) -> None:
         given = _first(fields, _ROLE_KEYS)
         found = "no role" if given is None else f"the role {given!r:.60}"
         raise InputError(f"The message has {found}. Use user, assistant, tool or system, and put a person in `name`.")
+    if not _has_content(fields):
+        raise InputError("The message has no content. Put its text in `content`.")
     if role == "system":
         chat.skipped.append(SYSTEM)
         return

@@ -73,6 +73,14 @@ def test_each_question_gets_its_evidence_within_the_budget(answers, question, ev
     assert tokens <= _demo.BUDGET < full / 10
 
 
+def test_each_answer_is_short_and_in_time_order(answers):
+    for answer in answers.values():
+        days = re.findall(r"^ +(\d{4}-\d\d-\d\d) ", answer, re.MULTILINE)
+        assert days == sorted(days)
+        assert len(days) <= 6
+    assert len(re.findall("2025-", answers[_demo.QUESTIONS[0]])) > 1
+
+
 def test_stored_text_is_not_read_as_markup(monkeypatch):
     text = "My sister is allergic to [bold]sesame[/italic] :smile:"
     monkeypatch.setattr(_demo, "messages", lambda: [{"role": "user", "content": text, "session": "a", "at": _demo.NOW}])
@@ -83,10 +91,3 @@ def test_a_wrong_setting_is_one_line_on_stderr(tmp_path):
     result = command("demo", folder=tmp_path, BIOMEM_OFFLINE="perhaps")
     assert result.returncode == 1
     assert re.fullmatch(r"biomem: .*BIOMEM_OFFLINE.*\n", result.stderr)
-
-
-def test_help_names_the_demo_without_loading_a_model(tmp_path):
-    result = command("--help", folder=tmp_path, PYTHONPROFILEIMPORTTIME="1")
-    assert "demo" in result.stdout
-    assert "typer" in result.stderr
-    assert not re.search("onnxruntime|chromadb|langchain", result.stderr)

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from biomem import Settings, SettingsError
+
+CLEAN = "# mine\nBIOMEM_PATH=café/store\nGRADIENT_THRESHOLD_FULL=0.85\nBIOMEM_OFFLINE=true\n"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        *(
+            CLEAN.encode(name)
+            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+        ),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("\n", "  \n\n").replace("=", " = ").encode(),
+        CLEAN.replace("\nB", "\nexport B").encode(),
+        CLEAN.replace("\nB", "\nset B").replace("\nG", "\n$env:G").encode(),
+        CLEAN.replace("\nG", "\n\ufeffG").replace("=true", "=\xa0TRUE # for the train").encode(),
+        CLEAN.replace("café/store", "“café/store”").lower().encode(),
+        f"this line is: another program's\n{CLEAN}\x1a".encode(),
+    ],
+)
+def test_a_dotenv_is_read_however_it_was_saved(raw, caplog):
+    Path(".env").write_bytes(raw)
+    settings = Settings()
+    assert (settings.path, settings.gradient_threshold_full, settings.offline) == (Path("café/store"), 0.85, True)
+    assert caplog.text == ""
+
+
+def test_another_programs_bytes_do_not_spoil_our_lines():
+    Path(".env").write_bytes("GREETING=привет\n".encode("cp1251") + CLEAN.encode())
+    assert Settings().path == Path("café/store")
+
+
+@pytest.mark.parametrize("line", ["BIOMEM_API_KEY: hunter2", 'BIOMEM_API_KEY="hunter2', "BIOMEM_API_KEY"])
+def test_a_line_of_ours_that_cannot_be_read_is_named_without_its_value(line):
+    Path(".env").write_text(f"A=1\n\n{line}\n")
+    with pytest.raises(SettingsError, match=r"line 3 of .*BIOMEM_API_KEY=value") as raised:
+        Settings()
+    assert "hunter2" not in str(raised.value)
