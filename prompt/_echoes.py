@@ -46,7 +46,7 @@ def _unfenced(content: Any) -> Any:
         return unfenced(content)
     if CLOSING not in content_text(content):
         return content
-    blocks = []
+    blocks: list[Any] = []
     for block in content:
         if block_type(block) == "tool_result" and block.get("content"):
             blocks.append({**block, "content": _unfenced(block["content"])})

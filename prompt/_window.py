@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from biomem.prompt._errors import BudgetError, InputError
@@ -19,7 +20,8 @@ from biomem.prompt._messages import (
 from biomem.prompt._tokens import Counter
 from biomem.prompt._window_history import History, Kept
 from biomem.prompt._window_squeeze import Handle, least_tokens, squeeze
-from biomem.prompt._window_steps import Step, groups_from_end, sendable
+from biomem.prompt._window_steps import Step, costed, groups_from_end, sendable
+from biomem.prompt._window_task import earlier_task
 
 Source = Callable[[int, frozenset[int]], str]
 """Given a token limit and the indexes of the messages that the prompt shows in full, fenced text or nothing."""
@@ -64,7 +66,14 @@ def fit(
     fixed += REPLY_TOKENS if messages else 0
     window = _Window(messages, budget - reserve - fixed, count, handle)
     check_sendable(messages)
-    layout = window.arrange(standing, recall, context_budget, history_limit, tools=bool(tools))
+    arrange = partial(_Window.arrange, context_budget=context_budget, turns=history_limit, tools=bool(tools))
+    if task := window.task(messages):
+        # The others are arranged as if it weren't there. A message with no blocks is passed over.
+        others = [{**m, "content": []} if i == task.origins[0] else m for i, m in enumerate(messages)]
+        rest = _Window(others, window.room - task.tokens, count, handle)
+        layout = _with_step(arrange(rest, _beside(standing, task), _beside(recall, task)), task)
+    if not task or layout.tokens > window.room:
+        layout = arrange(window, standing, recall)
     if layout.tokens > window.room:
         parts = {"system message": systems, "tools": tools, "newest messages": window.required, "reserve": reserve}
         what = f"What must be sent ({', '.join(name for name, present in parts.items() if present)})"
@@ -112,6 +121,15 @@ class _Window:
         self._question = history.pin(self._asked)
         self._last = history.whole(0) if self._asked else None
         self.required = [step for step in (self._question, self._last) if step]
+
+    def task(self, messages: Sequence[Message]) -> Step | None:
+        """An earlier message that started a long run, in a third of the room at most."""
+        if (group := earlier_task(messages)) is None:
+            return None
+        task, share = costed(group, self._count), self.room // 3
+        if task.tokens > share and not self._history.everything(0, self.room - _tokens(self._question)):
+            task = self._squeezed(task, share)
+        return task if task.tokens <= share else None
 
     def arrange(
         self, standing: Source | None, recall: Source | None, context_budget: int, turns: int, *, tools: bool
@@ -275,6 +293,16 @@ class _Standing:
             return self._all
         text = self._source(self._limit, shown)
         return text if MESSAGE_TOKENS + self._count(text) <= self.tokens else self._all
+
+
+def _beside(source: Source | None, step: Step) -> Source | None:
+    return source and (lambda limit, shown: source(limit, shown | _shown([step])))
+
+
+def _with_step(layout: _Layout, step: Step) -> _Layout:
+    place = sum(other.origins[0] < step.origins[0] for other in layout.steps)
+    steps = [*layout.steps[:place], step, *layout.steps[place:]]
+    return replace(layout, steps=steps, tokens=layout.tokens + step.tokens)
 
 
 def _tokens(step: Step | None) -> int:

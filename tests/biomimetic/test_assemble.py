@@ -146,6 +146,21 @@ def test_the_task_stays_however_many_rounds_follow(traveller, make_round):
             assert text_of(prompt.messages[prompt.origins.index(1)]).endswith("and keep the cabin.")
 
 
+@pytest.mark.parametrize("details", [1, 300])
+def test_the_task_outlasts_the_nudges_that_follow_it(words, details):
+    task = user(f"Rebook my ferry ticket. {'Mind the luggage rules. ' * details}Keep the cabin.")
+    messages = [SYSTEM, *small_talk(2), task]
+    for i in range(80):
+        messages += tool_round(f"c{i}", f"Sailing {i} is full. " * 12)
+        if i % 8 == 7:
+            messages += [assistant("I am stuck."), user("Please continue.")]
+            prompt = words.assemble(messages, session="s", budget=900)
+            assert (faults(prompt.messages), prompt.tokens <= 900) == ([], True)
+            shown = prompt.messages[prompt.origins.index(5)]["content"]
+            assert (shown.startswith("Rebook my ferry"), shown.endswith("Keep the cabin.")) == (True, True)
+    assert words.assemble(messages, session="s", budget=50_000).messages == messages
+
+
 def test_old_messages_are_not_tokenised_again(open_memory):
     counted = []
 

@@ -4,14 +4,13 @@ import random
 
 import pytest
 
-from biomem import BudgetError, Memory
+from biomem import BudgetError
 from tests.conversations import TOOLS, conversation, faults, is_excerpt, is_question, least_tokens, text_of
 
 
 @pytest.fixture
-def memory(tmp_path):
-    with Memory(path=tmp_path, embedder="none") as memory:
-        yield memory
+def memory(open_memory):
+    return open_memory(embedder="none")
 
 
 def test_every_assembled_prompt_fits_is_valid_and_holds_the_newest_messages(memory, count):
@@ -37,3 +36,15 @@ def test_every_assembled_prompt_fits_is_valid_and_holds_the_newest_messages(memo
         recalled += bool(prompt.context.text)
         overflowed += least_tokens(messages, count, tools) > budget
     assert min(recalled, overflowed) >= 10
+
+
+def test_a_conversation_replayed_call_by_call_is_stored_once_and_whole(memory, count):
+    for seed in range(40, 52):
+        messages, view = conversation(seed), memory.for_user(f"user-{seed}")
+        budget = random.Random(seed).choice([900, 2500])
+        for end in [*(i for i, message in enumerate(messages) if message["role"] == "assistant"), len(messages)]:
+            prompt = view.assemble(messages[:end], session="s", budget=budget, tools=TOOLS, reserve=50)
+            assert least_tokens(prompt.messages, count, TOOLS) <= prompt.tokens <= budget - 50
+            assert not faults(prompt.messages)
+        said = [message for message in messages if message["role"] not in ("system", "developer")]
+        assert [record.message for record in view.history("s")] == said
