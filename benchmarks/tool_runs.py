@@ -13,11 +13,12 @@ import re
 import sys
 import tempfile
 from collections import Counter
-from pathlib import Path
 
 from langchain_core.messages import convert_to_messages, trim_messages
 
 import biomem
+from benchmarks._command import absolute, positive, running
+from benchmarks.corpora import DataError
 from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
 from biomem.prompt._tokens import CachedCounter, load_counter
 from tests.conversations import faults, is_excerpt, least_tokens, text_of
@@ -27,8 +28,11 @@ count = CachedCounter(load_counter("o200k_base", offline=False))
 
 def load(path):
     data = path.read_bytes()
-    runs = json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
-    return [(run, None) if isinstance(run, list) else (run["messages"], run.get("tools")) for run in runs]
+    try:
+        runs = json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
+        return [(run, None) if isinstance(run, list) else (run["messages"], run.get("tools")) for run in runs]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path} is not a JSON list of transcripts ({error!r}).") from error
 
 
 def trimmed(messages, tools, budget):
@@ -81,6 +85,12 @@ def holds_newest(prompt, messages):
     )
 
 
+def holds_task(prompt, messages):
+    """Whether the conversation's first request is still one of the user's messages, shortened or not."""
+    task = next(m for m in messages if m["role"] == "user")
+    return any(holds_newest([m], [task]) for m in prompt if m["role"] == "user")
+
+
 def replay(messages, tools, budget, assemble):
     tally, previous = Counter(), []
     for position, reply in enumerate(messages):
@@ -98,6 +108,7 @@ def replay(messages, tools, budget, assemble):
             arguments = [json.loads(c["function"]["arguments"]) for c in reply.get("tool_calls") or ()]
             taken = [code for code in codes(arguments) if code in earlier]
             tally["overflows"] += 1
+            tally["task"] += holds_task(prompt, sent)
             tally["taken"] += len(taken)
             tally["kept"] += sum(code in text for code in taken)
             tally["tokens"] += count(text)
@@ -127,20 +138,27 @@ def row(budget, name, tally):
 
     cells = [f"{budget:,}", name, f"{tally['overflows']:,} of {tally['calls']:,}"]
     cells += [str(tally[key]) for key in ("over", "invalid", "lacking")]
-    cells += [share("kept", "taken"), share("shared", "tokens"), share("whole", "tokens")]
+    cells += [share("task", "overflows"), share("kept", "taken"), share("shared", "tokens"), share("whole", "tokens")]
     return f"| {' | '.join(cells)} |"
 
 
-def main():
+def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--budgets", type=int, nargs="+", default=[2500, 4000])
+    parser.add_argument("data", metavar="FILE", type=absolute)
+    parser.add_argument("--budgets", type=positive, nargs="+", default=[2500, 4000])
+    parser.add_argument("--limit", type=positive, metavar="N", help="only the first N transcripts")
     parser.add_argument("--one-user", action="store_true", help="let each transcript recall from those before it")
-    options = parser.parse_args()
-    runs, failures = load(options.file), 0
+    parser.set_defaults(stores=None, embedder=None)
+    options = parser.parse_args(argv)
+    with running(options):
+        return report(load(options.data)[: options.limit], options)
+
+
+def report(runs, options):
+    failures = 0
     print(
-        "| Budget | Prompt | Calls that overflow | Over budget | Invalid | Lacks the newest | Ids kept "
-        "| Prefix tokens shared | In whole messages |\n" + "|---" * 9 + "|"
+        "| Budget | Prompt | Calls that overflow | Over budget | Invalid | Lacks the newest | First request kept "
+        "| Ids kept | Prefix tokens shared | In whole messages |\n" + "|---" * 10 + "|"
     )
     for budget in options.budgets:
         ours, theirs = measure(runs, budget, options.one_user)
