@@ -12,12 +12,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from biomem import Context, Memory, Settings
+from biomem import Item, Memory, Settings
 from biomem.prompt._messages import message_tokens
 from biomem.prompt._tokens import load_counter
 
 NOW = datetime(2025, 9, 6, 10, tzinfo=UTC)
-BUDGET = 150
+BUDGET = 300
+MOST_LISTED = 4
 QUESTIONS = (
     "Which city do I live in now?",
     "What is my sister allergic to?",
@@ -75,8 +76,15 @@ def run(console: Console) -> None:
             memory.add_messages(history)
         count = load_counter(settings.encoding, offline=settings.offline)
         full = sum(message_tokens(message, count) for message in history)
+        standing = {rule.record.id: rule.text for rule in memory.instructions() if rule.kind == "instruction"}
+        for text in standing.values():
+            console.print(Text.assemble("\n", ("In every context, a standing instruction", "bold"), f"\n  {text}"))
+        stale = {record for fact in memory.facts(superseded=True) if fact.superseded_by for record in fact.records}
         for question in QUESTIONS:
-            _show(console, question, memory.context(question, budget=BUDGET), full)
+            context = memory.context(question, budget=BUDGET)
+            console.print(Text(f"\n{question}", style="bold"))
+            _show(console, [item for item in context.items if item.record.id not in standing], stale)
+            console.print(Text(f"  {context.tokens:,} tokens, against {full:,} for the full history", "bold magenta"))
 
 
 def _settings() -> Settings:
@@ -85,17 +93,16 @@ def _settings() -> Settings:
     return Settings(**{k: v for k, v in defaults.items() if k not in ("embedder", "encoding", "offline")})
 
 
-def _show(console: Console, question: str, context: Context, full: int) -> None:
-    console.print()
-    console.print(Text(question, style="bold"))
+def _show(console: Console, items: list[Item], stale: set[str]) -> None:
+    """The best few items, in time order as the prompt has them. `stale` has the records that were superseded."""
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     for _ in ("date", "speaker", "level"):
         table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
-    shown = sorted(context.items, key=lambda item: item.record.at or NOW)
-    for item in shown:
-        day = f"{item.record.at:%Y-%m-%d}" if item.record.at else ""
+    for item in sorted(items[:MOST_LISTED], key=lambda item: item.record.at or NOW):
         level = Text(item.level.name, style=_LEVEL_STYLES[item.level.name])
-        table.add_row(Text(day, style="dim"), Text(item.record.role), level, Text(" ".join(item.text.split())))
-    console.print(table if shown else Text("  Nothing stored bears on this, so nothing is recalled.", style="italic"))
-    console.print(Text(f"  {context.tokens:,} tokens, against {full:,} for the full history", style="bold magenta"))
+        text = Text.assemble(("(superseded) " * (item.record.id in stale), "red"), " ".join(item.text.split()))
+        table.add_row(Text(f"{item.record.at:%Y-%m-%d}", style="dim"), Text(item.record.role), level, text)
+    console.print(table if items else Text("  Nothing stored bears on this, so nothing is recalled.", style="italic"))
+    if len(items) > MOST_LISTED:
+        console.print(Text(f"  and {len(items) - MOST_LISTED} more with lower scores", style="dim"))

@@ -77,8 +77,8 @@ def test_each_answer_is_short_and_in_time_order(answers):
     for answer in answers.values():
         days = re.findall(r"^ +(\d{4}-\d\d-\d\d) ", answer, re.MULTILINE)
         assert days == sorted(days)
-        assert len(days) <= 6
-    assert len(re.findall("2025-", answers[_demo.QUESTIONS[0]])) > 1
+        assert len(days) <= 4
+    assert re.search(r"(?s)\(superseded\) I live in Leeds.*Portobello", answers[_demo.QUESTIONS[0]])
 
 
 def test_stored_text_is_not_read_as_markup(monkeypatch):
