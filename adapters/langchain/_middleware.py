@@ -115,7 +115,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         system: list[BaseMessage] = [request.system_message] if request.system_message else []
         given = [*system, *request.messages]
         whole = [*system, *_uncleared(request)]
-        converted = _converted(run, whole, injected=len(request.messages) > len(request.state["messages"]))
+        converted = _converted(run, whole, request)
         schemas = [tool_schema(tool) for tool in request.tools]
         optional = [s for tool, s in zip(request.tools, schemas, strict=True) if _is_optional(tool, request)]
         fixed = [s for tool, s in zip(request.tools, schemas, strict=True) if not _is_optional(tool, request)]
@@ -153,9 +153,13 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         return self._writer.store(run, [*seen, *run.convert(replies)])
 
 
-def _converted(run: Run, messages: list[BaseMessage], *, injected: bool) -> list[Message]:
-    """Every message of the agent's state has an id. One without was put in by other middleware, not by the user."""
-    return [to_dict(message, relayed=run.relayed or (injected and message.id is None)) for message in messages]
+def _converted(run: Run, messages: list[BaseMessage], request: ModelRequest[Any]) -> list[Message]:
+    """What the request has beyond the agent's state was put in by other middleware, not by the user."""
+    saved = request.state["messages"]
+    if len(request.messages) <= len(saved):
+        return run.convert(messages)
+    ids = {message.id for message in saved}
+    return [to_dict(message, relayed=run.relayed or message.id not in ids) for message in messages]
 
 
 def _is_optional(tool: Any, request: ModelRequest[Any]) -> bool:
