@@ -162,6 +162,7 @@ def forget(shelf: Shelf, rows: Sequence[int], *, everything: bool = False, named
     emptied += named if shelf.revision else ()
 
     def clear(transaction: Transaction) -> None:
+        transaction.erased()
         for table, column in ((sessions, sessions.c.name), (engrams, engrams.c.session)):
             own = table.delete().where(table.c.space == transaction.space)
             for statement in [own] if everything else [own.where(column == session) for session in emptied]:

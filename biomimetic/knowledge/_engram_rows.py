@@ -86,6 +86,7 @@ def write(view: View, transaction: Transaction, examples: Sequence[tuple[Example
 
 
 def erase(transaction: Transaction, row: Row) -> None:
+    transaction.erased()
     transaction.connection.execute(engrams.delete().where(engrams.c.seq == row.seq))
     if row.record is not None:
         kept = {name: getattr(row, name) for name in ("space", "id", "record", "session", "at")}
