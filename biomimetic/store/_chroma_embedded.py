@@ -35,6 +35,7 @@ class EmbeddedChroma:
         self._store, self._timeout = store, timeout
         self._lock = threading.Lock()
         environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("CHROMA_")}
+        environment["ORT_DISABLE_TELEMETRY"] = "1"
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path if entry)
         try:
             store.mkdir(mode=0o700, parents=True, exist_ok=True)

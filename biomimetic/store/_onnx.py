@@ -79,6 +79,9 @@ class OnnxModel:
     """A transformer whose token vectors are pooled into one vector for a text."""
 
     def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
+        # Read at import. ONNX Runtime would otherwise start a thread that reports to Microsoft, and that also hangs a
+        # forked child when it exits.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 

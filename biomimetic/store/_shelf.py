@@ -221,6 +221,8 @@ class Shelf:
         units = np.frombuffer(b"".join(given["units"]), UNIT)
         counts = np.array([len(blob) // UNIT.itemsize for blob in given["units"]])
         terms = np.array([len(blob) // 4 for blob in given["terms"]])
+        if units["terms"].sum() != terms.sum():
+            raise ValueError("the units don't match the terms")
         owner, held = np.arange(len(rows)).repeat(counts), counts > 0
         pieces, marks = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.uint16)
         if len(units):

@@ -112,10 +112,10 @@ def test_reindex_converts_everything_to_a_new_embedder_while_others_write(place)
         return narrower(texts)
 
     result = memory.admin.reindex(embed, progress=meanwhile)
-    assert (result.embedded, result.indexed, seen) == (25, 24, [(25, 25)])
+    assert (result.embedded, result.indexed, seen) == (25, 25, [(25, 25)])
     assert [path_of(memory, number) for number in (0, 300, 301)] == ["chroma"] * 3
-    assert memory.suggest_tools("Track my parcel")[0].pattern == "track"
-    assert memory.context("And on Sundays?", session="chat").tokens >= 0
+    assert memory.suggest_tools(TURN[0]["content"])[0].pattern == "track"
+    assert parcel(0) in memory.context(parcel(0), session="chat").text  # The last question had an old vector.
     assert (memory.admin.check().problems, len(memory.versions("1")), memory.get("4")) == ((), 1, None)
     for attempt in (other.count, lambda: other.for_user("new").add(parcel(1)), place.open):
         with pytest.raises(StoreError, match="embedder"):
@@ -146,7 +146,7 @@ def test_a_store_is_maintained_without_its_embedder_and_gains_or_loses_vectors(e
             assert (admin.check().problems, admin.check().vectors) == ((), vectors)
         with embedded.open(embedder) as memory:
             assert texts(memory, "p7x")[0] == parcel(7)
-            assert memory.suggest_tools("Track my parcel")[0].pattern == "track"
+            assert memory.suggest_tools(TURN[0]["content"])[0].pattern == "track"
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_another_process_takes_chroma_over_when_its_holder_is_killed(embedded, h
 
 def test_a_program_that_forks_and_never_closes_ends_quietly_and_loses_nothing(tmp_path, open_memory):
     program = """
-import os, sys
+import os, signal, sys
 import biomem
 assert not {"chromadb", "onnxruntime", "numpy", "langchain_core", "llama_index"} & set(sys.modules)
 memory = biomem.Memory(sys.argv[1], settings=biomem.Settings(search="chroma"))
@@ -148,11 +148,13 @@ memory.add("My cat is called Miso.")
 assert memory.context("What is my pet's name?").explain().search == "chroma"
 if child := os.fork():
     assert os.waitpid(child, 0)[1] == 0
+signal.alarm(60)
 memory.add("The parent drives a tram." if child else "The child plays the oboe.")
 assert "chromadb" not in sys.modules
 """
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, tmp_path / "store"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, check=False)
+    fresh = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, check=False, env=fresh)
     assert (done.returncode, done.stderr) == (0, "")
     memory = open_memory()
     assert (memory.count(), texts(memory, "Who is a musician?")[0]) == (3, "The child plays the oboe.")
