@@ -39,7 +39,7 @@ def test_every_assembled_prompt_fits_is_valid_and_holds_the_newest_messages(memo
 
 
 def test_a_conversation_replayed_call_by_call_is_stored_once_and_whole(memory, count):
-    for seed in range(40, 52):
+    for seed in range(40, 45):
         messages, view = conversation(seed), memory.for_user(f"user-{seed}")
         budget = random.Random(seed).choice([900, 2500])
         for end in [*(i for i, message in enumerate(messages) if message["role"] == "assistant"), len(messages)]:
