@@ -1,4 +1,4 @@
-"""A memory's records in two dimensions, for the inspector's map. A point that has been placed never moves."""
+"""A memory's records in two dimensions, for the inspector's map. A new point moves no other."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Layout:
         self._placed = dict(zip(_keys(seqs, vectors), self._framed(seqs, embedded), strict=True))
 
     def place(self, seqs: Array, vectors: Array) -> Array:
-        """Each record's position. It changes only if the record's text does."""
+        """Each record's position. It changes only if the record's vector does."""
         keys = _keys(seqs, vectors)
         if new := [i for i, key in enumerate(keys) if key not in self._placed]:
             found = self._beside(vectors[new]) if self.method == "UMAP" else (vectors[new] - self._mean) @ self._axes

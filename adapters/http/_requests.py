@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo, WithJsonSchema
 from pydantic_core import core_schema
 
 from biomem import _checks
@@ -59,6 +59,19 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=0, le=100_000_000)]
 Metadata = Annotated[dict[str, Any], _Checked(lambda _, value: _checks.metadata(value))]
 Objects = Annotated[list[dict[str, Any]], _Checked(_objects)]
+_MESSAGE = {
+    "type": "object",
+    "description": "An OpenAI-style message. Other keys, such as `tool_calls`, are kept.",
+    "required": ["role"],
+    "properties": {
+        "role": {"type": "string", "examples": ["user", "assistant", "system", "tool"]},
+        "content": {"type": ["string", "array", "null"], "items": {"type": ["object", "string"]}},
+        **{name: {"type": ["string", "null"]} for name in ("name", "id", "session")},
+        "at": {"type": ["string", "number", "null"]},
+        "metadata": {"type": ["object", "null"]},
+    },
+}
+Messages = Annotated[Objects, WithJsonSchema({"type": "array", "items": _MESSAGE})]
 When = Annotated[
     str | float,
     _Checked(lambda name, value: instant(value, UTC, name)),
@@ -95,7 +108,7 @@ class OfSession(Whose):
 
 
 class Listing(Whose):
-    id: list[Name] = Field([], max_length=1000)
+    id: list[Name] = []
     session: list[Name] = []
     role: list[Name] = []
     type: list[Name] = []
@@ -126,7 +139,7 @@ class Add(Body):
 
 
 class AddMessages(Body):
-    messages: Objects = Field(examples=[[{"role": "user", "content": "I moved to Oslo."}]])
+    messages: Messages = Field(examples=[[{"role": "user", "content": "I moved to Oslo."}]])
     session: Name = "default"
 
 
@@ -184,7 +197,7 @@ class AskContext(Body):
 
 
 class Assemble(Body):
-    messages: Objects = Field(examples=[[{"role": "user", "content": "Where do I live?"}]])
+    messages: Messages = Field(examples=[[{"role": "user", "content": "Where do I live?"}]])
     session: Name
     budget: Tokens | None = None
     tools: Objects | None = None

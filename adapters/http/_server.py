@@ -17,6 +17,9 @@ from biomem import Memory
 from biomem.adapters.http._app import create_app
 from biomem.prompt._errors import SettingsError
 
+# Longer than clients keep an idle connection, so that none sends a write down one that is just being closed.
+_IDLE_SECONDS = 120
+
 
 def serve(memory: Memory, host: str = "127.0.0.1", port: int = 8765) -> None:
     """Serve the API and the inspector until interrupted. The caller closes `memory`.
@@ -42,7 +45,9 @@ def serve(memory: Memory, host: str = "127.0.0.1", port: int = 8765) -> None:
             # uvicorn raises the signal again once it has drained. SIGTERM would then skip the caller's close().
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         # URLs hold the names of users and sessions, so they aren't logged.
-        config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, ws="none")
+        config = uvicorn.Config(
+            app, log_level="warning", access_log=False, server_header=False, ws="none", timeout_keep_alive=_IDLE_SECONDS
+        )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

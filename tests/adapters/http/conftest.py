@@ -1,0 +1,66 @@
+import threading
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+import uvicorn
+
+from biomem import Memory
+from biomem.adapters import _demo
+from biomem.adapters.http import create_app
+from biomem.adapters.http._server import listen
+
+KEY = "test-key"
+
+
+@contextmanager
+def running(app):
+    """A real server on a free loopback port, as a client that has its key."""
+    with listen("127.0.0.1", 0) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_keep_alive=600))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            headers = {"Authorization": f"Bearer {KEY}"}
+            with httpx.Client(base_url=address, headers=headers, timeout=120, trust_env=False) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    """The demo's conversation, which no test changes, and a client. Tests that write use `own`."""
+    with Memory(tmp_path_factory.mktemp("served"), user="nadia", clock=lambda: _demo.NOW) as memory:
+        memory.add_messages(_demo.messages())
+        for question in _demo.QUESTIONS[:4]:
+            memory.context(question, session="asking", budget=300)
+        with running(create_app(memory, api_key=KEY)) as client:
+            yield memory, client
+
+
+@pytest.fixture
+def demo(served):
+    return served[0]
+
+
+@pytest.fixture
+def client(served):
+    served[1].params = {}
+    return served[1]
+
+
+@pytest.fixture
+def own(demo, client, request):
+    """An empty memory in the served store, which `client` then names."""
+    client.params = {"user": request.node.name[:200]}
+    return demo.for_user(request.node.name[:200])
+
+
+@pytest.fixture
+def start():
+    """Runs an app of the test's own."""
+    with ExitStack() as stack:
+        yield lambda app: stack.enter_context(running(app))
