@@ -21,7 +21,7 @@ from biomem.adapters.llamaindex._history import Edit, History, is_reply
 from biomem.adapters.llamaindex._messages import listed
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
 from biomem.adapters.llamaindex._run import Additions, Notes, Run
-from biomem.prompt._errors import InputError, SettingsError
+from biomem.prompt._errors import BudgetError, InputError, SettingsError
 from biomem.prompt._messages import MESSAGE_TOKENS, Message
 
 _STOCK_OPTIONS = {"token_limit": "budget", "session_id": "session", "chat_store_key": "session"}
@@ -110,7 +110,13 @@ class BiomemMemory(BaseMemory):
             await self._aedit(run, caller, "append", rounds)
             await run.forget_rounds()
         notes, additions = await Notes.of(run.context), await run.additions()
-        return await asyncio.to_thread(self._get, caller, None, additions, notes.turn)
+        try:
+            return await asyncio.to_thread(self._get, caller, None, additions, notes.turn)
+        except BudgetError:
+            if not await run.is_over():
+                raise
+        # No prompt comes of this, so an answer too large for one, by its thinking say, must not fail the run.
+        return await asyncio.to_thread(self._get_all, caller)
 
     def get_all(self) -> list[ChatMessage]:
         """The session's chat history in full, with nothing recalled."""

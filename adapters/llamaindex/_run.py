@@ -70,15 +70,19 @@ class Run:
 
     @classmethod
     async def current(cls) -> Run | None:
-        """None outside an agent's step, and if LlamaIndex no longer keeps the workflow where it is looked for."""
+        """None outside an agent's step, and if LlamaIndex no longer keeps these where they are looked for."""
         context = step_context()
         workflow = getattr(getattr(context, "_face", None), "_workflow", None)
-        if context is None or not isinstance(workflow, AgentWorkflow | BaseWorkflowAgent):
+        if (
+            context is None
+            or not isinstance(workflow, AgentWorkflow | BaseWorkflowAgent)
+            or (event := _step_event()) is None
+        ):
             return None
         agent: Any = workflow
         if isinstance(workflow, AgentWorkflow):
             agent = workflow.agents[await context.store.get("current_agent_name", default=workflow.root_agent)]
-        return cls(context, workflow, agent, _step_event())
+        return cls(context, workflow, agent, event)
 
     @property
     def is_starting(self) -> bool:
@@ -86,6 +90,15 @@ class Run:
 
     async def _get(self, key: str) -> Any:
         return await self.context.store.get(key, default=None)
+
+    async def _reached_limit(self) -> int:
+        most: int = await self._get("max_iterations") or 0
+        return most if await self._get("num_iterations") >= most else 0
+
+    async def is_over(self) -> bool:
+        """An agent reads its memory once more after its answer, and calls the model with that only for `output_cls`."""
+        answered = isinstance(self.event, AgentOutput) and not (self.event.tool_calls or self.event.retry_messages)
+        return answered and not (self.workflow.output_cls or self.agent.output_cls or await self._reached_limit())
 
     async def additions(self) -> Additions:
         agent, request = self.agent, await self._get("user_msg_str") or ""
@@ -102,8 +115,7 @@ class Run:
         if (state := await self._get("state")) and not await self._get("formatted_input_with_state"):
             texts.append(self.workflow.state_prompt.format(state=state, msg=""))
         if isinstance(self.event, AgentOutput):
-            most = await self._get("max_iterations")
-            if most and await self._get("num_iterations") >= most:
+            if most := await self._reached_limit():
                 texts.append(DEFAULT_EARLY_STOPPING_PROMPT.format(max_iterations=most))
             elif self.event.retry_messages:
                 texts += [request, *(message.content or "" for message in self.event.retry_messages)]

@@ -55,20 +55,25 @@ class _Saved:
         self.description = description
         self._memory: Memory | None = _living.get(description["token"])
 
+    @property
+    def is_open(self) -> bool:
+        return self._memory is not None and not self._memory._view.engine.ledger.closed
+
     def __call__(self) -> Memory:
-        if self._memory is None or self._memory._view.engine.ledger.closed:
+        if self._memory is None or not self.is_open:
             self._memory = _reopen(self.description)
         return self._memory
 
 
 def save(owner: Owner) -> dict[str, Any]:
     """It holds no message, and no password."""
-    store = owner.memory.description if isinstance(owner.memory, _Saved) else _described(owner.memory())
+    source = owner.memory
+    store = source.description if isinstance(source, _Saved) and not source.is_open else _described(source())
     names = {option: getattr(owner, option) for option in ("user", "session")}
     return {
         **{option: None if callable(value) else value for option, value in names.items()},
         "functions": [option for option, value in names.items() if callable(value)],
-        "token": _token(owner),
+        "token": _token(owner) if any(map(callable, names.values())) else "",
         "libraries": list(owner.libraries),
         "on_error": owner.on_error,
         "store": dict(store),

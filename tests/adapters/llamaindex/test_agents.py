@@ -6,7 +6,7 @@ import re
 
 import pytest
 from llama_index.core.agent.workflow import AgentStream, AgentWorkflow, CodeActAgent, FunctionAgent, ReActAgent
-from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.base.llms.types import ChatMessage, TextBlock, ThinkingBlock
 from llama_index.core.memory import Memory as StockMemory
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context
@@ -197,8 +197,8 @@ async def test_a_finished_turn_teaches_its_strategy(quick):
     assert [e.name for e in quick.for_user("alice").engrams.examples(kind="strategy")] == ["weather > weather2"]
 
 
-async def test_a_handoff_counts_the_next_agents_prompt(memory):
-    alice = BiomemMemory(memory=memory, user="alice", budget=1500)
+async def test_a_handoff_counts_the_next_agents_prompt(quick):
+    alice = BiomemMemory(memory=quick, user="alice", budget=1500)
     alice.put_messages([user(LOCKER), reply("Noted."), *chatter(8) * 10])
     model = Model(calls(call("handoff", to_agent="clerk", reason="lockers")), calls(call("orders", "c2")))
     front = FunctionAgent(name="front", description="Greets.", llm=model.llm, system_prompt="Greet.")
@@ -210,7 +210,7 @@ async def test_a_handoff_counts_the_next_agents_prompt(memory):
     assert [request.messages[0].content[:5] for request in model.requests] == ["Greet", "Rule.", "Rule."]
     assert all(request.tokens <= 1500 for request in model.requests)
     assert all("4417" in request.text for request in model.requests[:2])
-    roles = [record.role for record in memory.for_user("alice").history()[162:]]
+    roles = [record.role for record in quick.for_user("alice").history()[162:]]
     assert roles == ["user", "assistant", "tool", "assistant", "tool", "assistant"]
 
 
@@ -223,6 +223,21 @@ async def test_an_agents_state_is_counted_and_never_stored(quick):
     assert "Current state" in model.last.messages[-1].content
     assert model.last.tokens <= 900
     assert said(memory.get_all()[-2:]) == ["Hello", "Noted."]
+
+
+async def test_an_answer_with_more_thinking_than_the_budget_fails_neither_its_run_nor_the_next(quick):
+    model = Model(calls(ThinkingBlock(content="Let me think. " * 200), TextBlock(text="Seven.")))
+    agent, memory = FunctionAgent(llm=model.llm), BiomemMemory(memory=quick, user="alice", budget=300)
+
+    assert str(await agent.run("Pick a number.", memory=memory)) == "Seven."
+    await agent.run("Thanks", memory=memory)
+    assert model.last.tokens <= 300
+
+
+async def test_a_structured_output_function_sees_the_answer(quick):
+    agent = FunctionAgent(llm=Model("Seven.").llm, structured_output_fn=lambda messages: {"last": messages[-1].content})
+    answer = await agent.run("Pick a number.", memory=BiomemMemory(memory=quick, user="alice"))
+    assert answer.structured_response == {"last": "Seven."}
 
 
 async def test_a_streamed_reply_is_stored_once(quick):
@@ -309,9 +324,9 @@ async def test_what_a_parent_agent_writes_sets_no_rule(quick):
     assert [len(quick.for_user(name).instructions()) for name in ("alice", "bob")] == [1, 0]
 
 
-async def test_a_standing_instruction_and_a_persona_reach_the_agent(memory):
-    memory.set_background("persona", "You are Juniper, a cheerful librarian.")
-    alice, model = BiomemMemory(memory=memory, user="alice", budget=600), Model()
+async def test_a_standing_instruction_and_a_persona_reach_the_agent(quick):
+    quick.set_background("persona", "You are Juniper, a cheerful librarian.")
+    alice, model = BiomemMemory(memory=quick, user="alice", budget=600), Model()
     alice.put_messages([user("From now on, always reply in French."), reply("Oui."), *chatter(60)])
     await FunctionAgent(llm=model.llm, system_prompt="Be brief.").run("Name a tall tree.", memory=alice)
 

@@ -54,19 +54,19 @@ async def ask(engine, way, question):
         if kind != "condense" or "stream" not in way  # That one streams only from a streaming query engine.
     ],
 )
-async def test_every_engine_recalls_and_stores_each_message_once(memory, kind, way):
-    memory.for_user("alice").add(LOCKER, session="gym")
-    model, alice = Model(), BiomemMemory(memory=memory, user="alice")
+async def test_every_engine_recalls_and_stores_each_message_once(quick, kind, way):
+    quick.for_user("alice").add(LOCKER, session="gym")
+    model, alice = Model(), BiomemMemory(memory=quick, user="alice")
     engine = ENGINES[kind](model.llm, alice)
 
     assert await ask(engine, way, ASK_LOCKER) == "Noted."
     assert any("4417" in request.text for request in model.requests)
     assert said(engine.chat_history) == [ASK_LOCKER, "Noted."]
-    assert memory.for_user("alice").count() == 3
+    assert quick.for_user("alice").count() == 3
 
 
-def test_a_context_engine_sends_its_question_once_after_what_was_recalled(memory):
-    alice, model = BiomemMemory(memory=memory, user="alice", budget=600, reserve=100), Model()
+def test_a_context_engine_sends_its_question_once_after_what_was_recalled(quick):
+    alice, model = BiomemMemory(memory=quick, user="alice", budget=600, reserve=100), Model()
     alice.put_messages([user(LOCKER), reply("Noted."), *chatter(8) * 10])
     question = f"{ASK_LOCKER} {'I am in a hurry. ' * 30}"
     ENGINES["context"](model.llm, alice).chat(question)

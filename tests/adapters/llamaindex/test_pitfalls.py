@@ -251,9 +251,9 @@ async def test_the_event_loop_keeps_beating_during_ingest_and_recall(open_memory
     beating.cancel()
 
 
-async def test_twenty_turns_of_recall_store_no_echo(memory):
-    memory.for_user("alice").add(LOCKER, session="gym")
-    chat = BiomemMemory(memory=memory, user="alice", budget=300)
+async def test_twenty_turns_of_recall_store_no_echo(quick):
+    quick.for_user("alice").add(LOCKER, session="gym")
+    chat = BiomemMemory(memory=quick, user="alice", budget=300)
     for turn in range(20):
         await chat.aput(user(ASK_LOCKER))
         prompt = await chat.aget()
@@ -261,4 +261,4 @@ async def test_twenty_turns_of_recall_store_no_echo(memory):
         assert count(Request(prompt).text) <= 300
         await chat.aset([*prompt, reply(f"See page {turn} of your notes.")])
 
-    assert memory.for_user("alice").count() == 41
+    assert quick.for_user("alice").count() == 41

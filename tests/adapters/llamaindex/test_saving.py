@@ -129,6 +129,16 @@ async def test_a_reused_context_takes_a_new_memory_of_the_same_user(quick):
     assert quick.for_user("alice").sessions() == ["first", "second"]
 
 
+async def test_taking_a_new_memory_leaves_the_object_that_the_context_was_given_as_it_was(quick):
+    agent, alices = FunctionAgent(llm=Model().llm), BiomemMemory(memory=quick, user="alice")
+    context = Context(agent)
+    await context.store.set("memory", alices)
+    await agent.run(LOCKER, ctx=context, memory=BiomemMemory(memory=quick, user="bob"))
+
+    assert alices.get_all() == []
+    assert quick.users() == ["bob"]
+
+
 async def test_the_user_can_be_named_in_the_context(quick):
     agent = FunctionAgent(llm=Model().llm)
     context = Context(agent)
