@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from biomem._drafts import Draft
 from biomem._engine import Engine
 from biomem._writing import analyse_draft, embed
-from biomem.knowledge._engram_rows import MATCHED_CHARS
+from biomem.knowledge._engram_rows import FORGOTTEN, MATCHED_CHARS
 from biomem.prompt._transcript import printable
 from biomem.store._embedders import Embedder
 from biomem.store._ledger import Row, batches, put_setting, renew
@@ -69,7 +69,7 @@ class _Stage:
 
 def _keys(connection: sa.Connection) -> list[Key]:
     held = sa.select(records.c.seq, records.c.written).where(records.c.state != State.FORGOTTEN.value)
-    learned = sa.select(engrams.c.seq).where(engrams.c.request != "")
+    learned = sa.select(engrams.c.seq).where(engrams.c.kind != FORGOTTEN)
     return [
         *((records, seq, written) for seq, written in connection.execute(held.order_by(records.c.seq))),
         *((engrams, seq, 0) for seq in connection.execute(learned).scalars()),

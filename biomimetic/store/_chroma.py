@@ -50,7 +50,7 @@ class ChromaIndex:
     def __init__(self, folder: Path, ledger: Ledger, settings: Settings) -> None:
         self._folder, self._ledger, self._settings = folder, ledger, settings
         self._mode, self._shared = settings.search, settings.chroma_url is not None
-        self._closing = False
+        self._closing = self._closed = False
         self.after_fork()
         _forks.watch(self)
 
@@ -181,6 +181,8 @@ class ChromaIndex:
         return ChromaServer(settings.chroma_url.get_secret_value(), token, settings.chroma_timeout)
 
     def _open(self) -> Feeder:
+        if self._closed:
+            raise StoreError("This Memory is closed. Open a new one.")
         label = current_label(self._ledger)
         broken, self._broken = self._broken, None
         if broken and broken[0] is self._feeder:
@@ -291,6 +293,7 @@ class ChromaIndex:
                 self._attempt(proceed)
         finally:
             with self._working:
+                self._closed = True
                 self._release(failed=self._broken is not None)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -248,7 +248,7 @@ class Ledger:
         self._expect(generation)
         return number or 0, revision or 0
 
-    def changes(self, space: int, after: int) -> Iterator[Sequence[Row]]:
+    def changes(self, space: int, after: int) -> Generator[Sequence[Row], None, None]:
         """Batches of the records changed since a revision, without their text."""
         with self.reading() as connection:
             options = {"stream_results": not after}

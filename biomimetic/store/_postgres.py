@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, OperationalError
 
-from biomem.prompt._errors import SettingsError
+from biomem.prompt._errors import SettingsError, StoreError
 from biomem.store import _forks
 from biomem.store._schema import meta, spaces, tables
 
@@ -129,9 +129,31 @@ class Postgres:
 
     def compact(self) -> None:
         with self.connect(patient=True) as connection:
-            # ANALYZE replaces the planner's statistics, which quote sample values.
-            statement = f"VACUUM (FULL, ANALYZE) {', '.join(tables.tables)}"
-            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            # Readers queue behind a waiting VACUUM, and a writer that it waits for may need one of them.
+            connection.exec_driver_sql("SET lock_timeout = 100")
+            try:
+                for name in tables.tables:
+                    self._rewrite(connection, name)
+            finally:
+                connection.invalidate()  # The setting goes with the connection.
+
+    def _rewrite(self, connection: sa.Connection, table: str) -> None:
+        which_file, deadline = f"SELECT pg_relation_filenode('{table}')", time.monotonic() + self._timeout
+        before = connection.exec_driver_sql(which_file).scalar()
+        while True:
+            try:
+                # ANALYZE replaces the planner's statistics, which quote sample values.
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
+                break
+            except OperationalError as error:
+                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                    raise
+                if time.monotonic() > deadline:
+                    raise StoreError(f"A long transaction keeps {table} in {self.where} busy. Purge later.") from error
+                time.sleep(0.1)
+        if connection.exec_driver_sql(which_file).scalar() == before:  # The server only warns.
+            raise StoreError(f"Only its owner may rewrite {table} in {self.where}. Purge as that database user.")
 
     def damage(self, connection: sa.Connection) -> list[str]:
         return []

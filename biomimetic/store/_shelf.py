@@ -6,6 +6,7 @@ import json
 import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -120,8 +121,9 @@ class Shelf:
         if revision < self.revision or self._replaced > 1000 + self.size // 2:
             self.clear()
         try:
-            for rows in self._ledger.changes(number, self.revision):
-                self.take(rows)
+            with closing(self._ledger.changes(number, self.revision)) as changes:
+                for rows in changes:
+                    self.take(rows)
         except BaseException as error:
             self.clear()  # Half of a change is worse than none.
             if isinstance(error, ValueError | IndexError | TypeError):

@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from biomem import InputError, Settings, SettingsError, StoreError
@@ -97,7 +98,7 @@ def test_an_embedded_store_is_copied_to_the_servers(embedded, served):
 
 
 def test_reindex_converts_everything_to_a_new_embedder_while_others_write(place):
-    memory, other, seen = place.open(search="chroma"), place.open(), []
+    memory, other, seen = place.open(search="chroma" if place.settings else "scan"), place.open(), []
     furnish(memory)
     late = []
 
@@ -112,9 +113,11 @@ def test_reindex_converts_everything_to_a_new_embedder_while_others_write(place)
         return narrower(texts)
 
     result = memory.admin.reindex(embed, progress=meanwhile)
-    assert (result.embedded, result.indexed, seen) == (25, 25, [(25, 25)])
-    assert [path_of(memory, number) for number in (0, 300, 301)] == ["chroma"] * 3
-    assert memory.suggest_tools(TURN[0]["content"])[0].pattern == "track"
+    assert (result.embedded, result.indexed, seen) == (25, 25 if place.settings else None, [(25, 25)])
+    assert [path_of(memory, number) for number in (0, 300, 301)] == ["chroma" if place.settings else "exact scan"] * 3
+    ((vector,),) = place.execute("SELECT vector FROM biomem_engrams")
+    (wanted,) = narrower([TURN[0]["content"]])
+    assert np.frombuffer(vector, "<f2") == pytest.approx(wanted / np.linalg.norm(wanted), abs=1e-3)
     assert parcel(0) in memory.context(parcel(0), session="chat").text  # The last question had an old vector.
     assert (memory.admin.check().problems, len(memory.versions("1")), memory.get("4")) == ((), 1, None)
     for attempt in (other.count, lambda: other.for_user("new").add(parcel(1)), place.open):
@@ -140,13 +143,13 @@ def test_a_conversion_that_fails_changes_nothing(place):
 def test_a_store_is_maintained_without_its_embedder_and_gains_or_loses_vectors(embedded):
     with embedded.open() as memory:
         furnish(memory)
-    for embedder, vectors in (("none", 0), (narrower, 24)):
+    for embedder, vectors in (("none", 0), (narrower, 25)):
         with maintenance(Settings(search="scan"), embedded.folder) as admin:
             admin.reindex(embedder)
             assert (admin.check().problems, admin.check().vectors) == ((), vectors)
         with embedded.open(embedder) as memory:
             assert texts(memory, "p7x")[0] == parcel(7)
-            assert memory.suggest_tools(TURN[0]["content"])[0].pattern == "track"
+        assert embedded.execute("SELECT length(vector) FROM biomem_engrams") == [(96 if vectors else 0,)]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from biomem import StoreError
 from biomem.store._schema import tables
 from tests.biomimetic.store.places import (
     eventually,
@@ -138,6 +140,17 @@ def test_a_purge_gives_back_the_space_and_rewrites_postgresql_s_files(place):
     assert purge.bytes_after < purge.bytes_before
     assert not before or place.execute(files) != before
     assert texts(memory, parcel(0)) == [parcel(0)]
+
+
+def test_a_purge_that_must_wait_holds_up_no_reader_and_gives_up_in_time(served):
+    memory, impatient = served.open(), served.open(database_timeout=1)
+    memory.add(parcel(0))
+    with ThreadPoolExecutor(1) as pool, memory._view.engine.ledger.writing(memory._view.space):
+        purging = pool.submit(impatient.admin.purge)
+        while not purging.done():
+            assert impatient.count() == 1
+    with pytest.raises(StoreError, match="Purge later"):
+        purging.result()
 
 
 def test_a_new_store_is_private_and_ignored_by_git(embedded):
