@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
@@ -13,6 +13,7 @@ from biomem import _checks
 from biomem._memory import Memory
 from biomem._whose import as_name, whose
 from biomem.adapters._shared import User, memory_or_default
+from biomem.prompt._errors import SettingsError
 
 _HOW = (
     'Give user="alice", or run with config={"configurable": {"user_id": "alice"}}. '
@@ -30,6 +31,12 @@ class Owner:
         self.memory = memory_or_default(memory)
         if isinstance(self._user, str):
             whose(self.memory, {"user=": self._user}, thread=None, how=_HOW)  # A disagreement is known by now.
+
+    def personal(self) -> Self:
+        """For adapters that store what is said. In a library, every user would recall it."""
+        if (space := self.memory._view.space).kind == "library":
+            raise SettingsError(f"memory= is a library. Give the store itself, and libraries=[{space.name!r}].")
+        return self
 
     def view(self, config: RunnableConfig) -> Memory:
         user: Any = self._user

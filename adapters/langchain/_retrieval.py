@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun, Callbacks
@@ -15,9 +15,9 @@ from pydantic import ConfigDict, Field, PrivateAttr
 
 from biomem import _checks
 from biomem._filters import Filter
-from biomem._memory import Memory
+from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
-from biomem.adapters._shared import Guard, checked_on_error, memory_or_default
+from biomem.adapters._shared import Guard, OnError, User, checked_on_error, memory_or_default
 from biomem.adapters.langchain._documents import Template, compressed, recalled
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
 from biomem.adapters.langchain._owner import Owner
@@ -60,9 +60,29 @@ class BiomemRetriever(BaseRetriever):
     on_error: Any = "raise"
     _owner: Owner = PrivateAttr()
 
-    def __init__(self, **options: Any) -> None:
-        # The checks are here and not in validators, since pydantic would wrap their errors in its own.
-        super().__init__(**options)
+    def __init__(
+        self,
+        *,
+        memory: Memory | None = None,
+        user: User = None,
+        k: int = 10,
+        budget: int | None = None,
+        libraries: Iterable[str] = (),
+        where: Where = None,
+        time_range: TimeRange = None,
+        retriever: Runnable[str, list[Document]] | None = None,
+        collection: Any = None,
+        embedder: Any = None,
+        document_prompt: str | Template = None,
+        on_error: OnError = "raise",
+        **langchain_options: Any,
+    ) -> None:
+        # The fields are checked below and not by pydantic, which would wrap biomem's errors in its own.
+        options = {"memory": memory, "user": user, "libraries": _checks.names("libraries", libraries)}
+        theirs = {"retriever": retriever, "collection": collection, "embedder": embedder}
+        call = {"k": k, "budget": budget, "where": where, "time_range": time_range}
+        fields: dict[str, Any] = {**options, **theirs, **call, "document_prompt": document_prompt, "on_error": on_error}
+        super().__init__(**fields, **langchain_options)
         checked_on_error(self.on_error)
         _template(self.document_prompt)
         if self.retriever is not None and self.collection is not None:
@@ -162,17 +182,24 @@ class BiomemCompressor(BaseDocumentCompressor):
     k: Any = None
     document_prompt: Any = None
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        _template(self.document_prompt)
-        self.k = None if self.k is None else _checks.whole("k", self.k)
-        self.memory = memory_or_default(self.memory)
-        self.budget = _budget(self.budget, self.memory)
+    def __init__(
+        self,
+        *,
+        memory: Memory | None = None,
+        budget: int | None = None,
+        k: int | None = None,
+        document_prompt: str | Template = None,
+    ) -> None:
+        super().__init__()
+        self.document_prompt = _template(document_prompt)
+        self.k = None if k is None else _checks.whole("k", k)
+        self.memory = memory_or_default(memory)
+        self.budget = _budget(budget, self.memory)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
-        view, template = self.memory._view, _template(self.document_prompt)
+        view, template = self.memory._view, self.document_prompt
         kept = compressed(view, _checks.query(query), list(documents), budget=self.budget, k=self.k, template=template)
         send([retrieval_event(kept, view.engine.count, self.budget)], {"callbacks": callbacks})
         return kept

@@ -44,7 +44,7 @@ def memory_tools(
     """
     budget = None if budget is None else _checks.whole("budget", budget, 1)
     on_error = checked_on_error(on_error)
-    return tools_of(Owner(memory, user, libraries), budget, on_error)
+    return tools_of(Owner(memory, user, libraries).personal(), budget, on_error)
 
 
 def tools_of(owner: Owner, budget: int | None, on_error: OnError) -> list[BaseTool]:

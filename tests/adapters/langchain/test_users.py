@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import pytest
 from langchain_core.documents import Document
 
-from biomem import InputError
+from biomem import InputError, SettingsError
 from biomem.adapters.langchain import (
     BiomemChat,
     BiomemCompressor,
+    BiomemMiddleware,
     BiomemPrompt,
     BiomemRetriever,
     BiomemStore,
@@ -95,6 +96,12 @@ def test_a_doubt_about_the_user_is_an_error_even_when_degrading(shared, options,
     with pytest.raises(InputError, match=message):
         agent.invoke(says("Hello"), **run)
     assert (model.prompts, shared.users()) == ([], [])
+
+
+@pytest.mark.parametrize("adapter", [BiomemMiddleware, BiomemPrompt, memory_tools])
+def test_conversations_are_never_pooled_in_a_library(shared, adapter):
+    with pytest.raises(SettingsError, match=r"libraries=\['handbook'\]"):
+        adapter(memory=shared.library("handbook"))
 
 
 def test_with_no_user_memory_is_private_to_the_thread(shared):
