@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 import mmap
-from contextlib import chdir
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from biomem._decoding import decoded
-from biomem._drafts import digest_of
-from biomem._memory import Memory
-from biomem._settings import Settings
 from biomem.adapters import _claude_code
-from biomem.adapters._local import find_store, project_folder
 from biomem.prompt._errors import InputError
 from biomem.prompt._transcript import unfenced
-from biomem.store._shelf import Shelf
+
+if TYPE_CHECKING:
+    from biomem._memory import Memory
 
 # Claude Code replaces longer output with a preview. It counts in UTF-16.
 MAX_CHARS = 10_000
@@ -35,15 +35,36 @@ def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | No
         text = "" if _claude_code.is_command(text) else _claude_code.typed(text)
     if not text:
         return ""
-    place = find_store(path, project_folder(event.get("cwd")))
-    # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
-    with chdir(place.folder), Memory(place.store, user=user, settings=Settings(search="scan")) as memory:
+    with _opened(path, user, event.get("cwd")) as memory:
         session = _claude_code.session_name(event["session_id"])
         context = _context(memory, text, session, budget, event.get("transcript_path")) if asking else ""
         role, relayed = "user" if asking else "assistant", event.get("agent_id") or _claude_code.is_relayed(text)
-        if not memory._view.read(lambda shelf: _ends_with(shelf, session, digest_of(role, text))):
+        if not _ends_with(memory, session, role, text):
             memory.add(text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None)
         return context
+
+
+@contextmanager
+def _opened(path: Path | None, user: str | None, working_folder: str | None) -> Iterator[Memory]:
+    """Starting up is most of the hook's time, so the model loads on another core while this one imports the rest."""
+    from biomem._settings import Settings
+    from biomem.adapters._local import find_store, project_folder
+    from biomem.prompt._tokens import load_counter
+    from biomem.store import _onnx
+
+    place = find_store(path, project_folder(working_folder))
+    with chdir(place.folder), ThreadPoolExecutor(1) as pool:
+        # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
+        settings = Settings(search="scan")
+        embeds = settings.embedder.lower() != "none"
+        loading = pool.submit(_onnx.load, settings.embedder, offline=settings.offline) if embeds else None
+        from biomem._memory import Memory
+
+        load_counter(settings.encoding, offline=settings.offline)
+        if loading:
+            loading.result()
+        with Memory(place.store, user=user, settings=settings) as memory:
+            yield memory
 
 
 def _event(raw: bytes) -> dict[str, Any]:
@@ -60,9 +81,10 @@ def _event(raw: bytes) -> dict[str, Any]:
     return event
 
 
-def _ends_with(shelf: Shelf, session: str, digest: int) -> bool:
+def _ends_with(memory: Memory, session: str, role: str, text: str) -> bool:
     """The hook may be in two settings files, and a prompt that was interrupted may be sent again."""
-    return any(shelf.digests[row] == digest and shelf["live"][row] for row in shelf.timelines.get(session, [])[-1:])
+    last = memory._view.read(lambda shelf: shelf.contents(shelf.timelines.get(session, [])[-1:]))
+    return any((row.role, row.text) == (role, text) for row in last)
 
 
 def _context(memory: Memory, prompt: str, session: str, budget: int | None, transcript: str | None) -> str:

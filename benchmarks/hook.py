@@ -54,8 +54,11 @@ def commands(conversation: Conversation, stores: Stores) -> dict[str, list[str]]
 
 
 def measure(conversation: Conversation, runs: int, stores: Stores) -> dict[str, list[float]]:
-    """Each side's seconds from start to exit. The first run warms the disk's cache, and isn't counted."""
-    sides, env = commands(conversation, stores), os.environ | {"BIOMEM_EMBEDDER": stores.embedder}
+    """Each side's seconds from start to exit. The first run warms the caches, and isn't counted."""
+    sides = commands(conversation, stores)
+    env = os.environ | {"BIOMEM_EMBEDDER": stores.embedder, "ORT_DISABLE_TELEMETRY": "1"}
+    # Both sides get compiled modules, as pip installs them, however this environment was made.
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path("bytecode").absolute())}
     times: dict[str, list[float]] = {name: [] for name in sides}
     answered = set()
     for i in range(runs + 1):

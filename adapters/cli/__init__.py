@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -62,14 +64,16 @@ def _run(arguments: list[str]) -> int:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    for command in _COMMANDS:
-        app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    named = {command.__name__.strip("_").replace("_", "-"): command for command in _COMMANDS}
+    # Building a command takes time, so the others are left out.
+    for name in [name for name in arguments[:1] if name in named] or named:
+        app.command(name)(named[name])
     if arguments == ["--version"]:
         from importlib.metadata import version
 
         say(f"biomem {version('biomem')}")
         return 0
-    return app(_command_first(arguments) or ["--help"], prog_name="biomem", standalone_mode=False) or 0
+    return app(arguments or ["--help"], prog_name="biomem", standalone_mode=False) or 0
 
 
 def _command_first(arguments: list[str]) -> list[str]:
@@ -85,13 +89,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     The status is never 2, not even for a wrong option, because Claude Code drops a prompt whose hook exits with 2.
     """
+    given = _command_first(list(sys.argv[1:] if arguments is None else arguments))
+    if arguments is not None or given[:1] != ["hook"]:
+        return _reported(given)
+    # A person waits for this process at every prompt, and collecting garbage and unloading modules take much of
+    # its time. The hook has closed its store and flushed its output by the time it returns.
+    gc.disable()
+    status = _reported(given)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _reported(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Stored text may hold characters that a legacy code page lacks.
         sys.stdout.reconfigure(errors="replace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
         try:
-            return _run(list(sys.argv[1:] if arguments is None else arguments))
+            return _run(arguments)
         except BiomemError as error:
             complain(str(error))
         except typer.TyperException as error:

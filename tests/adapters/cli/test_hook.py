@@ -1,6 +1,8 @@
 import json
+import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -130,3 +132,15 @@ def test_init_leaves_settings_that_it_cannot_read(biomem, text):
     (file := Path(".claude/settings.local.json")).write_text(text)
     result = biomem("init", "--merge")
     assert (result.status, "settings.local.json" in result.err, file.read_text()) == (1, True, text)
+
+
+def test_the_real_process_recalls_by_meaning_without_loading_chroma(open_memory, tmp_path, monkeypatch):
+    monkeypatch.delenv("BIOMEM_EMBEDDER")
+    app = open_memory()
+    app.add("My bicycle is grün.")
+    command = [Path(sys.executable).with_name("biomem"), "hook", "--path", tmp_path / "store"]
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONIOENCODING": "ascii"}
+    event = GOOD.replace("Hello there.", "What colour is my bike?").encode()
+    result = subprocess.run(command, input=event, env=env, capture_output=True, check=True)
+    assert "My bicycle is grün.".encode() in result.stdout
+    assert (b"onnxruntime" in result.stderr, b"chromadb" in result.stderr, app.count()) == (True, False, 2)
