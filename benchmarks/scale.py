@@ -41,7 +41,7 @@ COLD_BIOMEM = (
 COLD_CHROMA = """import sys, chromadb
 from biomem.store import _onnx
 collection = chromadb.PersistentClient(sys.argv[1]).get_collection("messages", embedding_function=None)
-collection.query(_onnx.load(sys.argv[2], offline=False)([sys.argv[3]]), n_results={candidates})"""
+collection.query(_onnx.load(sys.argv[2], offline=False)([sys.argv[3]]), n_results={candidates}, include=[])"""
 
 
 def in_turns(inputs: Sequence[Any], *sides: Callable[[Any], object], warm_up: int = WARM_UP) -> list[Times]:
@@ -136,7 +136,7 @@ def asking(work: Workload, args: Any) -> Rows:
             ours, theirs = in_turns(
                 work.questions[: args.repeats],
                 lambda question: memory.context(question, budget=BUDGET),
-                lambda question: collection.query(work.embed([question]), n_results=CANDIDATES),
+                lambda question: collection.query(work.embed([question]), n_results=CANDIDATES, include=[]),
             )
         yield compared(f"`context` at {size:,} messages ({path})", ours, "embedding and Chroma's query", theirs)
 

@@ -39,6 +39,8 @@ class Embedder:
         self.floor = 0.0
         """The cosine of unrelated texts."""
         self._ledger: Ledger | None = None
+        self._last: tuple[str, Vectors] | None = None
+        """The text that was stored last. A turn asks its question next, and needn't embed it twice."""
         self._query: Callable[[str], Any] | None = None
         self._texts: Callable[[list[str]], Any]
         self._named = isinstance(source, str | os.PathLike)
@@ -111,11 +113,17 @@ class Embedder:
         if not texts or not self.enabled:
             return np.zeros((len(texts), self.dimensions), np.float32)
         parts = [list(texts[i : i + BATCH_TEXTS]) for i in range(0, len(texts), BATCH_TEXTS)]
-        return np.concatenate([self._unit(self._texts(part), len(part)) for part in parts])
+        vectors = np.concatenate([self._unit(self._texts(part), len(part)) for part in parts])
+        self._last = (texts[0], vectors[0].copy()) if len(texts) == 1 else None
+        return vectors
 
     def query(self, text: str) -> Vectors:
         self.ready()
-        vector: Vectors = (self.texts([text]) if self._query is None else self._unit([self._query(text)], 1))[0]
+        if self._query is None and (last := self._last) is not None and last[0] == text:
+            return last[1].copy()
+        if not self.enabled:
+            return np.zeros(0, np.float32)
+        vector: Vectors = self._unit(self._texts([text]) if self._query is None else [self._query(text)], 1)[0]
         return vector
 
     def _unit(self, result: Any, count: int) -> Vectors:

@@ -72,11 +72,14 @@ class Feeder:
     def _list(self) -> list[str]:
         """Returns the names of this store's collections from before it was last told to rebuild them."""
         listing, store = self.chroma.listing(), self.label[: self.label.rindex("-", 0, -1) + 1]
+        had = self.fed.keys()
         self.fed = {
             int(name.removeprefix(self.label)): Progress(*(int(labels.get(key, 0)) for key in Progress._fields))
             for name, labels in listing.items()
             if name.startswith(self.label)
         }
+        if had - self.fed.keys():  # The server may have lost its data, so every memory is a candidate again.
+            self._seen = None
         return [name for name in listing if name.startswith(store) and not name.startswith(self.label)]
 
     def sweep(self, wanted: set[int], searched: set[int], proceed: Callable[[int], bool]) -> bool:

@@ -121,6 +121,14 @@ def test_an_embedder_or_a_summariser_that_fails_midway_leaves_the_history_whole(
     assert place.execute("SELECT text FROM biomem_records ORDER BY seq") == [(parcel(n),) for n in range(6)]
 
 
+def test_a_turn_embeds_its_question_once(embedded):
+    seen = []
+    memory = embedded.open(lambda texts: seen.extend(texts) or hashed_words(texts))
+    memory.add(parcel(1), session="earlier")
+    prompt = memory.assemble([{"role": "user", "content": "Where did parcel p1x go?"}], session="now")
+    assert (parcel(1) in prompt.context.text, seen.count("Where did parcel p1x go?")) == (True, 1)
+
+
 @pytest.mark.parametrize("other", [same_size, other_size, "none"])
 def test_another_embedder_is_refused_with_the_fix(place, other):
     place.open().add(parcel(1))
