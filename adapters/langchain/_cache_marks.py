@@ -11,8 +11,7 @@ from langchain_core.runnables import RunnableWithFallbacks
 from biomem.adapters.langchain._schemas import layers
 
 _MARK = "cache_control"
-# Anthropic takes four. One is left for its own caching middleware, which may come after us.
-_MOST_MARKS = 3
+_MOST_MARKS = 4
 
 
 def is_anthropic(model: object) -> bool:
@@ -22,22 +21,25 @@ def is_anthropic(model: object) -> bool:
     return not has_fallbacks and str(getattr(inner, "_llm_type", "")).startswith("anthropic")
 
 
-def marked(messages: Sequence[BaseMessage], others: Sequence[Any] = ()) -> list[BaseMessage]:
-    """Marks on the last message before this turn, which the next turn repeats, and on a tool loop's last result.
+def marked(
+    messages: Sequence[BaseMessage], settings: Mapping[str, Any], tools: Sequence[Any] = ()
+) -> list[BaseMessage]:
+    """A mark on the last message that the next call repeats: a tool loop's result, or the one before this turn.
 
-    `others` are the tools and settings that are sent too, whose marks count toward the limit.
+    It is only ever one, since Anthropic's own caching middleware may add three after us.
     """
     result = list(messages)
-    existing = _marks_in([[message.content for message in messages], others])
-    if any(isinstance(mark, Mapping) and mark.get("ttl", "5m") != "5m" for mark in existing):
-        return result  # A longer-lived mark may not follow one of ours, so the caller's own plan stands.
-    asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=0)
-    ends = [asked - 1, len(messages) - 1] if messages and isinstance(messages[-1], ToolMessage) else [asked - 1]
-    for end in ends[: max(0, _MOST_MARKS - len(existing))]:
-        for i in range(end, -1, -1):
-            if (content := _with_mark(result[i].content)) is not None:
-                result[i] = result[i].model_copy(update={"content": content})
-                break
+    existing = _marks_in([[message.content for message in messages], settings, tools])
+    # A longer-lived mark may not follow ours, so then the caller's own plan stands.
+    if len(existing) >= _MOST_MARKS or any(isinstance(m, Mapping) and m.get("ttl", "5m") != "5m" for m in existing):
+        return result
+    end = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=0)
+    if messages and isinstance(messages[-1], ToolMessage) and not settings.get(_MARK):  # That setting marks the end.
+        end = len(messages)
+    for i in reversed(range(end)):
+        if (content := _with_mark(result[i].content)) is not None:
+            result[i] = result[i].model_copy(update={"content": content})
+            break
     return result
 
 
@@ -54,5 +56,5 @@ def _with_mark(content: str | list[Any]) -> list[Any] | None:
 
 def _marks_in(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
-        return [value[_MARK]] if value.get(_MARK) else _marks_in(list(value.values()))
+        return [*([value[_MARK]] if value.get(_MARK) else []), *_marks_in(list(value.values()))]
     return [mark for item in value for mark in _marks_in(item)] if isinstance(value, list | tuple) else []

@@ -123,7 +123,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         sent = _cleared_again(run, prompt, to_send(prompt, whole, converted), given, whole)
         tools = [t for t, s in zip(request.tools, schemas, strict=True) if s in fixed or s in prompt.tools]
         if self._cache_marks and is_anthropic(request.model):
-            sent = marked(sent, [request.model_settings, *(getattr(tool, "extras", tool) for tool in tools)])
+            sent = marked(sent, request.model_settings, [getattr(tool, "extras", tool) for tool in tools])
         changes: dict[str, Any] = {"messages": sent[len(system) :], "tools": tools}
         changes |= {"system_message": sent[0]} if system else {}
         saved = request.state["messages"]

@@ -209,7 +209,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
                 options = {**options, "tools": kept}
         sent = to_send(prompt, given, converted)
         if self._cache_marks and is_anthropic(self._model):
-            sent = marked(sent, [bound])
+            sent = marked(sent, bound)
         return _Call(run=run, conversation=converted, sent=sent, options=options, events=events)
 
     def _record(self, call: _Call, reply: object) -> list[Event]:

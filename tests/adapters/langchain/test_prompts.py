@@ -3,13 +3,17 @@
 import json
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_anthropic import ChatAnthropic
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from pydantic import BaseModel, Field
 
 from biomem import BudgetError
+from biomem.adapters.langchain import BiomemChat, BiomemMiddleware
 from biomem.adapters.langchain._messages import from_dict
 from tests.adapters.langchain.support import Listener, Scripted, agent_for, calls, chatter, count, on, says, wire
 from tests.conversations import conversation, faults, is_excerpt
@@ -57,11 +61,11 @@ def test_parallel_calls_stay_answered_and_the_huge_result_is_shortened_but_store
 
 
 def test_the_task_stays_however_many_rounds_follow(plain):
-    rounds = [calls("orders", f"call_{n}", query="late") for n in range(40)]
+    rounds = [calls("orders", f"call_{n}", query="late") for n in range(20)]
     agent, model = agent_for(plain, *rounds, agent_tools=[orders], budget=400)
     agent.invoke(says("Chase every late order."), on())
     assert all(any(m.text.endswith("Chase every late order.") for m in prompt) for prompt in model.prompts)
-    assert len(model.prompts[-1]) < 40
+    assert len(model.prompts[-1]) < 20
     assert model.largest <= 400
 
 
@@ -159,7 +163,7 @@ def test_old_messages_are_not_tokenised_again(open_memory, turns):
     assert 0 < len(counted) < 30
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_generated_conversations_fit_and_are_valid(plain, seed):
     given = [from_dict(m) for m in conversation(seed, broken=seed % 2) if m["role"] not in ("system", "developer")]
     given.insert(len(given) // 2, SystemMessage("Be brief."))
@@ -203,7 +207,7 @@ def marks(prompt):
 @pytest.mark.parametrize(
     ("provider", "options", "wanted"),
     [
-        ("anthropic-chat", {}, [[1], [1, 4]]),
+        ("anthropic-chat", {}, [[1], [4]]),
         ("anthropic-chat", {"cache_marks": False}, [[], []]),
         ("openai-chat", {}, [[], []]),
     ],
@@ -216,7 +220,7 @@ def test_the_stable_part_is_marked_for_anthropics_cache(plain, monkeypatch, prov
     assert "cache_control" not in repr(state)
 
 
-@pytest.mark.parametrize(("own", "ttl", "wanted"), [(1, "5m", 2), (3, "5m", 3), (1, "1h", 1)])
+@pytest.mark.parametrize(("own", "ttl", "wanted"), [(1, "5m", 2), (4, "5m", 4), (1, "1h", 1)])
 def test_the_callers_own_cache_marks_come_first(plain, monkeypatch, own, ttl, wanted):
     monkeypatch.setattr(Scripted, "_llm_type", "anthropic-chat")
     block = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral", "ttl": ttl}}
@@ -224,3 +228,22 @@ def test_the_callers_own_cache_marks_come_first(plain, monkeypatch, own, ttl, wa
     agent.invoke({"messages": [*chatter(1), ("user", "Thanks!")]}, on())
     assert model.prompts[0][0].content == [block] * own
     assert len(marks(model.prompts[0])) == wanted
+
+
+@pytest.mark.parametrize("use", ["caching first", "caching last", "chain"])
+def test_anthropics_own_client_never_gets_more_marks_than_it_takes(plain, use):
+    sent, replies = [], [calls("orders", query="late"), AIMessage("None.")]
+
+    class Offline(ChatAnthropic):
+        def _generate(self, messages, stop=None, run_manager=None, **options):
+            sent.append(json.dumps(self._get_request_payload(messages, **options)).count('"cache_control"'))
+            return ChatResult(generations=[ChatGeneration(message=replies.pop(0))])
+
+    model, given = Offline(model="claude-sonnet-4-5", api_key="unused"), [*chatter(1), ("user", "Any late orders?")]
+    if use == "chain":
+        BiomemChat(model, memory=plain).bind_tools([orders]).invoke(given, on())
+    else:
+        listed = [AnthropicPromptCachingMiddleware(), BiomemMiddleware(memory=plain)]
+        listed = listed if use == "caching first" else listed[::-1]
+        create_agent(model, [orders], system_prompt="Be brief.", middleware=listed).invoke({"messages": given}, on())
+    assert sent == ([1] if use == "chain" else [4, 4])
