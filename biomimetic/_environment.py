@@ -24,8 +24,8 @@ PREFIX = "BIOMEM_"
 _SECRET = ("_url", "_key", "_token")
 _OURS = re.compile(rf"\s*(?:export\s+)?({PREFIX}\w+)", re.IGNORECASE)
 # Lines that were copied from a Windows shell, a web page or a word processor.
-_SHELL_WORD = re.compile(r"^[ \t]*(?:set[ \t]+(?=\w+=)|\$env:)", re.IGNORECASE | re.MULTILINE)
-_TYPOGRAPHY = str.maketrans("“”‘’\xa0", "\"\"'' ", "\ufeff\u200b")
+_SHELL_WORD = re.compile(r"^[ \t\ufeff\u200b]*(?:set[ \t]+(?=\w+=)|\$env:)?", re.IGNORECASE | re.MULTILINE)
+_CURLY_QUOTES = re.compile(r"^([^=\n]+=[ \t]*)[“„‘]([^'\n]*)[”“’][ \t]*$", re.MULTILINE)
 
 
 class Variable(NamedTuple):
@@ -75,7 +75,7 @@ def read_dotenv(path: Path) -> Mapping[str, str | None]:
         raw = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         raise SettingsError(f"Can't read {path.resolve()}: {error.strerror}. Fix its permissions.") from error
-    text = _SHELL_WORD.sub("", decoded(raw, str(path), lenient=True).translate(_TYPOGRAPHY))
+    text = _CURLY_QUOTES.sub(r"\1'\2'", _SHELL_WORD.sub("", decoded(raw, str(path), lenient=True)))
     readable = []
     for binding in parse_stream(io.StringIO(text)):
         written = binding.original.string

@@ -28,6 +28,7 @@ PROSE = ("md", "markdown", "mdx", "mdown", "txt", "text", "rst", "org", "adoc")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _TITLE = re.compile(r"\s*(?:#[ \t]+([^\n]{1,200})|([^\n]{1,200})\n={3,}[ \t]*)(?:\n|\Z)")
 _TAG_BREAK = re.compile(r"\s*[,;]\s*|\s+(?=#)")
+_LINK_LINE = re.compile(r"""\[//(?:begin|end)\]: #.*|\[([^]]+)\]: <?[^:>]+?\.md(?:#[^\s>]*)?>?(?: ["'].*)?""")
 _DATE_KEYS = ("date", "created", "createdat")
 
 
@@ -64,8 +65,21 @@ def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Time
     tags = known.get("tags") or []
     tags = [tag.strip("# ") for tag in (_TAG_BREAK.split(tags) if isinstance(tags, str) else tags)]
     metadata = {**labels, "properties": properties} if properties else labels
-    draft = _edits.document(view, body.strip() or text.strip(), file.source, title, at, metadata)
+    draft = _edits.document(view, _without_link_list(body) or text.strip(), file.source, title, at, metadata)
     return replace(draft, tags=tuple(dict.fromkeys(filter(None, tags))))
+
+
+def _without_link_list(text: str) -> str:
+    """Foam ends a note with a list that repeats its wiki-links for other viewers. No reader sees it."""
+    lines = text.strip().split("\n")
+    while lines and (not (last := lines[-1].strip()) or _repeats_a_link(last, text)):
+        lines.pop()
+    return "\n".join(lines)
+
+
+def _repeats_a_link(line: str, text: str) -> bool:
+    found = _LINK_LINE.fullmatch(line[:500])
+    return bool(found and (found[1] is None or f"[[{found[1]}" in text))
 
 
 def _front_matter(text: str) -> tuple[dict[str, Any], str]:

@@ -18,7 +18,7 @@ from biomem.adapters.importers._report import Tally
 from biomem.prompt._errors import InputError, LimitError
 
 MAX_MEMBERS = 200_000
-_GENERATED = ("node_modules", "__pycache__", "__MACOSX", "site-packages")
+_GENERATED = ("node_modules", "__pycache__", "__MACOSX", "site-packages", "tool-results")  # The last is Claude Code's.
 _HIDDEN, _IGNORED, _LINK = "hidden or generated", "in .gitignore", "a link or a special file"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -21,7 +22,7 @@ from biomem.store._schema import State, sessions
 from biomem.store._shelf import Shelf
 
 T = TypeVar("T")
-BATCH_RECORDS, BATCH_CHARS = 256, 100_000
+BATCH_RECORDS, BATCH_CHARS = 256, 30_000
 
 
 def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -51,7 +52,7 @@ class Histories:
             self.tally.formats[conversation.chat.format] = None
             for reason, count in Counter(conversation.chat.skipped).items():
                 self.tally.skip("message", reason, count=count)
-        self.view.read(lambda shelf: [_place(shelf, conversation) for conversation in conversations])
+            self.view.read(partial(_place, conversation=conversation))
         titles = {c.chat.session: c.chat.title for c in conversations}
         for batch in batched((draft for c in conversations for draft in c.drafts), lambda draft: len(draft.text)):
             self._store_batch(batch, titles)

@@ -24,6 +24,7 @@ from biomem.prompt._errors import InputError, LimitError
 
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
+_MINIFIED_CHARS = 500  # to a line
 _BINARY = (b"%PDF", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff")
 _KNOWN = (
     "biomem reads ChatGPT, Claude and Claude Code exports, lists of messages, notes, source files and its own exports"
@@ -118,7 +119,7 @@ class _Import:
         def gone(source: str, record_id: str) -> bool:
             if source in self._parts:
                 return record_id not in self._parts[source]
-            return source not in listed and _is_missing(source)
+            return source not in listed and (self._root.is_file() or _is_missing(source))
 
         self.tally.removed = _documents.remove(self._view, self._root.as_posix(), gone)
         self._advance(self._total)
@@ -155,6 +156,8 @@ class _Import:
         if file.suffix in _JSON or (self.single and _formats.looks_like_json(text)):
             self._read_json(file, text, among_documents and not self.single)
             return []
+        if not self.single and file.suffix in LANGUAGES and len(text) > _MINIFIED_CHARS * (text.count("\n") + 10):
+            return self._pass_over(file, "minified code")
         with located(file.name):
             drafts = _documents.drafts_of(self._view, file, text, self._day_first)
         self._parts[file.source] = {draft.id for draft in drafts}
@@ -206,9 +209,9 @@ class _Import:
 
 
 def _is_missing(source: str) -> bool:
-    """A file that can't be looked at is not gone."""
+    """A file that can't be looked at is not gone, and nor is one inside an archive in the folder."""
     try:
         os.lstat(source)
     except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return isinstance(error, FileNotFoundError)
     return False

@@ -9,6 +9,7 @@ from biomem._decoding import Value
 from biomem.adapters._claude_code import is_relayed, session_name, typed
 from biomem.adapters.importers._blocks import add, read_content
 from biomem.adapters.importers._chats import LEFT, SYSTEM, Chat, kept_branch, located, word
+from biomem.adapters.importers._message_lists import is_message
 
 FORMAT = "Claude Code transcript"
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -16,7 +17,8 @@ _TITLES = ("summary", "aiTitle", "customTitle")
 
 
 def matches(data: dict[str, Any]) -> bool:
-    return "type" in data and bool(data.keys() & {"sessionId", "leafUuid", "parentUuid", "snapshot"})
+    marked = bool(data.keys() & {"sessionId", "leafUuid", "snapshot"}) and not is_message(data)
+    return "type" in data and (marked or "parentUuid" in data)
 
 
 def read(values: Sequence[Value], name: str) -> list[Chat]:

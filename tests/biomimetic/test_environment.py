@@ -31,6 +31,11 @@ def test_a_dotenv_is_read_however_it_was_saved(raw, caplog):
     assert caplog.text == ""
 
 
+def test_punctuation_inside_a_value_is_kept():
+    Path(".env").write_text("BIOMEM_PATH=Zoë’s “best”\xa0store", encoding="utf-8")
+    assert Settings().path == Path("Zoë’s “best”\xa0store")
+
+
 def test_another_programs_bytes_do_not_spoil_our_lines():
     Path(".env").write_bytes("GREETING=привет\n".encode("cp1251") + CLEAN.encode())
     assert Settings().path == Path("café/store")

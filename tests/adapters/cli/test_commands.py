@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from biomem import Memory, Settings
 from biomem.adapters import cli
+from tests.servers import postgres  # noqa: F401
 
 BIOMEM = Path(sys.executable).with_name("biomem")
 COMMANDS = [command.__name__.strip("_").replace("_", "-") for command in cli._COMMANDS]
@@ -190,6 +192,24 @@ class TestWithAStore:
         result = biomem("import", ".")
         assert (result.status, "Skipped 4 messages: already stored" in result.out) == (1, True)
         assert result.err.startswith("biomem: torn.json, line 1, column 19")
+
+    def test_the_store_is_copied_to_postgres_and_exported_from_there(self, biomem, monkeypatch, postgres):  # noqa: F811
+        url, expected = postgres.new_database(), biomem("ask", "Oslo", "--session", "autumn").out
+        assert biomem("copy-to", "-", "--json", stdin=f"{url}\n").json["records"] == 4
+        monkeypatch.setenv("BIOMEM_DATABASE_URL", url)
+        monkeypatch.setenv("BIOMEM_PATH", "unused")
+        biomem("export", "me.jsonl")
+        assert biomem("import", "me.jsonl", "--user", "again", "--json").json["added"] == 4
+        assert biomem("ask", "Oslo", "--user", "again").out == expected != ""
+
+    def test_serve_answers_until_it_is_stopped(self):
+        with subprocess.Popen([BIOMEM, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+            try:
+                page = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+                assert "biomem" in httpx.get(page, timeout=60, trust_env=False).text
+            finally:
+                server.terminate()
+        assert server.returncode == 0
 
     def test_maintenance(self, biomem, monkeypatch):
         assert biomem("backup", "copy", "--json").json["records"] == 4

@@ -203,6 +203,13 @@ def test_a_zip_is_read_without_writing_any_of_it(words, tmp_path):
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["download", "store"]
 
 
+def test_an_archives_notes_follow_the_archive_and_not_its_folder(words, saved):
+    path = saved("notes.zip", "")
+    assert import_path(words, archive(path, {"a.md": "One.", "in/b.md": "Two."})).added == 2
+    assert import_path(words, path.parent).removed == 0
+    assert import_path(words, archive(path, {"a.md": "One."})).removed == 1
+
+
 def test_sizes_are_limited(words, tmp_path, saved):
     path = archive(tmp_path / "big.zip", {"a.json": " " * 700_000, "b.json": " " * 700_000})
     (error,) = import_path(words, path, max_megabytes=1).errors

@@ -34,6 +34,14 @@ def test_what_is_not_flat_front_matter_stays_in_the_text(words, saved, text):
     assert documents(words)["odd"].text == text
 
 
+def test_only_the_link_lines_that_repeat_a_wiki_link_are_left_out(words, saved):
+    kept = "See [[tea]] and [the shop].\n\n[the shop]: shop.md"
+    import_path(
+        words, saved("a.md", f'{kept}\n\n[//begin]: # "Generated"\n[tea]: ../tea.md "Tea"\n[//end]: # "Generated"\n')
+    )
+    assert documents(words)["a"].text == kept
+
+
 def test_a_second_import_updates_what_changed_and_removes_what_is_gone(words, saved):
     same, changed, gone = (saved(f"notes/{name}.txt", f"The {name} note.") for name in ("same", "changed", "gone"))
     os.utime(same, (1_700_000_000, 1_700_000_000))
@@ -69,6 +77,7 @@ def test_what_is_hidden_ignored_linked_or_test_data_is_skipped_with_a_reason(wor
         saved(name, "Text.")
     saved("docs/.gitignore", "draft.md\n!keep.txt\n")
     saved("fixtures/chat.json", CHAT)
+    saved("app.min.js", "a();" * 5000)
     saved("photo.png", b"\x89PNG")
     saved("dump.md", bytes(64) + b"x")
     folder = saved(".gitignore", "build/\n*.txt\n").parent

@@ -37,6 +37,7 @@ def said(memory):
         MESSAGES,
         {"model": "m", "messages": MESSAGES},
         [MESSAGES],
+        LINES.replace('"role"', '"sessionId": "s", "type"'),
         {"conversations": [{"messages": MESSAGES}]},
         *(
             LINES.encode(name)
