@@ -48,6 +48,10 @@ def ranges(starts: Array, counts: Array) -> Array:
 def best(scores: Array, count: int) -> Array:
     """The indexes of the highest scores, best first. The lower index wins a tie."""
     if len(scores) > 4 * count > 0:
-        near = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        bounding, groups = scores, 4 * count + 500
+        if len(scores) > 8 * groups:
+            # The maxima of groups give a cut that is a little too low, for a fraction of the cost.
+            bounding = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
+        near = np.flatnonzero(scores >= np.partition(bounding, -count)[-count])
         return near[np.argsort(-scores[near], kind="stable")[:count]]
     return np.argsort(-scores, kind="stable")[:count]

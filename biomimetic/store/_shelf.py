@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import math
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -25,6 +27,7 @@ UNIT = np.dtype(
 UNDATED = np.iinfo(np.int64).min
 REPLACED = 9  # The state of a row whose record now stands in a later row.
 CACHED_BYTES = 4_000_000
+_MESSAGE = Form.MESSAGE.value  # Looking up a member is slow in a loop over every row.
 
 _COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("seq", "written", "revision", "at", "stored_at"), np.int64),
@@ -210,7 +213,7 @@ class Shelf:
         self.by_seq.update(zip(given["seq"], rows, strict=True))
         self._append_labels(given, rows)
         for row, form, session in zip(rows, given["form"], given["session"], strict=True):
-            if form == Form.MESSAGE:
+            if form == _MESSAGE:
                 timeline = self.timelines.setdefault(session or "", [])
                 if not timeline or self.positions[timeline[-1]] < self.positions[row]:
                     timeline.append(row)
@@ -255,6 +258,7 @@ class Shelf:
         return values
 
     def _append_labels(self, given: dict[str, Any], rows: range) -> None:
+        read_findings = functools.cache(json.loads)  # Most rows have one of a few, and nothing changes them.
         for name in ("source", "title", "tags", "triggers", "metadata", "findings", "links"):
             for row, value in zip(rows, given[name], strict=True):
                 if value is None:
@@ -263,17 +267,16 @@ class Shelf:
                 if name == "links":
                     self._set_links(row, value)
                 elif name == "findings":
-                    self.findings[row] = json.loads(value)
+                    self.findings[row] = read_findings(value)
                 else:
                     self.labels.setdefault(row, {})[name] = value if name in ("source", "title") else json.loads(value)
 
-    def _relink(self, rows: Iterable[int]) -> None:
+    def _relink(self, rows: list[int]) -> None:
         """Point each recallable message at its neighbours, from the earliest changed place in each session."""
         earliest: dict[int, float] = {}
-        for row in rows:
-            if self["form"][row] == Form.MESSAGE:
-                session = int(self["session"][row])
-                earliest[session] = min(earliest.get(session, np.inf), self.positions[row])
+        for row, form, session in zip(rows, self["form"][rows].tolist(), self["session"][rows].tolist(), strict=True):
+            if form == _MESSAGE and self.positions[row] < earliest.get(session, math.inf):
+                earliest[session] = self.positions[row]
         live = self["live"]
         for session, position in earliest.items():
             timeline = self.timelines[self.strings[session] or ""]

@@ -12,7 +12,8 @@ SHORTLIST = 1500
 
 
 def _signs(vectors: Array) -> Array:
-    bits = np.packbits(vectors > 0, axis=1)
+    # A half-precision number is positive when its bits are, and numpy compares those far faster.
+    bits = np.packbits((vectors.view(np.int16) if vectors.dtype == np.float16 else vectors) > 0, axis=1)
     return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))).view(np.uint64)
 
 
@@ -49,18 +50,20 @@ class VectorTable:
         wide = vectors.view(np.int16).astype(np.int32)
         wide <<= 13
         wide &= np.int32(-0x70000001)
-        exact: Array = wide.view(np.float32) * np.float32(2.0**112)
+        exact: Array = wide.view(np.float32)
+        exact *= np.float32(2.0**112)
         return exact
 
     def shortlist(self, vector: Array, allowed: Array | None, count: int = SHORTLIST) -> Array:
         """The pieces whose signs agree most with the vector's, among those allowed."""
-        differing = np.zeros(len(self), np.int16)
+        agreeing = np.full(len(self), self.dimensions, np.int16)
+        differing, counts = np.empty(len(self), np.uint64), np.empty(len(self), np.uint8)
         for column, word in zip(self._signs, _signs(vector[None])[0], strict=True):
-            differing += np.bitwise_count(column.values ^ word)
-        if allowed is None:
-            return best(-differing, count)
+            agreeing -= np.bitwise_count(np.bitwise_xor(column.values, word, out=differing), out=counts)
+        if allowed is None or allowed.all():
+            return best(agreeing, count)
         pieces = np.flatnonzero(allowed)
-        chosen: Array = pieces[best(-differing[pieces], count)]
+        chosen: Array = pieces[best(agreeing[pieces], count)]
         return chosen
 
     @property

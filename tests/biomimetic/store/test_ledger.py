@@ -129,6 +129,23 @@ def test_a_turn_embeds_its_question_once(embedded):
     assert (parcel(1) in prompt.context.text, seen.count("Where did parcel p1x go?")) == (True, 1)
 
 
+def test_the_database_s_work_for_a_turn_does_not_grow_with_the_memory(embedded):
+    memory, steps = embedded.open(), []
+    database = memory._view.engine.ledger.database
+    sa.event.listen(database._engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 1))
+
+    def work(user, size):
+        fill(own := memory.for_user(user), range(size))
+        steps.clear()
+        own.add(parcel(5000))
+        own.assemble([{"role": "user", "content": "Where did parcel p7x go?"}], session="now", budget=900)
+        own.update("8", text=parcel(5001))
+        own.forget(where={"id": ["1", "2", "3", "4", "5"]})
+        return len(steps)
+
+    assert work("large", 1500) < 1.5 * work("small", 100)
+
+
 @pytest.mark.parametrize("other", [same_size, other_size, "none"])
 def test_another_embedder_is_refused_with_the_fix(place, other):
     place.open().add(parcel(1))
