@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
+import itertools
 import threading
 import warnings
 from collections import OrderedDict
@@ -34,9 +36,11 @@ class Map:
 
     `matching` counts the records that pass the filter, `total` all of them, and `fitted` those that there were when
     the layout was made. `layout` changes when the points have moved. `types` and `roles` count all records.
+    A `provisional` map is PCA's, in place of UMAP's that hasn't been fitted yet.
     """
 
     method: str
+    provisional: bool
     layout: int
     fitted: int
     matching: int
@@ -52,11 +56,11 @@ class Map:
 
 
 class Layout:
-    """A projection fitted once: UMAP if it is installed and there are enough records, and PCA otherwise."""
+    """A projection fitted once, by UMAP or by PCA."""
 
-    def __init__(self, seqs: Array, vectors: Array) -> None:
+    def __init__(self, seqs: Array, vectors: Array, *, umap: bool) -> None:
         self.dimensions = vectors.shape[1]
-        embedded = _umap(vectors) if len(vectors) >= UMAP_LEAST else None
+        embedded = _umap(vectors) if umap else None
         self.method = "PCA" if embedded is None else "UMAP"
         if embedded is None:
             self._mean, self._axes = _principal_axes(vectors)
@@ -112,17 +116,23 @@ def _principal_axes(vectors: Array) -> tuple[Array, Array]:
     return mean, axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
 
 
+def _suits_umap(records: int) -> bool:
+    return records >= UMAP_LEAST and importlib.util.find_spec("umap") is not None
+
+
 def _umap(vectors: Array) -> Array | None:
-    if importlib.util.find_spec("umap") is None:
-        return None
     with _umap_lock:
         try:
             reducer = importlib.import_module("umap").UMAP
         except (ImportError, AttributeError) as error:
             warnings.warn(f"The map uses PCA, as UMAP can't be loaded ({error}). Reinstall umap-learn.", stacklevel=2)
             return None
+        # 0.6 warns unless it is told which of its two algorithms to use. This is the one that 0.5 has too.
+        pinned = (
+            {"compatibility_layout": True} if "compatibility_layout" in inspect.signature(reducer).parameters else {}
+        )
         # The vectors have length 1, so distances order them as cosines do, and a zero vector is no special case.
-        return np.asarray(reducer(min_dist=0.25, init="pca", random_state=0, n_jobs=1).fit_transform(vectors))
+        return np.asarray(reducer(min_dist=0.25, init="pca", random_state=0, n_jobs=1, **pinned).fit_transform(vectors))
 
 
 def _shuffled(numbers: Array) -> Array:
@@ -184,17 +194,30 @@ class Maps:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: OrderedDict[Space, _Kept] = OrderedDict()
+        self._kept: OrderedDict[tuple[Space, bool], _Kept] = OrderedDict()
+        self._numbers = itertools.count(1)
 
-    def _of(self, space: Space) -> _Kept:
+    def _of(self, space: Space, *, provisional: bool) -> _Kept:
         with self._lock:
-            self._kept[space] = kept = self._kept.pop(space, None) or _Kept()
+            self._kept[space, provisional] = kept = self._kept.pop((space, provisional), None) or _Kept()
             if len(self._kept) > _KEPT_LAYOUTS:
                 self._kept.popitem(last=False)
             return kept
 
-    def draw(self, view: View, where: Filter, *, limit: int, include: Sequence[str] = (), again: bool = False) -> Map:
-        """A sample of the records that pass `where`. The layout is of all records, so a filter moves nothing."""
+    def draw(
+        self,
+        view: View,
+        where: Filter,
+        *,
+        limit: int,
+        include: Sequence[str] = (),
+        again: bool = False,
+        wait: bool = True,
+    ) -> Map:
+        """A sample of the records that pass `where`. The layout is of all records, so a filter moves nothing.
+
+        UMAP compiles for a minute or two on first use. Unless `wait` is set, a provisional map is drawn meanwhile.
+        """
 
         def basis(shelf: Shelf) -> tuple[Array, Array, int]:
             rows = sample(shelf, shelf["live"], FITTED)
@@ -205,23 +228,29 @@ class Maps:
             rows = sample(shelf, allowed, limit, include)
             return shelf["seq"][rows], _vectors(shelf, rows), _unplaced(shelf, rows, int(allowed.sum()))
 
-        kept = self._of(view.space)
+        seqs, vectors, found = view.read(points)
+        if not len(seqs):
+            return found
+        kept = self._of(view.space, provisional=False)
+        if provisional := not wait and kept.layout is None and _suits_umap(found.total):
+            kept = self._of(view.space, provisional=True)
         with kept.lock:
-            seqs, vectors, found = view.read(points)
-            if not len(seqs):
-                return found
             if again or kept.layout is None or kept.layout.dimensions != vectors.shape[1]:
                 *fitted, total = view.read(basis)
                 # Another caller may have forgotten everything between the two reads.
-                kept.layout = Layout(*fitted) if total else Layout(seqs, vectors)
-                kept.number, kept.fitted = kept.number + 1, total
+                kept.layout = Layout(
+                    *(fitted if total else (seqs, vectors)), umap=not provisional and _suits_umap(total)
+                )
+                kept.number, kept.fitted = next(self._numbers), total
             x, y = kept.layout.place(seqs, vectors).round(4).T.tolist()
-            return replace(found, method=kept.layout.method, layout=kept.number, fitted=kept.fitted, x=x, y=y)
+            placed = replace(found, x=x, y=y, provisional=provisional)
+            return replace(placed, method=kept.layout.method, layout=kept.number, fitted=kept.fitted)
 
 
 def _unplaced(shelf: Shelf, rows: Array, matching: int) -> Map:
     return Map(
         method="none",
+        provisional=False,
         layout=0,
         fitted=0,
         matching=matching,

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from biomem import Memory, _overview
 from biomem._filters import Filter
+from biomem._projection import Maps
 from biomem._results import Context, Fact, Prompt
 from biomem.adapters.http import _requests as given
 from biomem.adapters.http._errors import RESPONSES, RefusedError, blaming
@@ -35,6 +36,7 @@ class MapAsked(given.Body):
     limit: int = Field(4000, ge=1, le=20_000)
     include: given.Names = Field([], description="Ids to keep in the sample.")
     again: bool = Field(False, description="Lay the map out anew.")
+    wait: bool = Field(True, description="False gets a provisional map until UMAP has been fitted.")
 
 
 class FactsSought(given.Whose):
@@ -129,7 +131,8 @@ def map_(request: Request, memory: Named, body: MapAsked) -> Reply:
     view = memory._view
     with blaming("time_range"):
         where = Filter.of(body.where, body.time_range, view.now())
-    return Reply(request.app.state.maps.draw(view, where, limit=body.limit, include=body.include, again=body.again))
+    maps: Maps = request.app.state.maps
+    return Reply(maps.draw(view, where, limit=body.limit, include=body.include, again=body.again, wait=body.wait))
 
 
 @router.get("/beliefs")

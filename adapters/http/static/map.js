@@ -42,7 +42,7 @@ export function mapView(app) {
   const [legend, status, result] = [h("div.legend"), h("p.quiet.small", { role: "status" }), h("div.result")];
   const types = new Set();
   const plot = makePlot({ onPick: (id) => app.record.open(id), describe });
-  let [map, hits, again, typing] = [null, null, false];
+  let [map, hits, again, wait, fitting, typing] = [null, null, false, false, false];
 
   async function describe(id) {
     const [record] = (await call("v1/records", { query: { id } })).records;
@@ -55,7 +55,7 @@ export function mapView(app) {
     const narrowed = { where: Object.fromEntries(Object.entries(chosen).filter(([, v]) => v)), time_range: when.value.trim() || null };
     const found = search.value.trim() && (await call("v1/recall", { body: { ...narrowed, query: search.value, limit: FOUND } }));
     const ids = found ? found.hits.map((hit) => hit.record.id) : null;
-    const body = { ...narrowed, again, include: [...(ids ?? []), ...selection().slice(0, 100)] };
+    const body = { ...narrowed, again, wait, include: [...(ids ?? []), ...selection().slice(0, 100)] };
     again = false;
     return [await call("inspector/map", { body }), ids];
   }
@@ -68,6 +68,12 @@ export function mapView(app) {
     if (!map.id.length) fill(result, empty("No record matches", h("p", null, "Widen the filters."), button("Clear the filters", clear)));
     else if (!plot.node.isConnected) fill(result, plot.node);
     paint();
+    if (map.provisional && !fitting) {
+      fitting = true;
+      // If the fit fails, the load that waits for it shows why.
+      const settled = () => ((wait = true), load());
+      call("inspector/map", { body: { limit: 1 } }).then(settled, settled);
+    }
   }
 
   function paint() {
@@ -84,7 +90,7 @@ export function mapView(app) {
     const notes = [
       map.id.length < map.matching ? `A sample of ${number(map.id.length)} from ${plural(map.matching, "point")}` : plural(map.matching, "point"),
       hits && (hits.length ? `${number(hits.length)} found` : "the search finds nothing; try other words"),
-      { PCA: "PCA (install umap-learn for clearer clusters)", UMAP: "UMAP" }[map.method],
+      map.provisional ? "PCA for a minute or two, while UMAP compiles" : { PCA: map.fitted < 30 ? "PCA" : "PCA (install umap-learn for clearer clusters)", UMAP: "UMAP" }[map.method],
       map.fitted > 0 && map.total > 2 * map.fitted && `laid out for only ${number(map.fitted)}: lay it out again`,
     ];
     status.textContent = notes.filter(Boolean).join(" · ");
@@ -110,7 +116,7 @@ export function mapView(app) {
   }
 
   const load = loader(result, {
-    waiting: "Laying out the map… With UMAP, the first one can take a minute.",
+    waiting: "Laying out the map…",
     request,
     show,
     remedy: (error) => error.code === "invalid" ? button("Clear the filters", clear) : null,

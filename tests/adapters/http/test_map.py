@@ -65,12 +65,15 @@ def test_a_large_memory_is_sampled_steadily_and_a_filter_reaches_all_of_it(open_
     assert filtered.items() <= draw(client, limit=50, include=rare)[1].items()
 
 
-def test_a_umap_that_cannot_be_loaded_gives_way_to_pca(client, tmp_path, monkeypatch):
+def test_a_umap_that_cannot_be_loaded_gives_way_to_pca(demo, start, tmp_path, monkeypatch):
     (tmp_path / "umap.py").write_text("raise ImportError('Numba needs another NumPy')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "umap", raising=False)
+    client = start(create_app(demo, api_key="test-key"))
+    assert draw(client, wait=False)[0]["provisional"]
     with pytest.warns(UserWarning, match="Numba needs another NumPy"):
-        assert draw(client, again=True)[0]["method"] == "PCA"
+        assert draw(client)[0]["method"] == "PCA"
+    assert not draw(client, wait=False)[0]["provisional"]
 
 
 def test_umap_is_used_where_it_is_installed(client):
