@@ -34,7 +34,9 @@ export function makePlot({ onPick, describe }) {
     pen.clearRect(0, 0, width, height);
     const [[centre], links] = [placesOf([chosen.id]), placesOf(chosen.links)];
     pen.globalAlpha = style.hits ? 0.18 : centre === undefined ? 0.82 : 0.45;
-    for (let i = 0; i < map.id.length; i++) dot(i, radius);
+    // This small, a square reads as a dot, and needs no path.
+    const speck = (i) => ((pen.fillStyle = style.colours[i]), pen.fillRect(...screen(i).map((v) => v - 1.5), 3, 3));
+    for (let i = 0; i < map.id.length; i++) (radius < 2.4 ? speck : dot)(i, radius);
     Object.assign(pen, { globalAlpha: 1, strokeStyle: ink, lineWidth: 1 });
     for (const i of placesOf(style.hits ?? [])) dot(i, radius + 2), pen.stroke();
     if (centre !== undefined) {
