@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from biomem.knowledge._english import QUOTED, Rule
 from biomem.knowledge._imperatives import LEAD, STOP, Command, clause_starts
-from biomem.knowledge._scope import ASKED, DOES, FUTURE, HABIT, ONE_OFF, OUTPUTS, PRODUCTS, WHENEVER
+from biomem.knowledge._scope import ASKED, CONDITION, DOES, FUTURE, HABIT, ONE_OFF, OUTPUTS, PRODUCTS, WHENEVER
 from biomem.knowledge._topics import LANGUAGES, matter_of
 
 _POINTS = Rule(r"\b(?:this|these|those|that one|it|them|here|the following)\b")
 _CHECKS = Rule(r"(?:right|correct|is it|should you|no)\?$")
+_TAG = Rule(r"\b(?:ok|okay|yeah|alright|deal|got it|understood)\?$")
 _EVER = Rule(r"\b(?:always|n?ever|circumstances?|habit|a rule|are not to|not allowed|forbidden)\b")
 # What follows these is the matter of a request, not its scope: "explain how to prevent it in the future".
 _EMBEDDED = Rule(
@@ -24,7 +25,14 @@ _BY_NATURE = Rule(
 _HABITS_OF_STYLE = Rule(
     r"\b(?:emojis?|jargon|disclaimers?|caveats?|apolog\w+|preambles?|fluff|filler|small talk|pleasantries|spoilers?|"
     r"em[- ]dash(?:es)?|exclamation (?:marks|points)|bullet(?:s| points)|markdown|follow-up questions|flatter\w+|"
-    r"sugar-?coat\w*|swear\w*|profanity|buzzwords|compliments|lectur\w+|hedg\w+|being an ai|call me)\b"
+    r"sugar-?coat\w*|swear\w*|profanity|buzzwords|compliments|lectur\w+|hedg\w+|being an ai|call me|puns|jokes|"
+    r"analogies|metaphors|clich[eé]s|slang|(?:rhetorical|clarifying) questions|pep talks|recaps|summaries|warnings|"
+    r"hashtags|intros|headers)\b"
+)
+_OF_CONVERSING = Rule(
+    r"(?:bring up|mention|suggest|recommend|lecture|assume|(?:auto)?correct my|(?:ask|remind) me|tell me to|"
+    r"(?:start|end|open) (?:with|by)|refer to|talk about|use the (?:word|phrase|term))\b(?!.*\bthe (?!word|phrase|"
+    r"term))"
 )
 _SETTINGS = frozenset({"units", "temperature", "spelling", "timezone", "clock", "dates", "currency", "emoji"})
 _REQUIRED = Rule(
@@ -62,12 +70,25 @@ _DEMANDS = Rule(
     r"\b(?:must|should|needs?|ha(?:s|ve) to|(?:is|are) (?:mandatory|required|a must|to be)|i (?:want|expect))\b"
 )
 _DEFINES = Rule(r"\b(?:it|that|this) means\b")
-_NOT_AGAIN = Rule(r"(?:bring up|mention|suggest|recommend|call me|ask me|use the word)\b.* again\W*$")
+_STANDARD = Rule(
+    r"\byour (?:default|usual|standard) (?:\w+ ){1,4}(?:should|must|is to|will) be\b|"
+    r"\b(?:how|the (?:way|format|style|tone|length)) i (?:always )?(?:want|like) "
+    r"(?:all|every|.{0,30}(?:from now on|going forward|every time|in (?:the )?future))"
+)
+_NOT_AGAIN = Rule(
+    r"(?:bring up|mention|suggest|recommend|call me|ask me|use|say|tell me|give me|do that)\b.* again\W*$"
+)
+_REFERS = Rule(
+    r"(?:and |yes,? )?(?:i mean|(?:that|this|same) (?:goes|applies|is a|one is)|always\W*$|ever\W*$|"
+    r"every (?:single )?time\W*$|not just|(?:from now on|going forward|permanently)\W*(?:please\W*)?$|"
+    r"(?:remember|keep) (?:that|this|it))"
+)
+_GENERAL = Rule(r"\b(?:always|ever|in general|every|everything|all|permanent\w*|standing)\b")
 _BANNED = Rule(r"\b(?:is|are) (?:now )?(?:banned|forbidden|off[- ]limits|not allowed)\b")
 _OF_OUR_TALK = Rule(r"\b(?:word|phrase|topic|(?:our|these|your) (?:conversations|chats|replies|answers|responses))\b")
 _DECLARES = Rule(
-    r"(?:(?:ok|okay|so|also|a|one|here is a),? )*(?:standing|permanent|new|ground|house) (?:rule|"
-    r"instruction)(?: for you)?: (?!i |we )"
+    r"(?:(?:ok|okay|so|also|a|one|here is a),? )*(?:standing|permanent|new|ground|house|ongoing) "
+    r"(?:rule|instruction|request|order|preference)(?: for you)?: (?!i |we )"
 )
 
 
@@ -84,7 +105,7 @@ def _lasts(command: Command, text: str, alone: bool) -> bool:
     if _EVER.search(opening) or _BY_NATURE.match(body) or stops_a_habit(command):
         return not _CHECKS.search(text)
     scope = text[: len(text) - len(body)] + _EMBEDDED.pattern.sub("", body)
-    asks = text.endswith("?")
+    asks = text.endswith("?") and not _TAG.search(text)
     if FUTURE.search(scope):
         return not asks or "you" in opening or "we" in opening
     if STOP.match(body):
@@ -94,14 +115,19 @@ def _lasts(command: Command, text: str, alone: bool) -> bool:
     if occasion := WHENEVER.search(scope) or (not asks and ASKED.search(text)):
         fronted = occasion.start() < len(text) - len(body) and not occasion[0].lower().startswith("if")
         return not asks or ((fronted or "ever" in occasion[0]) and not _POINTS.search(body))
-    return alone and not _POINTS.search(body) and _is_setting(command)
+    if not alone or asks or _POINTS.search(body):
+        return False
+    conditional = text.count(" ") < 25 and CONDITION.search(scope) and not body.lower().startswith("remind")
+    return bool(conditional) or _is_setting(command)
 
 
 def _is_setting(command: Command) -> bool:
     """A bare "no emojis" or "use metric" beside a task belongs to that task. Said alone, it means from now on."""
     opening, body = command
-    if "not" in opening or body.lower().startswith(("avoid", "skip", "drop", "leave out", "refrain")):
-        return bool(_HABITS_OF_STYLE.search(body))
+    if body.lower().startswith(("steer", "avoid", "skip", "use")) and body.rstrip(".!").endswith(" with me"):
+        return True
+    if "not" in opening or body.lower().startswith(("avoid", "skip", "drop", "leave out", "refrain", "steer clear")):
+        return bool(_HABITS_OF_STYLE.search(body) or _OF_CONVERSING.match(body))
     if "only" in opening or _ONLY.search(body):
         return body.count(" ") < 6 and matter_of(body) in {*_SETTINGS, "language", "diet"}
     return body.lower().startswith(("use", "stick")) and matter_of(body) in _SETTINGS - {"emoji"}
@@ -137,6 +163,11 @@ def _is_terse_rule(text: str, future: bool, alone: bool) -> bool:
     return bool(lasting and (matter_of(rest) or _HABITS_OF_STYLE.search(rest) or (future and "please" in rest)))
 
 
+def extends_the_last(text: str) -> bool:
+    """Whether a sentence only says that the request beside it is meant to last: "I mean in general"."""
+    return text.count(" ") < 12 and bool(_REFERS.match(text) and (FUTURE.search(text) or _GENERAL.search(text)))
+
+
 def is_standing(text: str, found: list[Command], *, alone: bool, under_heading: bool) -> bool:
     """Whether a sentence with the commands `found` is a standing instruction.
 
@@ -151,6 +182,8 @@ def is_standing(text: str, found: list[Command], *, alone: bool, under_heading: 
         return True
     if text.endswith("?"):
         return False
+    if _STANDARD.search(text):
+        return True
     if _DEFINES.search(text) and ASKED.match(text):  # "When I type /s it means summarise".
         return True
     if _DECLARES.match(text) or (

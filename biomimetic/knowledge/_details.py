@@ -9,7 +9,17 @@ from dataclasses import replace
 from biomem.knowledge import _objects as read
 from biomem.knowledge._claims import Claim
 from biomem.knowledge._english import FUNCTION_WORDS, QUOTED, Rule, either, lexicon, words
-from biomem.knowledge._lexicon import ARRANGEMENTS, COLOURS, MONTHS, NUMBERS, PEOPLE, ROLES, USUAL_WORD, WEEKDAYS
+from biomem.knowledge._lexicon import (
+    ARRANGEMENTS,
+    COLOURS,
+    MONTHS,
+    NUMBERS,
+    ORDINALS,
+    PEOPLE,
+    ROLES,
+    USUAL_WORD,
+    WEEKDAYS,
+)
 from biomem.knowledge._mood import is_doubtful
 
 # In a longer sentence, a topic and a value may well belong to different clauses.
@@ -30,6 +40,7 @@ VALUE = Rule(
         r"(?-i:\d+ (?:[A-Z][a-z]+ ){1,2}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Close|Drive|Way|Court|Place))\b",
         rf"{_PIECE}(?: (?:at |on |of |the )*{_PIECE}){{0,3}}",
         rf"{either(*sorted(COLOURS))}\b",
+        rf"{either(*ORDINALS)}(?= (?:year|grade|floor|semester|term|trimester|class)\b)",
         rf"(?-i:(?<=[\w,:] )(?!I\b){read.NAME}(?: \d+(?:\.\d+)?\b)?)",
     )
 )
@@ -55,10 +66,12 @@ _WITH_A_VALUE = _HABITS | lexicon(
 _UNDER_WAY = {"flying": "fly", "leaving": "leave", "staying": "stay", "expecting": "expect", "paying": "pay"}
 _UNDER_WAY |= {"taking": "take", "charging": "charge", "running": "run", "meeting": "meet", "learning": "learn"}
 _HAS = Rule(rf"(?:got )?(?:(?:about |only )?{_AMOUNT} |an? (?:[\w-]+ ){{1,2}}(?:on|at|with) )")
+# "I am a blue belt", "in my second year", "on Python 3.9".
+_AT_A_LEVEL = Rule(r"(?:an?|in(?: my| the)?|on(?: the)?|with)(?: size)? (.+)")
 _SUBSCRIBES = Rule(rf"an? (?-i:({read.NAME})) (subscription|membership|account)$")
 _BEFORE_VALUE = Rule(
-    r"(?:(?:due|set|scheduled|booked|painted|number|about|around|only|usually|currently|still|every|the|an?|"
-    r"at|in|on|with|called|named|to|for|under|by) )*"
+    r"(?:(?:due|[a-z]+ed|set|held|kept|number|size|over|her|his|my|about|around|only|usually|currently|still|every|"
+    r"the|an?|at|in|on|with|called|named|to|for|under|by) )*"
 )
 _PLACED = Rule(r"(?:at|in|on|with|called|named|to|under) ")
 _ON_A = Rule(r"the (?P<value>[\w-]+) (?P<noun>plan|tier|shift|floor|package|schedule|diet|project|account|rota)\b")
@@ -67,11 +80,12 @@ _LIGHT = lexicon("""
     meet meets cost costs new named around about just now right still morning evening day week month year night
 """)
 _MODIFIER = Rule(r"\w{3,}(?:[^e]ed|ly)$")
-_JUDGES = Rule(r"\w+(?:ed|ly|ing)$|(?:wrong|broken|fine|great|bad|good|weak|secure|ugly)$")
+_WEARS = Rule(r"(?:braces|glasses|a (?:beard|cast|mortgage|lodger|landline)|(?:long|short) hair)$")
+_JUDGES = Rule(r"\w(?:ed|ly|ing)\b|\b(?:too|so|very|wrong|broken|fine|great|bad|good|weak|secure|ugly)$")
 _SITED = lexicon("office desk studio shop store dinner lunch reception ceremony club practice storage")
 _STATES = lexicon("pregnant unemployed retired")
 _SETTINGS = lexicon(
-    "theme font handle password mode format language size status style shell framework codename setting"
+    "theme font handle password mode format language size status style shell framework codename setting contact"
 )
 _CLAUSE_END = Rule(r"[.!]+$|[,;] .*| (?:and|but|so|because|which|since|[-–—]) .*")
 _ANOTHER = lexicon("""
@@ -79,13 +93,16 @@ _ANOTHER = lexicon("""
     problem error
 """)
 _POINTS = Rule(r"\b(?:it|that|this|these|those|them|you|your|not|what|how|too|so|hard|well|lot)\b")
-_WHEN = Rule(rf"\b(?:at |[$€£])?\d|[$€£]\d|{either(*sorted(WEEKDAYS))}|\b{_MONTH}\b|noon")
+_WHEN = Rule(rf"\b(?:at |[$€£])?\d|[$€£]\d|{either(*sorted(WEEKDAYS))}|\b{_MONTH}\b|noon|midnight")
 BRIEF = Rule(
-    r"\b(?:(?<!as of )(?<!from )(?<!starting )(?:today|tonight|this (?:once|time|week|weekend))|temporar\w+|for now|"
-    r"while|just for|for (?:the|a|one) (?:day|night|week|weekend|summer|bit|change)|sometimes|briefly)\b"
+    r"\b(?:(?<!as of )(?<!from )(?<!starting )(?<!started )(?<!off )(?:today|tonight|"
+    r"this (?:once|time|week|weekend))|temporar\w+|for now|while|just for|"
+    r"for (?:the|a|one) (?:day|night|week|weekend|summer|bit|change)|sometimes|briefly)\b"
 )
 CHANGED = (
-    r"changed|moved|pushed|bumped|upped|raised|lowered|cut|dropped|increased|decreased|reduced|rescheduled|postponed|"
+    r"(?:had|decided|agreed) to (?:postpone|move|push|change|reschedule|switch|cut|raise|lower|extend|drop)|"
+    r"(?:just )?(?:hit|reached)|(?:got|been) (?:bumped|promoted)|renewed|reset|rearranged|tweaked|capped|changed|"
+    r"moved|pushed|bumped|upped|raised|lowered|cut|dropped|increased|decreased|reduced|rescheduled|postponed|"
     r"extended|switched|swapped|renamed|replaced|upgraded|downgraded|transferred|relocated|ported|migrated|shifted|"
     r"shortened|doubled|halved|hiked|slashed|trimmed|delayed|slipped|rebooked|revised|updated|adjusted|reassigned|"
     r"jumped|rose|risen|fell|fallen|grew|grown|shrank|climbed|dyed|repainted|(?<!is )(?<!are )painted|converted|"
@@ -124,7 +141,14 @@ def _speakers(found: re.Match[str], rest: str) -> tuple[list[str], str]:
             return [on["noun"]], on["value"]
         if verb in _STATES:
             return ["status"], verb
+        if (level := _AT_A_LEVEL.match(f"{verb} {rest}")) and (value := VALUE.match(f"is {level[1]}", 3)):
+            after = level[1][len(value[0]) :]
+            if not is_name(value[0]):
+                return words(after)[:1] + _content(" ".join(words(after)[1:])), value[0]
+            return [] if after or verb not in ("on", "with") else [verb], value[0]
         verb = _UNDER_WAY.get(verb, "")
+    if verb == "have" and _WEARS.match(rest):
+        return ["have"], rest
     if verb == "have" and (held := _SUBSCRIBES.match(rest)):
         return [held[2]], held[1]
     if (verb == "have" and (not _HAS.match(rest) or _POINTS.search(rest))) or rest.count(" ") > 7:
@@ -144,7 +168,7 @@ def _things(found: re.Match[str], rest: str) -> tuple[list[str], str]:
         return [], ""
     start, placed = _BEFORE_VALUE.skip(rest), _PLACED.match(rest)
     if not (value := VALUE.match(f"is {rest}", start + 3)):
-        if whose in ("my", "our") and nouns[-1] in _SETTINGS and " " not in rest and not _JUDGES.match(rest):
+        if whose in ("my", "our") and nouns[-1] in _SETTINGS and rest.count(" ") < 2 and not _JUDGES.search(rest):
             return nouns, rest
         located = whose and placed and nouns[-1] in ARRANGEMENTS | _SITED and rest.count(" ") < 4
         return nouns, rest[placed.end() :] if placed and located and not _POINTS.search(rest) else ""

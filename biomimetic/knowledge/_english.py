@@ -100,11 +100,12 @@ def is_english(sample: str) -> bool:
 _SHORT_FORM = Rule(
     r"\b(?:(?:can|won|shan|let|it|that|here|there|what|he|she|who|name)'[st]|[a-z]{2,6}n't|"
     r"(?:i|we|you|they)'(?:m|re|ve|ll|d)|(?:it|that)'(?:d|ll)|im|ive|dont|cant|cannot|pls|plz|gonna|wanna|"
-    r"ur|u|youre|thats|alwyas|allways)\b"
+    r"nevr|alway|alwys|alwasy|wont|ur|u|youre|thats|alwyas|allways)\b"
 )
 _IRREGULAR = {
     "can't": "can not", "cant": "can not", "cannot": "can not", "won't": "will not", "shan't": "shall not",
     "let's": "let us", "im": "I am", "ive": "I have", "dont": "do not", "pls": "please", "plz": "please",
+    "nevr": "never", "alway": "always", "alwys": "always", "alwasy": "always", "wont": "will not",
     "ur": "your", "u": "you", "youre": "you are", "thats": "that is", "alwyas": "always", "allways": "always",
     "gonna": "going to", "wanna": "want to",
 }  # fmt: skip

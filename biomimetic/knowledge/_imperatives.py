@@ -11,6 +11,7 @@ from biomem.knowledge._scope import ASKED, FUTURE, FUTURE_PHRASE, WHENEVER
 
 # What an assistant can be told to do. Other verbs need more evidence, which keeps off advice: "never trust a cat".
 _VERBS = lexicon("""
+    plan listen track cheer encourage research spot grade attribute calibrate cross-check link stress surface
     abbreviate acknowledge act add address adhere adopt advise aim alert annotate answer apologise apologize append
     apply ask assume attach avoid back base be begin bold book bother break bring calculate call cap capitalise
     capitalize cc challenge change check choose cite clarify close combine comment commit communicate compare conclude
@@ -41,6 +42,7 @@ _POLITE_FORMS = either(
     r"(?:can|could|would|will) you(?: mind)?|you(?= (?:only|answer|reply|respond|speak|write|call me))",
     r"you (?:should|must|shall|will(?! never)|may(?= not| never| only)|(?:need|have|are|ought) to)",
     r"you do not (?:ever )?(?:need|have) to|your (?:job|role|task)(?: [\w ]{2,30})? is to",
+    r"(?:can we|let us) agree(?: that)? you(?: will)?|you can(?= always (?:skip|omit|leave out|assume|drop))",
     r"you are(?= not to| never to| not allowed| forbidden)",
     r"(?:i|we) (?:really |do not (?:ever )?|never |always )?"
     r"(?:want|need|expect|would (?:really )?(?:like|love|prefer|ask|rather)|prefer|(?:have )?(?:told|asked)|am asking|"
@@ -59,10 +61,14 @@ _ADVERBS = Rule(
     r"do(?! (?:it|that|this|so|the same)\b)(?= \w))[,]? )*+"
 )
 _WORD = re.compile(r"[A-Za-z-]+")
-_BREAK = Rule(r"[,;:] | [-–—]+ |—|\(| (?=please |from now on|going forward)|(?P<weak> (?=and |but |so ))")
+_BREAK = Rule(
+    r"[,;:] | [-–—]+ |—|\(| (?=please |from now on|going forward)|^(?:for|in|with|on) (?:\w+ ){1,3}(?=always |"
+    r"never )|(?P<weak> (?=and |but |so ))"
+)
 _UNMARKED = Rule(
     r" (?=(?:always|never|make sure|do not|just|(?:give|show|tell|remind|ask|warn|correct|let) me|include|reply|"
-    r"respond|assume|i want you|you should|explain|keep it|add a|use|put the|translate it) )"
+    r"respond|assume|i want you|you should|explain|keep it|add a|use|put the|translate it|cut it|make it|treat|keep|"
+    r"start|end) )"
 )
 # These begin with a listed verb, yet are encouragement, small talk or a request about the past.
 _IDIOMS = either(
@@ -76,7 +82,7 @@ _IDIOMS = either(
     r"call me (?:crazy|old|maybe|back|later|when|if|at|on|in|an? |tomorrow|tonight|after|before|any)|make me",
     r"let me know (?:if|when\w*) (?:you (?:need|want|are|have|get|ever|do|go)|i can|there)|tell me (?:more|what to do)",
     r"(?:compare|check|summari[sz]e|list|review|combine|repeat) (?:all )?your (?:answers|replies|responses)",
-    r"note to|thank|need|want|underestimate",
+    r"note to|help|maybe|thank|need|want|underestimate",
 )
 _IDIOM = Rule(rf"{_IDIOMS}\b")
 STOP = Rule(
@@ -84,13 +90,14 @@ STOP = Rule(
 )
 _DO_SO = Rule(r"do (?:it|that|this|so|the same)\b")
 _IS_NOUN = Rule(r" (?:is|are|was|were|has|have|will|of|should|must|can|gets|comes|seems)\b")
-_TAKES_OBJECT = Rule(r" (?:the|an?|my|me|all|any|your|every|each)\b")
-_ADDRESSES = Rule(r" (?:your|me|in an?)\b")
+_TAKES_OBJECT = Rule(r" (?:(?:off|out|up|down|in) )?(?:the|an?|my|me|all|any|your|every|each)\b")
+_BEFORE_VERBS = ("always ", "never ", "not ", "please ")
+_VERB_ENDING = Rule(r"\w{3}(?:i[sz]e|ify)$|^(?:auto|over|re)(?:correct|explain|format|word|order)$")
 _INFLECTED = Rule(
     r"\w*(?:[^e]ed|ing|[^s]s|ly)$|(?:had|seen|knew|got|thought|felt|met|made|took|saw|heard|found|won|lost|done|such|"
-    r"been|mind)$"
+    r"been|mind|good|nice|great|happy|glad|fun|ready|time|better|best)$"
 )
-_TO_THE_ASSISTANT = Rule(r"\b(?:please|for me|(?:you|your (?:answer|repl|respons))\w*)\b")
+_TO_THE_ASSISTANT = Rule(r"\b(?:please|thx|for me|you (?:give|write|make|send|show)|your (?:answer|repl|respons)\w*)\b")
 # After these the verb may be inflected: "if you always numbered", "would you mind keeping".
 _INFLECTS = Rule(r" if you|mind|rather|prefer|habit")
 _IRREGULAR = {"kept": "keep", "gave": "give", "wrote": "write", "replied": "reply", "spoke": "speak", "told": "tell"}
@@ -137,14 +144,13 @@ def _is_verb(word: str, command: Command, text: str) -> bool:
         return "always" in opening and body.lower().startswith(("remember that i", "remember i"))
     if word in FUNCTION_WORDS or _INFLECTED.match(word):
         return False
-    if FUTURE.match(text) and _ADDRESSES.match(body, len(word)):  # "From now on, vary your tone".
-        return True
-    if not opening.endswith(("always ", "never ", "not ", "please ")):
-        return False
-    return bool(
-        ASKED.search(text)
-        or "please" in opening
-        or (_TAKES_OBJECT.match(body, len(word)) and (FUTURE.search(text) or _TO_THE_ASSISTANT.search(body)))
+    # An unlisted word is a verb if the sentence is plainly a rule, and the word stands where a verb would.
+    takes_object = _TAKES_OBJECT.match(body, len(word))
+    if FUTURE.search(text) or ASKED.search(text):
+        leads = len(opening) + len(body) == len(text) or FUTURE.match(text) or ASKED.match(text)
+        return bool((takes_object and leads) or opening.endswith(_BEFORE_VERBS) or _VERB_ENDING.search(word))
+    return opening.endswith(_BEFORE_VERBS) and bool(
+        "please" in opening or _VERB_ENDING.search(word) or _TO_THE_ASSISTANT.search(body)
     )
 
 

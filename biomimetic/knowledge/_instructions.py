@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
-from biomem.knowledge._commands import REPORTED, is_standing, stops_a_habit
+from biomem.knowledge._commands import REPORTED, extends_the_last, is_standing, stops_a_habit
 from biomem.knowledge._english import Rule, either, lexicon, words
 from biomem.knowledge._imperatives import clause_starts, commands
 from biomem.knowledge._scope import DOES, FUTURE, ONE_OFF, OUTPUTS
@@ -43,7 +44,7 @@ _TRIGGERS = lexicon("""
     pescetarian keto kosher halal celiac coeliac free forget ignore disregard scratch circumstances permanently
     before after anything everything whatever matter regardless habit pronouns starting effective learn appreciate
     avoid colorblind blind dyslexic cut lose ditch drop point subsequent favor favour next exception
-    long nothing conversations chats sessions questions requests messages good
+    long nothing per board subsequent unless go conversations chats sessions questions requests messages good
 """)
 _RULE = r"(?:rules?|instructions?|preferences?|directives?|guidelines|restrictions?|requests?|requirement)"
 _YOU_MAY = r"(?:you can|you may|can you|could you|let us|feel free to|i want you to)"
@@ -96,6 +97,7 @@ _PREFERENCES = either(
     rf"{_I}(?:prefer|favou?r|have always preferred|have a (?:\w+ )?preference for) "
     r"(?!(?:the|this|that|your|option|number|version) (?!\S+ (?:over|to) )(?!you)|it\W*$|not to(?: say|\W*$))",
     r"my (?:\w+ )?(?:preference is|preferred (?:\w+ ){1,3}(?:is|are)|pronouns are)\b",
+    r"i go by (?-i:[A-Z])",
     # Needs that any answer has to respect.
     rf"i am (?:an? |now |also |strictly |strict |fully |mostly |severely |very |highly |deathly )*(?:{DIETS}|"
     r"allergic to|(?:lactose|gluten)[- ]intolerant|(?:gluten|dairy|nut)[- ]free|co?eliac|colou?r[- ]?blind|dyslexic)\b",
@@ -200,12 +202,13 @@ def find_directives(sentences: Sequence[Sentence]) -> tuple[Directive, ...]:
     """The directives among a user's own sentences, in order."""
     alone = sum(sentence.text.count(" ") >= 3 for sentence in sentences) <= 1
     directives, heading = [], False
-    for sentence in sentences:
+    for sentence, following in zip_longest(sentences, sentences[1:]):
         under_heading = heading and sentence.listed
         if sentence.text.endswith(":"):
             heading = bool(FUTURE.search(sentence.text) or _OPENS_RULES.search(sentence.text))
         else:
             heading = under_heading
+        under_heading = under_heading or bool(following and extends_the_last(following.text))
         if not (under_heading or (alone and len(sentence.text) < 120)) and _TRIGGERS.isdisjoint(words(sentence.text)):
             continue
         rest = sentence

@@ -129,4 +129,5 @@ ARRANGEMENTS = lexicon("""
     deadline meeting standup stand-up launch release demo flight appointment exam wedding party interview review
     presentation budget rent class lesson offsite conference call sync retro reunion surgery checkup
 """)
+ORDINALS = dict(first=1, second=2, third=3, fourth=4, fifth=5, sixth=6, seventh=7, eighth=8, ninth=9)  # noqa: C408
 SINGULAR_EVENTS = lexicon("wedding anniversary commute lease graduation gpa bedtime")

@@ -23,27 +23,31 @@ _NEWS_WORDS = 28
 _MARKERS = (
     r"now|nowadays|these days|as of|new|instead|correction|actually|change of|scratch that|make that|turns out|"
     r"from here on|(?:up|down) (?:to|from)|no longer|any ?more|after all|wiped|(?<=old )(?:one|address|number)|"
-    r"i meant|my mistake|permanently|for good"
+    r"i meant|my mistake|make it|got my|started today|officially|upgrade|permanently|for good"
 )
 _GAVE_UP = (
     r"ditched|quit|dropped(?=.* and (?:took|picked) up)|gave up(?: on)?|given up|sold|cancell?ed|replaced|swapped|"
     r"traded(?: in)?|renamed|got rid of|dumped|abandoned|moved off|uninstalled|no longer(?: \w+)?|done with|"
     r"retired from|laid off (?:by|from)|took over from|taken over from|stopped(?= \w+ing)|closed(?=.*\baccount)|"
-    r"scrapped|called off|finished with|handed in my notice at|came off|dropped out of|"
+    r"scrapped|called off|finished with|handed in my \w+ at|(?:good)?bye(?: to)?|no more|came off|dropped out of|"
     r"(?:switched|moved|changed|migrated|transferred)(?: \w+){0,3}? from"
 )
 _IS_GONE = (
-    r"retired|resigned|died|left the (?:company|firm|practice|team)|moved out|closed down|shut down|did not stick|"
-    r"fell through|(?:is|are|was|got|has been) (?:off\b(?! \w)|cancell?ed|called off|dead|gone|history|no more|"
-    r"scrapped)"
+    r"retired|resigned|died|came off|left the (?:company|firm|practice|team)|moved out|closed down|shut down|"
+    r"did not stick|fell through|(?:is|are|was|got|has been) (?:off\b(?! \w)|cancell?ed|called off|dead|gone|history|"
+    r"no more|scrapped)"
 )
-_PHRASE = r"(?:(?!(?:and|but|so|for|to|with|as|now|last|this|in|after|because|any ?more|yesterday)\b)[\w'&-]+ ?){1,5}"
+_PHRASE = (
+    r"(?:(?!(?:and|but|so|is|was|for|to|with|as|now|last|this|in|after|because|any ?more|yesterday)\b)[\w'&-]+ ?){1,5}"
+)
 _DROPPED = Rule(
     either(
         r"(?:^|(?<=[,;:] )|(?<=\band )|\b(?:i|we) )(?:(?:have|am|are|got|just|finally|"
         rf"was) )*(?:{_GAVE_UP}) (?P<a>{_PHRASE})",
         rf"(?:^|(?<=[,;:] ))(?P<b>(?:[\w'.-]+ ){{1,4}}?)(?:has )?(?:{_IS_GONE})\b",
-        rf"\b(?:took over from|taken over from|has replaced|replaces) (?P<c>{_PHRASE})",
+        r"^(?P<f>\w+)'s (?:history|gone|no more)\b",
+        r"\b(?:took over from|taken over from|replace[sd]|overt(?:aken|ook)|divorce from|split (?:up )?(?:from|with))"
+        rf" (?P<c>{_PHRASE})",
         rf"\b(?:i|we) (?:do|am|are) not (?P<d>{_PHRASE})any ?more",
         rf"\b(?:now|these days|nowadays)\b.*?\b(?:instead of|rather than) (?P<e>{_PHRASE})",
     )
@@ -100,7 +104,8 @@ _SOMEONE_ELSE = Rule(
     cased=True,
 )
 _NEWS = Rule(
-    rf"\b(?:{CHANGED}|{_MARKERS}|{_GAVE_UP}|{_IS_GONE}|settl(?:ed|ing)|unpack\w*|the move|life in|lease|jumped|"
+    rf"\b(?:{CHANGED}|{_MARKERS}|{_GAVE_UP}|{_IS_GONE}|settl(?:ed|ing)|unpack\w*|the move|life in|lease|"
+    r"history|overt(?:aken|ook)|divorce|split|jumped|"
     r"poached|onboarding|totall?ed)\b"
 )
 _SIGNALS = Rule(rf"\b(?:{CHANGED}|{_MARKERS})\b")
@@ -115,18 +120,19 @@ _NO_NEWS = Rule(
     r"nobody|no one)\b|\b(?:did|do|am|are) not (?!stick|.* any ?more)"
 )
 _TARGET = Rule(
-    r"(?:\b(?:to|for|with|is|are|be|on|at|in|as|now|called|named|put|installed|using|see|until|that)|[,:!])(?: an?|"
-    r" the)? $"
+    r"(?:\b(?:to|for|with|is|are|be|on|at|in|as|now|called|named|put|installed|using|see|until|through|that)|"
+    r"[,:!])(?: an?| the)? $"
 )
 _PLAIN_TARGET = Rule(
-    rf"\b(?:(?:{CHANGED})\b[^,;]*? to|is (?:now )?(?:at|in|on)|now (?:at|in|on)) (?P<value>(?:an? |the |my |"
-    r"our )?[a-z][\w-]+(?: [\w-]+)?)"
+    rf"\b(?:(?:{CHANGED})\b[^,;]*? to|is (?:now )?(?:at|in|on|over)|now (?:at|in|on|over)|"
+    r"is now) (?P<value>(?:an? |the |my |our )?[a-z][\w-]+(?: [\w-]+)?)"
 )
+_ANOTHERS = Rule(r"\b[A-Z]\w+'s (?!history|gone|no more|been|done|got|changed|moved|instead|now|from)[a-z]", cased=True)
 _SUCCESSOR = Rule(rf"({read.NAME}) (?:has |is )?(?:took over|taken over|taking over|replaced|replaces)", cased=True)
 _CALLED_NEW = Rule(r"(?:^|[,:] |\b(?:my|our|the|a) )new ((?:[\w-]+ ?){1,3})")
 _NEXT_WORD = Rule(r"(?: new| more)? ([a-z]+s|people|staff)\b", cased=True)
 _AGENT = Rule(rf"\b{either(*sorted(ROLES))} (?!is\b|now\b|has changed)\w")
-_BETWEEN_TOPICS = Rule(rf"\b(?:{CHANGED}|{_MARKERS})\b|[,;:.!(){QUOTED}]")
+_BETWEEN_TOPICS = Rule(rf"\b(?:{CHANGED}|{_MARKERS})\b|\b(?:got|next|through|until|\w{{3,}}ed)\b|[,;:.!(){QUOTED}]")
 _JOINS = Rule(r"'s\b| (?:for|of) (?:the |my |our )?")
 
 
@@ -143,6 +149,7 @@ def news(speaker: Claim, text: str) -> Iterator[Claim]:
         return
     text = text.replace(QUOTED, "")
     owners = tuple(f"@{USUAL_WORD.get(word, word)}" for word in words(text) if word in PEOPLE and word not in ROLES)
+    owners += ("@",) * bool(_ANOTHERS.search(text))
     for found in _DROPPED.finditer(text):
         if not FUNCTION_WORDS.issuperset(words(dropped := found[found.lastgroup or 0].strip())):
             yield replace(speaker, object=dropped, state="ended", terms=owners)

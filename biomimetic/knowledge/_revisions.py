@@ -26,6 +26,7 @@ _VAGUE = """
     location price cost dose dosage size level setting set keep take have get got go went use run put start called
     named month week year morning evening daily weekly monthly official finally ugh lol yay sorry ok okay update
     quick oh well news everything whole old current said told back please fyi btw heads happening held scheduled
+    closes ends starts asking application collection
     lesson class session balance owe reach contact send live dead ahead later earlier
 """
 _SYNONYMS = {"flying": "flight", "fly": "flight", "airline": "flight", "pb": "best", "pr": "best", "record": "best"}
@@ -36,6 +37,9 @@ _SYNONYMS |= {
     "cell": "phone",
     "tier": "plan",
     "charge": "rate",
+    "handle": "username",
+    "staff": "employees",
+    "website": "site",
     "jobs": "employer",
     **USUAL_WORD,
 }
@@ -69,7 +73,11 @@ _SORTS = {
     "frequency": Rule(r"\b(?:times|once|twice)\b"),
     "colour": Rule(rf"^(?:{'|'.join(sorted(COLOURS))})$"),
 }
-_NUMBER = Rule(r"\d|^(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|thirty|forty|fifty)\b")
+_NUMBER = Rule(
+    r"\d|^(?:first|second|third|fourth|fifth|sixth|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|"
+    r"thirty|forty|fifty)\b"
+)
+_LABEL = Rule(r"\b(?:floor|room|gate|grade|version|size)\b")
 _COUNTED = Rule(r"\w+(?: new| more)? ([a-z]+s|people|staff)$", cased=True)
 # A value of one of these sorts names its own predicate: "down to 85 kg".
 _SELF_EVIDENT = ("email", "phone", "address", "weight")
@@ -91,7 +99,7 @@ def _sorts(value: str) -> set[str]:
     return found or {"number" if _NUMBER.match(value) else "words"}
 
 
-def _can_replace(fact: _Fact, value: str) -> bool:
+def _can_replace(fact: _Fact, value: str, said: frozenset[str]) -> bool:
     old = fact.statement
     if _terms(value) <= fact.topic:
         return False
@@ -106,6 +114,10 @@ def _can_replace(fact: _Fact, value: str) -> bool:
     if (reader := _READERS.get(old.predicate)) and reader(old.object):
         return bool(reader(value))
     before, after = _sorts(old.object), _sorts(value)
+    if _LABEL.search(old.object) and _NUMBER.match(value):  # "The third floor" and "6th".
+        return True
+    if "words" in before and fact.head.isdisjoint(said):  # A name is of no clear sort, so its topic must be plain.
+        return False
     measures = {"number", "clock", "money", "weight", "distance", "duration", "frequency"}
     return bool(before & after) or ("number" in before | after and before | after <= measures)
 
@@ -131,7 +143,7 @@ class Revisable:
             return
         said = _TOPIC_OF.get(statement.predicate, statement.predicate).removeprefix("number_of_")
         kin = [word for word in words(owner) if word in PEOPLE]
-        topic = _telling(said) or _terms(said)
+        topic = (_telling(said) or _terms(said)) | _terms(" ".join(_LABEL.pattern.findall(statement.object)))
         head = next((found for word in reversed(words(said)) if (found := _terms(word) & topic)), topic)
         fact = _Fact(statement, frozenset(f"@{word}" for word in kin), topic, head, _telling(statement.object))
         # A topic leads to its latest value alone, but any value may be given up by name.
@@ -153,7 +165,6 @@ class Revisable:
             for place, claim in enumerate(news)
             if claim.state == "current"
             for score, fact in self._topical(claim)
-            if _can_replace(fact, claim.object)
         ]
         best = [fit for fit in fits if fit[0] == max(score for score, *_ in fits)]
         if len({(statement.subject, statement.predicate) for _, _, statement, _ in best}) == 1:
@@ -175,8 +186,9 @@ class Revisable:
                 continue
             # A run with a word of its own is another matter: "the design standup" is not "the standup".
             named = frozenset().union(*(run for run in runs if run <= fact.topic | fact.value)) & fact.topic
-            if fact.head <= named or (named and fact.topic <= said):
-                yield len(named), fact
+            enough = named - _VAGUE_TERMS or named == fact.topic
+            if enough and _can_replace(fact, claim.object, named):
+                yield 2 * len(named) + (fact.head <= named), fact
 
     def _given_up(self, claim: Claim) -> list[_Fact]:
         said = _telling(claim.object) - _terms(" ".join(claim.terms))

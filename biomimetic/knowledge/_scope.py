@@ -27,15 +27,17 @@ _EACH_TIME = r"(?:every|each|any) ?(?:single )?time"
 
 FUTURE_PHRASE = either(
     r"from (?:now|here|today|this (?:point|moment|day|message)) (?:on(?:wards?)?(?: out| in)?|forwards?)",
-    r"from now(?=,)|(?:going|moving) forwards?|hence(?:forth|forward)|hereafter|for good\W*$",
+    r"from (?:now|today)(?=,)|now (?:or|and) (?:later|forever)|from now until|"
+    r"(?:going|moving) forwards?|hence(?:forth|forward)|hereafter|for good\W*$",
     r"in (?:the )?future(?! of| tense)|(?:starting|as of|effective) (?:now|today|immediately)",
     rf"for (?:future|subsequent) (?:reference|questions|requests|prompts|{PRODUCTS})",
-    r"(?:for|in|on|with) (?:all|any|every) (?:the |my |our |your )?(?:future|subsequent) \w+",
+    r"(?:for|in|on|with) (?:all|any|every) (?:the |my |our |your )?(?:future|subsequent|later) \w+",
+    rf"in (?:future|subsequent|later) (?:{OUTPUTS}|messages)",
     rf"(?:in|for|across) (?:all|every|any) (?:of )?(?:our |your )?(?:future )?{_TALKS}|"
     rf"in (?:our|these|future) {_TALKS}(?<=s)",
     rf"for the (?:rest|remainder) of (?:this|our|the) (?:{_TALKS}|time|project)",
     r"(?:until|unless) (?:i (?:\w+ ){0,2}(?:say|tell|ask|specify|request|state)|further notice|told|asked)",
-    r"as a (?:general |standing )?(?:rule|default|policy)|make (?:it|that|this) (?:a rule|standard|"
+    r"as a (?:general |standing )?(?:rule|default|policy|request|habit)|make (?:it|that|this) (?:a rule|standard|"
     r"(?:your|the) default\W*$)",
     r"(?:as|so) long as we are (?:working|talking|chatting)",
     r"(?:standing|permanent|new|ground|house|general) (?:rule|instruction|order|request)s?(?=[:,]| is| for (?:you|us))",
@@ -47,7 +49,10 @@ _HABIT = either(
     r"by default|at all times|without exception|no exceptions|under (?:no|any) circumstances?",
     r"(?:no matter|regardless of) (?:what|which|whether)",
     r"(?:no matter|regardless of|whatever) the (?:language|topic|subject|question|task)",
-    r"for all (?:of )?(?:my|our) (?:\w+ )?(?:notes|homework|projects|essays|drafts|posts|work|writing|reports)\W*$",
+    r"(?:for|in|across) all (?:of )?(?:my|our) (?:\w+ )?\w+\W*$|(?:keep|make) all (?!the|those|"
+    r"of)(?:my )?(?:\w+ )?\w+s (?!in the)",
+    r"across the board|as standard|(?:per|in one) (?:message|reply|answer|response)",
+    r"(?:in|on|for) (?:every|any) \w+ (?:you|we)|^(?:for|on|with) (?:anything|everything)",
     rf"{_EACH_TIME}(?=$|\W)(?! \w)|{_EACH_TIME} please|next time (?:i ask|you)",
     r"(?:always|ever|ever again|any ?more|in general)(?:,? please)?\W*$|(?:whenever|wherever) (?:possible|relevant)",
     # Replies in general: "keep answers short", "end every message with a question".
@@ -71,7 +76,7 @@ _ASKED = either(
     r"(?:when|if) i (?:ever )?(?:start|seem|sound|get|go|keep|try|complain|forget|skip|slip|use|am being)"
     r"(?=.*, (?:\w+ )?(?:remind|tell|stop|call|nudge|warn|correct|challenge|steer) me\b)",
     r"(?:when|if) (?:something|anything) (?:i (?:say|write|ask)|is (?:unclear|ambiguous))|before \w+ing any(?:thing)?",
-    r"^(?:(?:in|on|during) every|(?:after|before|at the (?:start|end) of) (?:each|every))(?: [\w-]+){1,3}(?=,)",
+    r"^(?:(?:in|on|during) every|(?:after|before|at the (?:start|end) of) (?:each|every|any))(?: [\w-]+){1,5}(?=,)",
     r"^on (?:mon|tues|wednes|thurs|fri|satur|sun|week)days(?=,)",
     rf"(?:when(?:ever)?|{_EACH_TIME}|before(?! you (?:answer|reply|respond))|after) you (?:are )?"
     rf"(?:{DOES}(?:e|y|ing)?|use|run|change|make)(?! (?:it|that|this|one)\b)",
@@ -89,9 +94,15 @@ _ANY_OCCASION = either(
 )
 WHENEVER = Rule(rf"\b{either(_ASKED, _ANY_OCCASION)}\b")
 
+# Any recurring condition, less those of courtesy ("when you can") and of a program's behaviour ("when I click").
+CONDITION = Rule(
+    r"(?:^when|\b(?<!time )(?:when|unless)(?= i | you | we )) (?:i|you|we|there|an?|something|someone) "
+    r"(?!(?:\w+ed|was|were|had|did|can|could|would|get|have|are (?:ready|done|able|free|finished)|finish|want|need|"
+    r"like|do not mind|click|press|tap|hover|scroll|run|open|select|submit|enter|drag|log|try|users?)\b)"
+)
 ONE_OFF = Rule(
-    r"\b(?:this (?:time|once|one)|for now|just (?:once|now|here)|today|tonight|right now|"
-    r"for (?:a|the) (?:moment|second)|(?:for|in|on|with) (?:this|that|these|the following|the next|"
+    r"\b(?:this (?:time|once|one)|for now|just (?:once|now|here)|(?<!from )(?<!just )(?<!starting )today|tonight|"
+    r"right now|for (?:a|the) (?:moment|second)|(?:for|in|on|with) (?:this|that|these|the following|the next|"
     r"your next)(?! (?:conversation|chat|format|style|way))|tomorrow|this (?:week|weekend|morning|evening)|above|"
     r"below)\b"
 )

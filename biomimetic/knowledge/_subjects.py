@@ -53,8 +53,8 @@ _SETTLED = Rule(
     r"home (?:for me )?is (?:now )?(?P<base>))"
 )
 _IS_MY = Rule(
-    r" (?:is|has become) (?:now |officially )?(?:(?:my|our) (?:new )?(?P<noun>favou?rite \w+|\w+)|"
-    r"(?P<home>home)(?= now| these))\b(?!')"
+    r" (?:is|has become|has been) (?:now |officially )?(?:(?:my|our) (?:new )?(?P<noun>favou?rite \w+|\w+)|"
+    r"(?:my |our )?(?P<home>home)(?= now| these| since| for))\b(?!')"
 )
 _WITH_ME = Rule(
     r" (?:(?P<hired>(?:just )?hired me\b)|and I (?:have |just |finally )*(?:broke(?:n)? up|split up|"
@@ -63,6 +63,7 @@ _WITH_ME = Rule(
 _ARRANGED = Rule(
     r"(?:[\w ]{2,20}[:,!] )?(?P<the>the )?(?=(?:[\w-]+ ){0,2}?(?P<noun>[\w-]+) (?:is|was|has|got|moved|went)\b)"
 )
+_CALLS_ME = Rule(r"(?:everyone|everybody|people|most people) calls? me (?-i:([A-Z]\w+))")
 _DIVORCED = Rule(r"divorce (?:was|is|got|has been) (?:now |finally )?final")
 _GERUND_SUBJECT = Rule(
     r"(?:living|working|based)\b(?!.{0,40}\b(?:now|these days|at last)\b)|.{0,60}\b(?:would|must|sounds|seems)\b"
@@ -119,6 +120,8 @@ def _of_the_speaker(speaker: Claim, text: str) -> Iterator[tuple[int, Iterator[C
         yield opening.end(), predicates(speaker, text, opening.end())
     if (arranged := _ARRANGED.match(text)) and (held := _arrangement(text, arranged)):
         yield arranged.start("the") if arranged["the"] else arranged.end(), attributed(speaker, held)
+    if called := _CALLS_ME.match(text):
+        yield 0, iter([replace(speaker, predicate="nickname", object=called[1])])
     for found in _SETTLED.finditer(text):
         yield found.start(), _implied(speaker, text, found)
 

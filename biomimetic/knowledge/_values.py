@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from biomem.knowledge._english import FUNCTION_WORDS, lexicon, stems
-from biomem.knowledge._lexicon import COLOURS, MONTHS, NUMBERS, WEEKDAYS
+from biomem.knowledge._lexicon import COLOURS, MONTHS, NUMBERS, ORDINALS, WEEKDAYS
 from biomem.knowledge._places import is_region, known_place, surroundings
 
 
@@ -41,7 +41,7 @@ _SYNONYMS = {
     },
     **{"est": "eastern", "edt": "eastern", "pst": "pacific", "pdt": "pacific", "cst": "central", "gmt": "utc"},
     **{month[:3]: month for month in MONTHS},
-    **{word: str(number) for word, number in NUMBERS.items()},
+    **{word: str(number) for word, number in (NUMBERS | ORDINALS).items()},
 }
 _ONE_SORT = lexicon("works_at job drives name partner address phone_model laptop household")
 _AMOUNTS = lexicon("salary rent mortgage weight")

@@ -136,6 +136,7 @@ STANDING = """
     Cut the "great question" stuff permanently.
     In every code review, check the tests first.
     Keep using that format for all my meeting notes.
+    Respond in lowercase only, thats how i want it going forward
     Whatever the topic, give me an example along with the theory.
     Your job in these chats is to correct my German, every message.
     Any links you give me need to be free to read.
@@ -289,6 +290,17 @@ NEAR_MISSES = """
     Write a caption for all my photos in this album.
     Anything you say is fine.
     If I get the job, I'll celebrate.
+    When I click save, show a spinner.
+    When you have a moment, list the planets.
+    Tell me when the shop opens.
+    Don't use recursion.
+    Remind me when I get home.
+    Come with me.
+    Play chess with me.
+    Remove all my duplicates.
+    From now on, coffee only after lunch.
+    If you know, tell me the capital of Peru.
+    Share a fun fact with me.
 """
 
 

@@ -54,6 +54,7 @@ EXAMPLES = """
     learning | I learned that dough needs a longer rest in winter.
     learning | Now I get why people use virtual environments.
     learning | That project taught me to write things down.
+    learning | What I took from the course is that small steps win.
     observation | Traffic seems lighter on Fridays.
     observation | The dog gets restless before storms.
     observation | Users drop off at the second step.
