@@ -17,7 +17,7 @@ from biomem.prompt._messages import message_tokens
 from biomem.prompt._tokens import load_counter
 
 NOW = datetime(2025, 9, 6, 10, tzinfo=UTC)
-BUDGET = 300
+BUDGET = 400
 MOST_LISTED = 4
 QUESTIONS = (
     "Which city do I live in now?",
