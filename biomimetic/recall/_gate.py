@@ -58,7 +58,9 @@ def supported(routes: Routes) -> Array:
     if is_open_ended(routes) and not routes.query.periods:
         return np.ones(len(rows), bool)
     cosines = routes.near.rows
-    direct = (routes.words.score > 0) | (routes.timing.within > 0) | (routes.timing.spoken > 0) | (routes.linked > 0)
+    direct = (routes.words.score > 0) | (routes.linked > 0)
+    if routes.query.periods:
+        direct |= (routes.timing.within > 0) | (routes.timing.spoken > 0)
     if len(routes.query.vector):
         direct |= cosines >= min(0.25, 0.55 * float(cosines[rows].max()))
     direct[routes.triggered] = True

@@ -91,5 +91,6 @@ def shared(shelf: Shelf, words: WordMatches, seeds: Array, strengths: Array) -> 
     picked = np.zeros(len(totals), bool)
     picked[chosen] = True
     score[seeds] -= np.bincount(owners, weights * picked[group], len(seeds))
-    result: Array = np.maximum(score, 0) / np.sqrt(shelf["terms"] + 10)
-    return result
+    rows = np.concatenate((found >> 8, seeds))
+    score[rows] = np.maximum(score[rows], 0) / np.sqrt(shelf["terms"][rows] + 10)
+    return score

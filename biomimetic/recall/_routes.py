@@ -12,13 +12,20 @@ from biomem.recall._nearness import Nearness
 from biomem.recall._query import Query
 from biomem.recall._timing import Timing
 from biomem.recall._words import WordMatches
-from biomem.store._arrays import Array, best
+from biomem.store._arrays import Array, Growing, best
 from biomem.store._chroma import ChromaIndex
 from biomem.store._shelf import Shelf
 
 CANDIDATES = 220
 SEEDS = 6
 _ECHO_COSINE = 0.93
+
+
+def _length_penalties(shelf: Shelf) -> Array:
+    """A row's length never changes, so each is worked out once."""
+    known: Growing = shelf.derived.get("lengths") or shelf.derived.setdefault("lengths", Growing(np.float64))
+    known.extend(0.1 * np.log1p(shelf["tokens"][len(known.values) :] / 100))
+    return known.values
 
 
 class Routes:
@@ -61,6 +68,8 @@ class Routes:
         self.z[self.rows] = (near.rows[self.rows] - near.mean) / near.spread
 
     def _best(self, scores: Array, count: int, above: float = -np.inf) -> Array:
+        if above == -np.inf and self.allowed.all():
+            return best(scores, count)
         usable = np.flatnonzero(self.allowed & (scores > above))
         chosen: Array = usable[best(scores[usable], count)]
         return chosen
@@ -78,7 +87,8 @@ class Routes:
         same = near.rows > _ECHO_COSINE
         if len(self.query.sequence) > 1:
             same |= (words.coverage * words.known > 0.99) & (shelf["terms"] == len(self.query.sequence))
-        echoes = np.flatnonzero(same & self.allowed & (shelf["marks"] & Mark.QUESTION > 0) & (shelf["units"] == 1))
+        alike = np.flatnonzero(same & self.allowed)
+        echoes: Array = alike[(shelf["marks"][alike] & Mark.QUESTION > 0) & (shelf["units"][alike] == 1)]
         if len(echoes):
             others = self.allowed.copy()
             others[echoes] = False
@@ -91,12 +101,14 @@ class Routes:
         shelf = self.shelf
         lent = np.append(self.fused, 0)  # A missing neighbour is -1, which finds the 0.
         session_best = np.zeros(len(shelf.strings))
-        np.maximum.at(session_best, shelf["session"], self.fused)
-        self.session_best = np.where(shelf["session"] > 0, session_best[shelf["session"]], self.fused)
-        pooled = own + 0.3 * np.maximum(lent[shelf["before"]], lent[shelf["after"]]) + 0.3 * self.session_best
+        sessions = shelf["session"].astype(np.intp)
+        np.maximum.at(session_best, sessions, self.fused)
+        self.session_best = session_best.take(sessions)
+        np.copyto(self.session_best, self.fused, where=sessions == 0)
+        pooled = own + 0.3 * np.maximum(lent.take(shelf["before"]), lent.take(shelf["after"])) + 0.3 * self.session_best
         pooled += self.linked + 0.2 * self.shared + 0.1 * (shelf["marks"] & Mark.FIRST_PERSON > 0)
         # Long replies match everything a little, and would crowd out what the user said.
-        pooled -= 0.1 * np.log1p(shelf["tokens"] / 100)
+        pooled -= _length_penalties(shelf)
         pooled[self.triggered] += 10
         rows = self._best(pooled, 3 * width)
         # Copies of one message would otherwise take every place.

@@ -55,7 +55,7 @@ def _surroundings(routes: Routes) -> Signals:
     bits = np.append(words.bits, np.uint64(0))
     asked = (before >= 0) & (shelf["marks"][before] & Mark.QUESTION > 0)
     sessions = shelf["session"][rows]
-    by_session = words.by_session(routes.allowed)
+    by_session = words.by_session()
     by_session[0] = 0
     mass = np.bincount(sessions, np.exp(5 * (routes.fused[rows] - 1)))
     chat = sessions > 0

@@ -64,7 +64,8 @@ class WordMatches:
         frequency = np.bincount(self._terms, minlength=len(terms))
         idf = rarity(frequency, self.total)
         lengths = shelf["terms"]
-        self._mean_length = max(float(lengths.sum(where=allowed)) / max(self.total, 1), 1.0)
+        self._lengths = lengths * allowed
+        self._mean_length = max(float(self._lengths.sum()) / max(self.total, 1), 1.0)
         scores = _bm25(idf[self._terms], self._times, lengths[self._rows] / self._mean_length)
         self.score = np.bincount(self._rows, scores, shelf.size)
         self.known = float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
@@ -105,10 +106,10 @@ class WordMatches:
         at = np.minimum(self.units.searchsorted(units), len(self.units) - 1)
         return np.where(self.units[at] == units, self.unit_coverage[at], 0.0)
 
-    def by_session(self, allowed: Array) -> Array:
+    def by_session(self) -> Array:
         """For each session's code, its score as one document."""
         sessions = self._shelf["session"]
-        lengths = np.bincount(sessions, self._shelf["terms"] * allowed)
+        lengths = np.bincount(sessions, self._lengths)
         keys = sessions[self._rows].astype(np.int64) << 6 | self._terms
         pairs, _ = _counted(keys)
         times = np.bincount(pairs.searchsorted(keys), self._times, len(pairs))
