@@ -32,6 +32,7 @@ BUDGET = 1000
 CANDIDATES = BUDGET // TOKENS_PER_CANDIDATE
 OPEN_FILES = 1024
 WARM_UP = 5
+HEADER = ["Work", "biomem (p50 / p95)", "Against", "Its figure", "Ratio"]
 Rows = Iterable[Sequence[str]]
 Times = list[float]
 
@@ -254,7 +255,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--sizes", nargs="+", type=positive, default=[1000, 10_000, 100_000], help="smallest first")
     parser.add_argument("--users", type=positive, default=2000)
     parser.add_argument("--turns", type=positive, default=10_000)
-    parser.add_argument("--repeats", type=positive, default=300)
+    parser.add_argument("--repeats", type=positive, default=100)
     args = parser.parse_args(argv)
     with running(args) as stores:
         conversations = load(args.data)[: args.limit]
@@ -262,8 +263,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         work = Workload(conversations, args.embedder, root)
         if min(args.repeats, len(work.questions)) <= WARM_UP:
             parser.error(f"the first {WARM_UP} questions only warm up, so more are needed")
-        rows = [row for part in args.parts for row in PARTS[part](work, args)]
-    print(table(["Work", "biomem (p50 / p95)", "Against", "Its figure", "Ratio"], rows))
+        print(table(HEADER, []))
+        for part in args.parts:
+            for row in PARTS[part](work, args):
+                print(table(HEADER, [row]).splitlines()[-1], flush=True)  # A run is long, so each row shows at once.
 
 
 if __name__ == "__main__":
