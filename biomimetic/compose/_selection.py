@@ -22,13 +22,15 @@ from biomem.store._shelf import UNDATED
 # One item in focus is shown whole if it takes no more than this share of the budget.
 FOCUS_SHARE = 0.25
 # A sentence bears on the question if it is this likely beside its message's best.
-CHUNK_SHARE = 0.2
+CHUNK_SHARE = 0.12
 # What a message's first sentence costs beyond itself, in speaker and date, and what a later one does.
 OPENING_TOKENS, JOINING_TOKENS = 8, 2
 # Any sentence may matter for a reason that the ranker can't see.
 EVEN_SHARE = {Mode.CONVERSATIONAL: 0.05, Mode.ANALYTICAL: 0.2, Mode.CREATIVE: 0.0}
 # Each further member of a group is worth this much of the one before, so that other points get a place.
 GROUP_KEEPS = {Mode.CONVERSATIONAL: 0.9, Mode.ANALYTICAL: 0.9, Mode.CREATIVE: 0.4}
+# For a broad question, another message is worth more than another sentence of the same one.
+BROAD_FURTHER = 0.3
 _GROUPED = 48
 _MISSES = 12
 _LISTED_DATES = 4
@@ -70,7 +72,7 @@ class Selection:
             near = np.arange(len(vectors))
             if vectors.size:
                 threshold = self._mechanisms.settings.chunk_similarity_threshold - 1e-3
-                near = np.flatnonzero((vectors @ vectors.T >= threshold).sum(axis=1) > 1)
+                near = np.flatnonzero((np.einsum("ij,kj->ik", vectors, vectors) >= threshold).sum(axis=1) > 1)
             kept = [k for k in near.tolist() if candidates.caps[start + k] != Level.DROPPED]
             if chunker and len(kept) > 1:
                 texts = [content.text for content in shelf.contents(ranking.rows[kept].tolist())]
@@ -161,7 +163,7 @@ class Selection:
             return []
         steps = {Level.DROPPED: 0, Level.SUMMARY: 1, Level.CHUNKS: 2, Level.FULL: 3}
         caps = np.array([steps[cap] for cap in candidates.caps])
-        parts, start = [], 0
+        parts, start, further = [], 0, BROAD_FURTHER if candidates.broad else 0.999
         for shelf, ranking in candidates.ranked:
             owner, stored = ranking.unit_owner, shelf.units.values[ranking.units]
             tokens, marks = stored["tokens"].astype(np.float64), stored["marks"]
@@ -180,7 +182,7 @@ class Selection:
             density = candidates.value[start + owner] * (share + even * np.where(filler, 0.1, 1)) / cost
             # A message's best sentence is the one that stands for it, so no other goes in before it.
             lead = np.maximum.reduceat(density * best, starts)[owner]
-            density = np.where(best, density, np.minimum(density, 0.999 * lead))
+            density = np.where(best, density, np.minimum(density, lead) * further)
             parts.append(np.stack((density, start + owner, number))[:, open_])
             start += len(ranking.rows)
         table = np.concatenate(parts, axis=1)

@@ -58,6 +58,8 @@ def _nearest(shelf: Shelf, new: Array) -> Array:
         for i, vector in enumerate(new):
             pieces = table.shortlist(vector, None, 64)
             nearest[i] = (table.take(pieces) @ vector * live[shelf.piece_row.values[pieces]]).max()
+    elif len(table) and len(new) == 1:  # einsum starts no threads to fight the embedder's.
+        nearest[0] = (np.einsum("ij,j->i", table.take(slice(None)), new[0]) * live[shelf.piece_row.values]).max()
     elif len(table):
         recent = slice(0 if table.small else -_HORIZON, None)
         old, held = table.take(recent), live[shelf.piece_row.values[recent]]
