@@ -13,13 +13,18 @@ if TYPE_CHECKING:
     from biomem._results import Context, Fact, Hit, Instruction, Item, Prompt, Record, Version
     from biomem._settings import Settings
     from biomem.attention._modes import Mode
+    from biomem.knowledge._consolidation import Consolidation
+    from biomem.knowledge._engrams import Engram, Engrams, Suggestion
     from biomem.prompt._levels import Level
 
 __all__ = [
     "BiomemError",
     "BudgetError",
     "Candidate",
+    "Consolidation",
     "Context",
+    "Engram",
+    "Engrams",
     "Explanation",
     "Fact",
     "Hit",
@@ -35,6 +40,7 @@ __all__ = [
     "Settings",
     "SettingsError",
     "StoreError",
+    "Suggestion",
     "Version",
 ]
 
@@ -42,6 +48,8 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("Candidate", "Explanation"), "_explanation"),
     **dict.fromkeys(("Context", "Fact", "Hit", "Instruction", "Item", "Prompt", "Record", "Version"), "_results"),
+    **dict.fromkeys(("Engram", "Engrams", "Suggestion"), "knowledge._engrams"),
+    "Consolidation": "knowledge._consolidation",
     "Level": "prompt._levels",
     "Memory": "_memory",
     "Mode": "attention._modes",
