@@ -12,7 +12,7 @@ from typing import Any
 
 from biomem import _checks
 from biomem._time import instant, to_micros
-from biomem.prompt._echoes import to_send, to_store
+from biomem.prompt._echoes import text_to_recall, to_send, to_store
 from biomem.prompt._errors import InputError, LimitError
 from biomem.prompt._messages import OWN_KEYS, Message, block_type, check_message, is_plain, message_text, speaker
 from biomem.store._ledger import Row
@@ -102,7 +102,7 @@ def from_message(message: Message, position: int | None, session: str, local: tz
     """A draft of a checked message. Its `at` is None unless the message has one."""
     message = to_store(message)
     try:
-        text = _checks.string("Its text", message_text(message), _checks.MAX_TEXT_CHARS, empty=True)
+        text = _checks.string("Its text", text_to_recall(message), _checks.MAX_TEXT_CHARS, empty=True)
         name, at, given, own = (message.get(key) for key in ("name", "at", "id", "session"))
         original = {key: value for key, value in message.items() if key not in OWN_KEYS and (key != "name" or value)}
         plain = original.keys() <= {"role", "content", "name"} and original.get("content") == text

@@ -6,10 +6,12 @@ import re
 from typing import Any
 
 from biomem.prompt._levels import CUT
-from biomem.prompt._messages import Message, block_type, content_text, speaker
+from biomem.prompt._messages import Message, block_type, content_text, message_text, speaker
 from biomem.prompt._transcript import CLOSING, unfenced
 from biomem.prompt._window_notes import is_notes
 
+RECALL_NAME, STORE_NAME = "recall_memory", "store_memory"
+OWN_TOOLS = (RECALL_NAME, STORE_NAME)
 _POINTER = re.compile(r"\n\[shortened; the whole result is record [^\n]*\]")
 # Fewer characters than this could be pieces of any text.
 _LEAST_EXCERPT_CHARS = 24
@@ -34,6 +36,13 @@ def to_send(message: Message) -> Message:
 def to_store(message: Message) -> Message:
     """A message of any role without recalled text."""
     return {**message, "content": _unfenced(message["content"])} if holds_recalled(message) else message
+
+
+def text_to_recall(message: Message) -> str:
+    """A message's text without the calls and results of biomem's own tools, which would match the next search best."""
+    if message["role"] in ("tool", "function") and message.get("name") in OWN_TOOLS:
+        return ""
+    return message_text(message, leaving=OWN_TOOLS)
 
 
 def holds_recalled(message: Message) -> bool:

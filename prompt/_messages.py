@@ -193,16 +193,16 @@ def content_text(content: Any) -> str:
     return "\n".join(filter(None, parts))
 
 
-def message_text(message: Message) -> str:
+def message_text(message: Message, leaving: Sequence[str] = ()) -> str:
     """The text to store and index: text blocks, then calls as `name(arguments)`. No attachments, no thinking."""
     content = message.get("content")
     if type(content) is str and "tool_calls" not in message and "function_call" not in message:
         return content
-    return "\n".join(filter(None, [content_text(content), _calls_text(message)]))
+    return "\n".join(filter(None, [content_text(content), _calls_text(message, leaving)]))
 
 
-def _calls_text(message: Message) -> str:
-    return "\n".join(f"{call.name}({call.arguments})" for call in message_calls(message))
+def _calls_text(message: Message, leaving: Sequence[str] = ()) -> str:
+    return "\n".join(f"{call.name}({call.arguments})" for call in message_calls(message) if call.name not in leaving)
 
 
 def with_text(message: Message, text: str) -> Message:

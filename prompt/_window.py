@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from biomem.prompt._errors import BudgetError, InputError
+from biomem.prompt._forgeries import disarmed
 from biomem.prompt._messages import (
     MESSAGE_TOKENS,
     REPLY_TOKENS,
@@ -113,7 +114,7 @@ class _Window:
         self.room = room
         self._count = count
         self._handle = handle
-        self._history = history = History(groups_from_end(messages), room, count, handle)
+        self._history = history = History(map(disarmed, groups_from_end(messages)), room, count, handle)
         # Steps are numbered from the end, so this is also how many follow the newest user message.
         self._asked = 0
         while (group := history.group(self._asked)) and group[1][0]["role"] != "user":
@@ -126,7 +127,7 @@ class _Window:
         """An earlier message that started a long run, in a third of the room at most."""
         if (group := earlier_task(messages)) is None:
             return None
-        task, share = costed(group, self._count), self.room // 3
+        task, share = costed(disarmed(group), self._count), self.room // 3
         if task.tokens > share and not self._history.everything(0, self.room - _tokens(self._question)):
             task = self._squeezed(task, share)
         return task if task.tokens <= share else None
