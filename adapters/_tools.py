@@ -6,17 +6,16 @@ A mistake in the model's arguments is an `InputError`, whose message is meant to
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from biomem import _checks
 from biomem._drafts import hashed
 from biomem._memory import Memory
 from biomem._results import Record
 from biomem.prompt._errors import BudgetError, InputError
-from biomem.prompt._messages import content_text, message_calls
 from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import day_name, fenced, inert, label, opening
 
-RECALL_NAME = "recall_memory"
 RECALL_DESCRIPTION = (
     "Search long-term memory: earlier conversations, notes and documents. "
     "Or give an id to read one item in full, such as a shortened tool result."
@@ -26,17 +25,25 @@ RECALL_ARGUMENTS = {
     "time_range": "Such as 'yesterday', 'last week' or 'March 2024'.",
     "session": "Only this conversation.",
     "speaker": "'user', 'assistant', 'tool', 'note', 'document' or a name.",
-    "surrounding": "Messages to show before and after each match.",
+    "context_window": "Messages to show before and after each match.",
     "id": "The id of an item or record.",
     "offset": "With an id, the character to continue from.",
 }
-STORE_NAME = "store_memory"
+RECALL_FIELDS: dict[str, tuple[Any, Any]] = {
+    **dict.fromkeys(("query", "time_range", "session", "speaker"), (str, "")),
+    "context_window": (int, 0),
+    "id": (str, ""),
+    "offset": (int, 0),
+}
+"""Each argument's type and default."""
 STORE_DESCRIPTION = "Save a lasting note, such as a conclusion. Messages are already saved."
 STORE_ARGUMENTS = {"text": "The note, clear without this conversation.", "tags": "Labels for it."}
+STORE_FIELDS: dict[str, tuple[Any, Any]] = {"text": (str, ...), "tags": (list[str], [])}
 
 _MATCHES = 8
 _MAX_SURROUNDING = 10
 _LEAST_TEXT_TOKENS = 32
+_LEAST_RESULT_TOKENS = 150
 _MAX_TOKEN_CHARS = 16
 _ROLES = ("user", "assistant", "system", "developer", "tool", "note", "document")
 NOTHING = "Nothing in memory matches."
@@ -49,14 +56,14 @@ def recall_memory(
     time_range: str | None = None,
     session: str | None = None,
     speaker: str | None = None,
-    surrounding: int = 0,
+    context_window: int = 0,
     id: str | None = None,  # noqa: A002
     offset: int = 0,
     budget: int | None = None,
 ) -> str:
     """A fenced transcript with ids, in at most `budget` tokens. Models often send "" for what they leave out."""
     budget = memory.settings.context_budget if budget is None else _checks.whole("budget", budget, 1)
-    around = min(_checks.whole("surrounding", surrounding or 0), _MAX_SURROUNDING)
+    around = min(_checks.whole("context_window", context_window or 0), _MAX_SURROUNDING)
     query = _checks.query(query or "")
     if id:
         if (record := memory.get(id)) is None:
@@ -68,14 +75,12 @@ def recall_memory(
     where: dict[str, str] = {"session": session} if session else {}
     if speaker and _checks.name("speaker", speaker):
         where |= {"role": speaker.lower()} if speaker.lower() in _ROLES else {"name": speaker}
-    # More are fetched than shown, since this very call is in memory by now, and matches itself best.
-    hits = memory.recall(query, limit=3 * _MATCHES, where=where, time_range=time_range or None)
-    found = [hit.record for hit in hits if _worth_showing(hit.record)][:_MATCHES]
+    hits = memory.recall(query, limit=_MATCHES, where=where, time_range=time_range or None)
     records: dict[str, Record] = {}
-    for record in found:
+    for record in (hit.record for hit in hits):
         records[record.id] = record
         nearby = memory.recall("", where={"id": record.id}, context_window=around) if around else []
-        records |= {hit.record.id: hit.record for hit in nearby if _worth_showing(hit.record)}
+        records |= {hit.record.id: hit.record for hit in nearby if hit.record.text.strip()}
     if not records:
         return NOTHING
     return _Transcript(memory, budget).of(list(records.values()), query, successors=not (where or time_range))
@@ -89,12 +94,9 @@ def store_memory(memory: Memory, text: str, *, tags: Iterable[str] | None = None
     return f"Saved with the id {record.id}."
 
 
-def _worth_showing(record: Record) -> bool:
-    """Not the traffic of these tools."""
-    calls = message_calls(record.message) if record.message else []
-    if calls and record.message and all(call.name in (RECALL_NAME, STORE_NAME) for call in calls):
-        return bool(content_text(record.message.get("content")).strip())
-    return bool(record.text.strip()) and not (record.role == "tool" and record.name in (RECALL_NAME, STORE_NAME))
+def result_budget(memory: Memory, prompt_room: int) -> int:
+    """For a prompt of that size. A larger page would be shortened on its way, and the model would skip a part."""
+    return max(min(memory.settings.context_budget, prompt_room // 5), _LEAST_RESULT_TOKENS)
 
 
 class _Transcript:

@@ -6,11 +6,17 @@ import uuid
 from collections.abc import Iterable, Mapping
 
 from biomem._memory import Memory
-from biomem.prompt._errors import InputError
+from biomem.prompt._errors import InputError, SettingsError
 
 
 def whose(
-    memory: Memory, claims: Mapping[str, object], *, thread: str | None, how: str, libraries: Iterable[str] = ()
+    memory: Memory,
+    claims: Mapping[str, object],
+    *,
+    thread: str | None,
+    how: str,
+    libraries: Iterable[str] = (),
+    may_share: bool = False,
 ) -> Memory:
     """The view for one call.
 
@@ -20,7 +26,9 @@ def whose(
         thread: the conversation, to which memory is private if no user is named.
         how: the adapter's own advice on giving a user or a thread.
         libraries: read in addition to those of `memory`.
+        may_share: the adapter stores nothing that is said, so `memory` may be a library, whoever the user is.
     """
+    check_options(memory, None, may_share=may_share)
     named = {place: as_name(place, user) for place, user in claims.items() if user is not None}
     if memory._named:
         if memory._view.space.kind != "user":
@@ -34,6 +42,17 @@ def whose(
     if thread is None:
         raise InputError(f"biomem doesn't know whose memory this is. {how}")
     return memory._as(memory._space("thread", thread), libraries)
+
+
+def check_options(memory: Memory, user: object, *, may_share: bool) -> None:
+    """Raise when an adapter is made, if every call of it would."""
+    if (space := memory._view.space).kind == "library" and not may_share:
+        raise SettingsError(
+            "memory= is a library, in which every user would recall what the others say. "
+            f"Give the store itself, and libraries=[{space.name!r}]."
+        )
+    if isinstance(user, str):
+        whose(memory, {"user=": user}, thread=None, how="", may_share=may_share)
 
 
 def as_name(place: str, value: object) -> str:

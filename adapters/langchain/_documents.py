@@ -10,9 +10,10 @@ from langchain_core.prompts import BasePromptTemplate, format_document
 
 from biomem._engine import View
 from biomem._filters import Filter
-from biomem._results import Item, Record
+from biomem._results import Record
 from biomem.compose import _passages
 from biomem.prompt._errors import InputError
+from biomem.prompt._levels import Level
 from biomem.prompt._transcript import day_name, label
 
 Template = BasePromptTemplate[str] | None
@@ -23,7 +24,7 @@ def recalled(view: View, query: str, where: Filter, *, budget: int, k: int, temp
         return _rendered(_of_record(record, text), template)
 
     items = _passages.retrieve(view, query, budget=budget, limit=k, where=where, render=render)
-    return [_scored(_of_record(item.record, item.text), item) for item in items]
+    return [_scored(_of_record(item.record, item.text), item.score, item.level) for item in items]
 
 
 def compressed(
@@ -41,7 +42,17 @@ def compressed(
 
     passages = [(_title(document), document.page_content) for document in documents]
     items = _passages.compress(view, query, passages, budget=budget, limit=k, render=render)
-    return [_scored(shortened(item.record, item.text), item) for item in items]
+    return [_scored(shortened(item.record, item.text), item.score, item.level) for item in items]
+
+
+def leading(view: View, documents: Sequence[Document], *, budget: int, k: int, template: Template) -> list[Document]:
+    """Those that fit whole, in their order, for when they can't be reranked."""
+    kept: list[Document] = []
+    for document in documents:
+        printed = "\n\n".join(_rendered(each, template) for each in (*kept, document))
+        if len(kept) < k and view.engine.count(printed) <= budget:
+            kept.append(document)
+    return [_scored(document, 0.0, Level.FULL) for document in kept]
 
 
 def _title(document: Document) -> str | None:
@@ -70,8 +81,8 @@ def _of_record(record: Record, text: str) -> Document:
     return Document(text, id=record.id, metadata={**missing, **record.metadata, **known})
 
 
-def _scored(document: Document, item: Item) -> Document:
-    metadata = {**document.metadata, "biomem_score": item.score, "biomem_level": item.level.name}
+def _scored(document: Document, score: float, level: Level) -> Document:
+    metadata = {**document.metadata, "biomem_score": score, "biomem_level": level.name}
     return document.model_copy(update={"metadata": metadata})
 
 

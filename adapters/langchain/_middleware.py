@@ -18,19 +18,19 @@ from langgraph.runtime import Runtime
 from biomem._memory import Memory
 from biomem._results import Prompt
 from biomem.adapters._shared import OnError, User
-from biomem.adapters._tools import RECALL_NAME, STORE_NAME
+from biomem.adapters._tools import result_budget
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
 from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
 from biomem.adapters.langchain._writer import Run, Writer
+from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._errors import SettingsError
 from biomem.prompt._messages import Message, message_tokens
 
 _OPEN_RUNS = 4096
 _KEPT_TURNS = 3
-_LEAST_TOOL_TOKENS = 150
 _Key = tuple[object, str | None, str | None]
 
 
@@ -76,9 +76,8 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
             raise SettingsError("tools= is True or False, for biomem's own two. Give your tools to create_agent.")
         self._writer = writer = Writer(memory, user, budget, reserve, libraries, on_error)
         self._cache_marks = cache_marks
-        # A result much larger than this would be shortened again on its way to the model.
-        share = min(writer.owner.memory.settings.context_budget, (writer.budget - writer.reserve) // 5)
-        self.tools = tools_of(writer.owner, max(share, _LEAST_TOOL_TOKENS), writer.on_error) if tools else []
+        share = result_budget(writer.owner.memory, writer.budget - writer.reserve)
+        self.tools = tools_of(writer.owner, share, writer.on_error) if tools else []
         self._lock = threading.Lock()
         self._open: OrderedDict[_Key, list[Message]] = OrderedDict()
 
@@ -164,7 +163,7 @@ def _converted(run: Run, messages: list[BaseMessage], request: ModelRequest[Any]
 
 def _is_optional(tool: Any, request: ModelRequest[Any]) -> bool:
     """Whether `BIOMEM_TOOL_LIMIT` may leave it out."""
-    if isinstance(tool, dict) or tool.name in (RECALL_NAME, STORE_NAME):
+    if isinstance(tool, dict) or tool.name in OWN_TOOLS:
         return False
     return not is_forced(request.tool_choice)
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
 
 from biomem import _checks
 from biomem._memory import Memory
-from biomem._whose import as_name, whose
+from biomem._whose import as_name, check_options, whose
 from biomem.adapters._shared import User, memory_or_default
-from biomem.prompt._errors import SettingsError
 
 _HOW = (
     'Give user="alice", or run with config={"configurable": {"user_id": "alice"}}. '
@@ -24,19 +23,15 @@ _HOW = (
 class Owner:
     """An adapter's `memory`, `user` and `libraries`. It keeps nothing of a run, so it serves many users at once."""
 
-    def __init__(self, memory: Memory | None, user: User, libraries: Iterable[str] = ()) -> None:
+    def __init__(
+        self, memory: Memory | None, user: User, libraries: Iterable[str] = (), *, may_share: bool = False
+    ) -> None:
         self._user = user if user is None or callable(user) else _checks.name("user", as_name("user=", user))
         self._takes_config = callable(user) and _takes_argument(user)
         self._libraries = _checks.names("libraries", libraries)
         self.memory = memory_or_default(memory)
-        if isinstance(self._user, str):
-            whose(self.memory, {"user=": self._user}, thread=None, how=_HOW)  # A disagreement is known by now.
-
-    def personal(self) -> Self:
-        """For adapters that store what is said. In a library, every user would recall it."""
-        if (space := self.memory._view.space).kind == "library":
-            raise SettingsError(f"memory= is a library. Give the store itself, and libraries=[{space.name!r}].")
-        return self
+        self._may_share = may_share
+        check_options(self.memory, self._user, may_share=may_share)
 
     def view(self, config: RunnableConfig) -> Memory:
         user: Any = self._user
@@ -47,7 +42,8 @@ class Owner:
             "user_id in the config": config.get("configurable", {}).get("user_id"),
             "user_id in the context": _user_in_context(),
         }
-        return whose(self.memory, claims, thread=thread_of(config), how=_HOW, libraries=self._libraries)
+        thread = thread_of(config)
+        return whose(self.memory, claims, thread=thread, how=_HOW, libraries=self._libraries, may_share=self._may_share)
 
 
 def thread_of(config: RunnableConfig) -> str | None:

@@ -18,7 +18,7 @@ from biomem._filters import Filter
 from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
 from biomem.adapters._shared import Guard, OnError, User, checked_on_error, memory_or_default
-from biomem.adapters.langchain._documents import Template, compressed, recalled
+from biomem.adapters.langchain._documents import Template, compressed, leading, recalled
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
 from biomem.adapters.langchain._owner import Owner
 from biomem.prompt._errors import InputError, SettingsError
@@ -41,7 +41,7 @@ class BiomemRetriever(BaseRetriever):
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
         document_prompt: how your chain prints a document, such as "{source}: {page_content}", so that it is counted.
-        on_error: with "degrade", an outage of the memory gives no documents.
+        on_error: with "degrade", an outage gives no documents, or your own in their order, as many as fit.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
@@ -97,7 +97,7 @@ class BiomemRetriever(BaseRetriever):
             raise SettingsError("embedder= is for collection=. Give a memory its embedder with Memory(embedder=...).")
         if self._is_wrapper and (self.user is not None or self.libraries):
             raise SettingsError("user= and libraries= don't filter your own retriever or collection. Use its filters.")
-        self._owner = Owner(self.memory, self.user, self.libraries)
+        self._owner = Owner(self.memory, self.user, self.libraries, may_share=True)
         self._options({})
 
     @property
@@ -165,7 +165,7 @@ class BiomemRetriever(BaseRetriever):
             return recalled(view, query, Filter.of(options["where"], options["time_range"], view.now()), **fit)
 
         guard = Guard(view, self.on_error)
-        documents: list[Document] = guard.attempt(work, list)
+        documents = guard.attempt(work, lambda: leading(view, found or (), **fit))
         return documents, [*fault_events(guard), retrieval_event(documents, view.engine.count, options["budget"])]
 
 

@@ -65,7 +65,7 @@ class BiomemStore(BaseStore):
         self._fields = _checks.names("fields", fields)
         # A record off the main line is kept, exported and erased like any other, but is never recalled.
         self._state = State.LIVE if recallable else State.BRANCHED
-        self._owner = Owner(memory, user)
+        self._owner = Owner(memory, user, may_share=True)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """The reads see the store as it was before the batch. The writes happen together, or not at all."""

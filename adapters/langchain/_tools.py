@@ -14,18 +14,8 @@ from biomem._memory import Memory
 from biomem.adapters import _tools
 from biomem.adapters._shared import Guard, OnError, User, checked_on_error
 from biomem.adapters.langchain._owner import Owner
+from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
 from biomem.prompt._errors import InputError, LimitError
-
-_RECALL_FIELDS: dict[str, tuple[Any, Any]] = {
-    "query": (str, ""),
-    "time_range": (str, ""),
-    "session": (str, ""),
-    "speaker": (str, ""),
-    "surrounding": (int, 0),
-    "id": (str, ""),
-    "offset": (int, 0),
-}
-_STORE_FIELDS: dict[str, tuple[Any, Any]] = {"text": (str, ...), "tags": (list[str], [])}
 
 
 def memory_tools(
@@ -44,7 +34,7 @@ def memory_tools(
     """
     budget = None if budget is None else _checks.whole("budget", budget, 1)
     on_error = checked_on_error(on_error)
-    return tools_of(Owner(memory, user, libraries).personal(), budget, on_error)
+    return tools_of(Owner(memory, user, libraries), budget, on_error)
 
 
 def tools_of(owner: Owner, budget: int | None, on_error: OnError) -> list[BaseTool]:
@@ -68,8 +58,8 @@ def tools_of(owner: Owner, budget: int | None, on_error: OnError) -> list[BaseTo
         return _tools.recall_memory(memory, **arguments, budget=budget)
 
     return [
-        tool(_tools.RECALL_NAME, _tools.RECALL_DESCRIPTION, _RECALL_FIELDS, _tools.RECALL_ARGUMENTS, recall),
-        tool(_tools.STORE_NAME, _tools.STORE_DESCRIPTION, _STORE_FIELDS, _tools.STORE_ARGUMENTS, _tools.store_memory),
+        tool(RECALL_NAME, _tools.RECALL_DESCRIPTION, _tools.RECALL_FIELDS, _tools.RECALL_ARGUMENTS, recall),
+        tool(STORE_NAME, _tools.STORE_DESCRIPTION, _tools.STORE_FIELDS, _tools.STORE_ARGUMENTS, _tools.store_memory),
     ]
 
 

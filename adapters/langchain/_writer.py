@@ -54,7 +54,7 @@ class Writer:
         self.on_error = checked_on_error(on_error)
         self.reserve = _checks.whole("reserve", reserve)
         given = None if budget is None else _checks.whole("budget", budget, 1)
-        self.owner = Owner(memory, user, libraries).personal()
+        self.owner = Owner(memory, user, libraries)
         self.budget = given or self.owner.memory.settings.prompt_budget
         if self.reserve >= self.budget:
             raise SettingsError(f"reserve={reserve} leaves nothing of the budget, {self.budget}. Make it smaller.")

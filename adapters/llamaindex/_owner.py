@@ -10,7 +10,7 @@ from typing import Any
 from biomem import _checks
 from biomem._engine import View
 from biomem._memory import Memory
-from biomem._whose import as_name, whose
+from biomem._whose import as_name, check_options, whose
 from biomem.adapters._shared import OnError, checked_on_error, memory_or_default
 from biomem.adapters.llamaindex._run import Notes, step_context
 from biomem.prompt._errors import InputError, SettingsError
@@ -44,6 +44,7 @@ class Owner:
     session: Name
     libraries: tuple[str, ...]
     on_error: OnError
+    may_share: bool = False
 
     @classmethod
     def of(
@@ -55,17 +56,22 @@ class Owner:
         on_error: str,
         *,
         lazy: bool = False,
+        may_share: bool = False,
     ) -> Owner:
         """Checked options. With `lazy`, the default memory is opened only when a call needs it."""
         named, on = (_checked("user", user), _checked("session", session)), checked_on_error(on_error)
         shared = _checks.names("libraries", libraries)
         opened = None if lazy and memory is None else memory_or_default(memory)
-        owner = cls(
-            memory=lambda: memory_or_default(opened), user=named[0], session=named[1], libraries=shared, on_error=on
+        if opened is not None:
+            check_options(opened, named[0], may_share=may_share)
+        return cls(
+            memory=lambda: memory_or_default(opened),
+            user=named[0],
+            session=named[1],
+            libraries=shared,
+            on_error=on,
+            may_share=may_share,
         )
-        if opened is not None and isinstance(owner.user, str):
-            owner.view(Caller(claims={"user=": owner.user}))
-        return owner
 
     def caller(self, *, thread: str | None = None) -> Caller:
         return Caller(claims={"user=": _value("user", self.user)}, thread=_value("session", self.session) or thread)
@@ -85,7 +91,14 @@ class Owner:
         )
 
     def view(self, caller: Caller) -> Memory:
-        return whose(self.memory(), caller.claims, thread=caller.thread, how=_HOW, libraries=self.libraries)
+        return whose(
+            self.memory(),
+            caller.claims,
+            thread=caller.thread,
+            how=_HOW,
+            libraries=self.libraries,
+            may_share=self.may_share,
+        )
 
 
 def user_of(view: View) -> str | None:

@@ -64,7 +64,7 @@ class BiomemRetriever(BaseRetriever):
     ) -> None:
         super().__init__(callback_manager=callback_manager)
         _check_source(retriever, collection, embedder)
-        self._owner = owner = Owner.of(memory, user, session, libraries, on_error)
+        self._owner = owner = Owner.of(memory, user, session, libraries, on_error, may_share=True)
         self._retriever, self._collection, self._embedder = retriever, collection, embedder
         self._is_wrapper = retriever is not None or collection is not None
         self._k, self._budget = _checks.whole("k", k), _budget(budget, owner.memory())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,18 +20,9 @@ from biomem.adapters._shared import Guard, OnError
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._memory import BiomemMemory
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
-from biomem.knowledge._engram_tools import OWN_TOOLS, _clues, _merged
-from biomem.knowledge._engram_turns import is_request
+from biomem.knowledge._engram_tools import likeliest
+from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
 from biomem.prompt._errors import InputError, SettingsError, StoreError
-
-_RECALL_FIELDS: dict[str, tuple[Any, Any]] = {
-    **dict.fromkeys(("query", "time_range", "session", "speaker"), (str, "")),
-    "surrounding": (int, 0),
-    "id": (str, ""),
-    "offset": (int, 0),
-}
-_STORE_FIELDS: dict[str, tuple[Any, Any]] = {"text": (str, ...), "tags": (list[str], [])}
-_OPEN_TURNS = 1024
 
 
 def memory_tools(
@@ -50,20 +40,26 @@ def memory_tools(
 
     Args:
         session: with no user, the session whose private memory they use.
-        budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`.
+        budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`, or less to suit the agent's.
         on_error: an agent shows the model any tool's error. With "degrade", that of an outage gives no details.
     """
     budget = None if budget is None else _checks.whole("budget", budget, 1)
     finder = _Finder(Owner.of(memory, user, session, libraries, on_error, lazy=True), own_store=memory is not None)
 
-    def recall(found: Memory, **arguments: Any) -> str:
-        return _tools.recall_memory(found, **arguments, budget=budget)
+    def recall(found: Memory, caller: Caller, **arguments: Any) -> str:
+        chat, most = caller.agent_memory, budget
+        if most is None and isinstance(chat, BiomemMemory):
+            most = _tools.result_budget(found, chat.budget - chat.reserve)
+        return _tools.recall_memory(found, **arguments, budget=most)
 
-    recalling = _schema(_tools.RECALL_NAME, _RECALL_FIELDS, _tools.RECALL_ARGUMENTS)
-    storing = _schema(_tools.STORE_NAME, _STORE_FIELDS, _tools.STORE_ARGUMENTS)
+    def store(found: Memory, _: Caller, **arguments: Any) -> str:
+        return _tools.store_memory(found, **arguments)
+
+    recalling = _schema(RECALL_NAME, _tools.RECALL_FIELDS, _tools.RECALL_ARGUMENTS)
+    storing = _schema(STORE_NAME, _tools.STORE_FIELDS, _tools.STORE_ARGUMENTS)
     return [
         _tool(finder, recalling, _tools.RECALL_DESCRIPTION, recall),
-        _tool(finder, storing, _tools.STORE_DESCRIPTION, _tools.store_memory),
+        _tool(finder, storing, _tools.STORE_DESCRIPTION, store),
     ]
 
 
@@ -102,7 +98,7 @@ def _tool(finder: _Finder, schema: type[BaseModel], description: str, work: Call
             report("tool", guard, user=user_of(memory._view))
             raise StoreError("Memory can't be reached just now. Go on without it.")
 
-        return guard.attempt(lambda: work(memory, **checked), unavailable)
+        return guard.attempt(lambda: work(memory, caller, **checked), unavailable)
 
     def call(*given: Any, **named: Any) -> str:
         return run(finder.owner.caller(), given, named)
@@ -140,7 +136,6 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         self._schemas = {name: t.metadata.to_openai_tool(skip_length_check=True) for name, t in self._tools.items()}
         for name, schema in self._schemas.items():
             schema["function"]["name"] = name  # Engrams know a tool by the name that the agent calls.
-        self._turns: OrderedDict[str | None, frozenset[str]] = OrderedDict()
         self._k = _checks.whole("k", k, 1)
         self._finder = _Finder(Owner.of(memory, user, session, (), on_error, lazy=True), own_store=memory is not None)
         self._node_postprocessors = []
@@ -157,23 +152,15 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
             return [self._tools[request]]
         memory = self._finder.view(caller)
         guard = Guard(memory._view, self._finder.owner.on_error)
-        # What a loop teaches must not change its tools, or the provider's prompt cache would miss.
-        turn = caller.turn[0] if caller.turn else None
-        names = self._turns.get(turn) or guard.attempt(
-            lambda: self._likeliest(memory, caller, request), lambda: frozenset(self._tools)
-        )
-        if turn:
-            self._turns[turn] = names
-            if len(self._turns) > _OPEN_TURNS:
-                self._turns.popitem(last=False)
+        names = guard.attempt(lambda: self._likeliest(memory, caller, request), lambda: list(self._tools))
         if guard.faults:
             report("tool", guard, user=user_of(memory._view))
-        return [tool for name, tool in self._tools.items() if name in names or name in OWN_TOOLS]
+        return [self._tools[name] for name in names]
 
-    def _likeliest(self, memory: Memory, caller: Caller, request: str) -> frozenset[str]:
+    def _likeliest(self, memory: Memory, caller: Caller, request: str) -> list[str]:
         """The turns before a request say what "yes, do that" is about."""
         talk = Recent(memory._view, caller.session).messages(0, caller.turn[:1]) if caller.turn else []
-        clues = _clues(talk) if talk and is_request(talk[-1]) else [(request, 1.0)]
-        schemas = {name: schema for name, schema in self._schemas.items() if name not in OWN_TOOLS}
-        rankings = [(memory.suggest_tools(text, tools=[*schemas.values()], limit=self._k), w) for text, w in clues]
-        return _merged(rankings, list(schemas), self._k)
+        if not talk or talk[-1].get("id") != caller.turn[0]:
+            talk = [{"role": "user", "content": request or "…"}]
+        chosen = likeliest(memory._view, [*self._schemas.values()], talk, [m.get("id") for m in talk], self._k)
+        return [schema["function"]["name"] for schema in chosen or ()]

@@ -17,6 +17,7 @@ from biomem.knowledge._engram_matching import Text
 from biomem.knowledge._engram_ranking import Ranker, Suggestion
 from biomem.knowledge._engram_rows import MATCHED_CHARS
 from biomem.knowledge._engram_turns import requests_in
+from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import Message, content_text, message_calls
 from biomem.prompt._transcript import printable
@@ -24,7 +25,6 @@ from biomem.recall._terms import terms_of
 from biomem.store._shelf import Shelf
 
 Tools = Sequence[Mapping[str, Any]]
-OWN_TOOLS = frozenset({"recall_memory", "store_memory"})
 _OPEN_TURNS = 64
 _LOOKED_BACK = 6
 _ANSWER_WEIGHT = 0.7
@@ -70,7 +70,7 @@ class _Descriptions:
 _descriptions: weakref.WeakKeyDictionary[object, _Descriptions] = weakref.WeakKeyDictionary()
 
 
-def describe(engine: Engine, tools: object, leaving: frozenset[str] = frozenset()) -> dict[str, Text]:
+def describe(engine: Engine, tools: object, leaving: Sequence[str] = ()) -> dict[str, Text]:
     named = tuple((name, text) for name, text in _read(tools) if name and name not in leaving)
     return _descriptions.setdefault(engine.embedder, _Descriptions()).of(engine, named)
 
@@ -86,9 +86,11 @@ def ranker(view: View, shelf: Shelf, kind: str, described: Mapping[str, Text], w
     return EngramIndex.of(view, shelf).ranker(kind, described, view.engine.embedder.floor, without)
 
 
-def likeliest(view: View, tools: Tools | None, messages: Sequence[Message], ids: Sequence[str | None]) -> Tools | None:
-    """The schemas for a model call under `tool_limit`, in the caller's order."""
-    limit = view.engine.settings.tool_limit
+def likeliest(
+    view: View, tools: Tools | None, messages: Sequence[Message], ids: Sequence[str | None], limit: int | None = None
+) -> Tools | None:
+    """The schemas for a model call, in the caller's order: biomem's own and `limit` others, by default `tool_limit`."""
+    limit = limit or view.engine.settings.tool_limit
     if not limit or not tools or (start := next(requests_in(messages), None)) is None:
         return tools
     names = [name for name, _ in _read(tools)]
@@ -102,7 +104,7 @@ def likeliest(view: View, tools: Tools | None, messages: Sequence[Message], ids:
         # What is learned while a loop runs must not change its tools, or the provider's prompt cache would miss.
         turns: OrderedDict[object, frozenset[str]] = shelf.derived.setdefault("tools", OrderedDict())
         row = shelf.by_id.get(ids[start] or "")
-        if (key := (row, hash(optional))) in turns:
+        if (key := (row, hash(optional), limit)) in turns:
             turns.move_to_end(key)
             return turns[key]
         rank = ranker(view, shelf, "tool", described, None if row is None else int(shelf["seq"][row])).rank
@@ -113,7 +115,7 @@ def likeliest(view: View, tools: Tools | None, messages: Sequence[Message], ids:
                 turns.popitem(last=False)
         return chosen
 
-    kept = view.read(choose) | OWN_TOOLS | {call.name for m in messages[start:] for call in message_calls(m)}
+    kept = {*view.read(choose), *OWN_TOOLS, *(call.name for m in messages[start:] for call in message_calls(m))}
     return [tool for tool, name in zip(tools, names, strict=True) if name is None or name in kept]
 
 

@@ -197,6 +197,22 @@ def test_the_tool_limit_leaves_out_schemas_but_never_the_memory_tools(open_memor
     assert [s["function"]["name"] for s in model.schemas[0]] == ["recall_memory", "store_memory", "weather"]
 
 
+def test_under_the_tool_limit_a_tool_is_learned_for_one_user_and_stays_through_a_loop(open_memory):
+    memory = open_memory(settings=Settings(tool_limit=1))
+    courier = tool("zq7", description="Internal service seven.")(lambda: "In Oslo.")
+
+    def offered(request, user, *replies):
+        agent, model = agent_for(memory, *replies, agent_tools=[weather, courier], user=user)
+        agent.invoke(says(request), on(request))
+        return [[schema["function"]["name"] for schema in schemas] for schemas in model.schemas]
+
+    for thing in ("parcel", "package", "delivery", "shipment", "order"):
+        offered(f"Where is my {thing}?", "alice", calls("zq7"))
+    assert offered("Where has my parcel got to?", "alice", calls("zq7")) == [["zq7"]] * 2
+    assert offered("Will it rain in Oslo?", "alice") == [["weather"]]
+    assert offered("Where has my parcel got to?", "bob") == [["weather"]]
+
+
 def test_background_and_libraries_reach_the_prompt_but_not_the_system_message(memory):
     memory.set_background("about", "The user is a harbour pilot.")
     memory.library("handbook").add_document("Parental leave lasts 26 weeks.", source="leave.md")

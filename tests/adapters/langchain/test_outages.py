@@ -3,6 +3,8 @@
 from datetime import timedelta
 
 import pytest
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
 
 from biomem import StoreError
 from biomem.adapters import _shared
@@ -108,3 +110,15 @@ def test_in_an_outage_the_tool_says_so_and_the_retriever_finds_nothing(fragile, 
     assert BiomemRetriever(memory=fragile, on_error="degrade").invoke("my cat") == []
     with pytest.raises(ConnectionError):
         BiomemRetriever(memory=fragile).invoke("my cat")
+
+
+def test_in_an_outage_your_own_documents_come_in_their_order_as_many_as_fit(fragile, service):
+    own = RunnableLambda(
+        lambda _: [Document(text, id=text[:3]) for text in ("One.", "Too long. " * 50, "Two.", "Six.")]
+    )
+    service.down = True
+    found = BiomemRetriever(memory=fragile, retriever=own, k=2, budget=20, on_error="degrade").invoke("Which?")
+    assert [(document.id, document.metadata["biomem_level"]) for document in found] == [
+        ("One", "FULL"),
+        ("Two", "FULL"),
+    ]

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from biomem import InputError
 from biomem.adapters.langchain import memory_tools
@@ -37,8 +38,8 @@ def ids(result):
         ({"query": "launch", "session": "work"}, "friday", "cake"),
         ({"query": "launch", "speaker": "Assistant"}, "cake", "friday"),
         ({"query": "launch", "speaker": "Kari"}, "friday", "cake room"),
-        ({"query": "launch", "speaker": "Kari", "surrounding": 1}, "friday room", "cake"),
-        ({"id": "friday", "surrounding": 1}, "friday room", "do"),
+        ({"query": "launch", "speaker": "Kari", "context_window": 1}, "friday room", "cake"),
+        ({"id": "friday", "context_window": 1}, "friday room", "do"),
         ({"time_range": "March 2025"}, "paris", "oslo"),
         ({"query": "Paris"}, "paris oslo", "friday"),
     ],
@@ -62,7 +63,7 @@ def test_a_result_is_a_dated_transcript_that_marks_what_is_superseded(recall):
         ({"id": "nope"}, "Search with a query"),
         ({"time_range": "whenever"}, "time_range"),
         ({"id": "paris", "offset": 99}, "past the end"),
-        ({"query": "launch", "surrounding": -1}, "whole number"),
+        ({"query": "launch", "context_window": -1}, "whole number"),
     ],
 )
 def test_the_models_mistake_is_shown_to_it(recall, arguments, advice):
@@ -135,3 +136,20 @@ def test_the_model_cannot_choose_the_user(open_memory):
     assert not any("user" in name for s in model.schemas[0] for name in s["function"]["parameters"]["properties"])
     with pytest.raises(InputError, match="whose memory"):
         memory_tools(memory=memory)[0].invoke({"query": "locker code"})
+
+
+def test_the_tools_own_calls_and_results_are_never_recalled(plain):
+    both = AIMessage(
+        "",
+        tool_calls=[
+            *calls("recall_memory", query="zeppelin").tool_calls,
+            *calls("fly", "b", craft="zeppelin").tool_calls,
+        ],
+    )
+    agent, model = agent_for(plain, both, calls("store_memory", text="A zeppelin is slow."), tools=True)
+    agent.invoke(says("Hello"), on())
+    agent.invoke(says("Which zeppelin was saved with an id, and what matches in memory?"), on("later"))
+    assert "A zeppelin is slow." in model.last
+    assert [own for own in ("_memory(", "Saved with", "Nothing in") if own in model.last] == []
+    kept = plain.history("t")[1]
+    assert (kept.text, len(kept.message["tool_calls"])) == ('fly({"craft": "zeppelin"})', 2)

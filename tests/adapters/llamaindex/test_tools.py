@@ -1,6 +1,7 @@
 """The memory tools and the tool retriever, in real agents."""
 
 import asyncio
+import re
 from pathlib import Path
 
 import pytest
@@ -75,8 +76,8 @@ def test_the_tools_work_alone_and_explain_a_mistake(quick):
     store(LOCKER, tags=["gym"])
 
     assert "4417" in recall("locker").content
-    with pytest.raises(InputError, match="surrounding"):
-        recall(surrounding="many")
+    with pytest.raises(InputError, match="context_window"):
+        recall(context_window="many")
     with pytest.raises(InputError, match="whose memory"):
         memory_tools(memory=quick)[0]("locker")
 
@@ -136,3 +137,15 @@ def test_tools_must_be_a_list_with_distinct_names():
         BiomemToolRetriever(toolbox() * 2)
     with pytest.raises(SettingsError, match="list of"):
         BiomemToolRetriever(toolbox()[0])
+
+
+async def test_a_page_of_a_long_item_reaches_the_model_whole_in_a_small_budget(quick):
+    log = "\n".join(f"worker {n} finished job {n * 7}" for n in range(400))
+    quick.for_user("alice").add(log, role="tool", id="log", session="old")
+    page = await last_result(BiomemMemory(memory=quick, user="alice", budget=1200), call("recall_memory", id="log"))
+    assert log[: int(re.search(r"continue with offset=(\d+)", page)[1])] in page
+
+
+async def test_the_tools_own_calls_and_results_are_never_recalled(quick):
+    await last_result(BiomemMemory(memory=quick, user="alice"), call("recall_memory", query="zeppelin"))
+    assert quick.for_user("alice").recall("zeppelin, or nothing in memory that matches") == []
