@@ -16,8 +16,8 @@ def small_talk(turns):
     return [message for pair in pairs for message in pair]
 
 
-def anthropic_round(call_id, content):
-    use = {"type": "tool_use", "id": call_id, "name": "search", "input": {"q": call_id}}
+def anthropic_round(call_id, content, name="search"):
+    use = {"type": "tool_use", "id": call_id, "name": name, "input": {"q": call_id}}
     thinking = {"type": "thinking", "thinking": "Let me look.", "signature": "c2ln"}
     return [assistant([thinking, use]), user([{"type": "tool_result", "tool_use_id": call_id, "content": content}])]
 
@@ -96,10 +96,10 @@ def test_what_is_forgotten_during_a_loop_leaves_the_prompt(traveller):
 def test_a_tool_s_recalled_text_is_sent_and_not_stored(words, make_round):
     words.add("My ferry ticket is in the blue folder.", session="before")
     found = words.context("ferry ticket").text
-    messages = [user("Look it up"), *make_round("c", f"1 match:\n{found}")]
+    messages = [user("Look it up"), *make_round("c", found, name="recall_memory")]
     for _ in range(2):
         assert words.assemble(messages, session="s").messages == messages
-    assert [record.text for record in words.history("s")][2:] == ["1 match:\n"]
+    assert [record.text for record in words.history("s")][2:] == [""]
     assert "blue" not in json.dumps([record.message for record in words.history("s")])
 
 
