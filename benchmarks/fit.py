@@ -22,6 +22,7 @@ from benchmarks.scoring import Scorer, sentences, words
 from benchmarks.systems import MODEL, ingested
 from benchmarks.training import Example
 from biomem._engine import View
+from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _model
 from biomem.recall._query import Query
 from biomem.recall._routes import CANDIDATES, Routes
@@ -29,7 +30,7 @@ from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.store._shelf import Shelf
 
 FOLDS = 5
-MESSAGE = {"hidden": 6, "penalty": 0.012}
+MESSAGE = {"hidden": 8, "penalty": 0.008}
 SENTENCE = {"hidden": 2, "penalty": 0.02}
 
 
@@ -88,9 +89,11 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
             view = ingested(conversation, stores.folder("biomem", conversation), stack)._view
             shelf, scorer = view.read(lambda shelf: shelf), Scorer(conversation)
             rows, everything = _rows(shelf, conversation), shelf["live"] & (shelf["units"] > 0)
+            # A standing instruction is in every prompt, so the ranker needn't learn to find it.
+            given = {None, *(row for (row, _), rule in Beliefs.of(shelf).standing if rule.kind == "instruction")}
             for question in conversation.questions:
                 query = Query.of(question.text, conversation.asked_at, view.engine.embedder.query)
-                needed = {rows[name]: name for name in question.evidence if name in rows}
+                needed = {rows[name]: name for name in question.evidence if rows.get(name) not in given}
                 few = random.random(shelf.size) < random.choice([4, 12, 40]) / shelf.size
                 few[list(needed)] = True
                 _add_messages(examples, view, query, few & everything, needed, f"{_family(data)}-few", str(fold))

@@ -29,7 +29,7 @@ def fit(
     *,
     hidden: int,
     penalty: float,
-    steps: int = 120,
+    steps: int = 70,
     seed: int = 0,
 ) -> dict[str, Any]:
     """The model in the form of `weights.json`. Each data set counts by its share, however many examples it has."""

@@ -21,12 +21,14 @@ from biomem.store._shelf import UNDATED, Shelf
 if TYPE_CHECKING:
     from biomem.compose._session import Session
 
-# A score is 1 + ln(value / best value) / span. At the default thresholds, a thousandth of the best value is the least
+# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/3,000 of the best value is the least
 # that is shown, which costs almost no evidence.
-SPANS = {Mode.CONVERSATIONAL: 8.6, Mode.ANALYTICAL: 7.6, Mode.CREATIVE: 9.6}
+SPANS = {Mode.CONVERSATIONAL: 10.0, Mode.ANALYTICAL: 9.3, Mode.CREATIVE: 11.0}
 RECORD_HABITUATION_FLOOR = 0.35
 # While the topic stays, an item in working memory is worth this share of the best, times its pressure.
 _HELD_VALUE = 0.03
+# A broad question needs many messages, so the best of them count for less against the rest.
+BROAD_POWER = 0.6
 _SHELF_CONTRAST = 12
 _MICROS_AN_HOUR = 3.6e9
 
@@ -56,6 +58,7 @@ class Candidates:
         self.value = self.score = self.own_value = np.zeros(0)
         """`own_value` is what the question alone gives, so that working memory doesn't feed on itself."""
         self.caps: list[Level] = []
+        self.broad = False
         if not self.ranked:
             return
         self.strength = max(ranking.strength for _, ranking in self.ranked)
@@ -66,6 +69,9 @@ class Candidates:
         value = (importance if by_importance else self.signals["needed"] * np.maximum(importance, 0.01)) * bears
         if prior is not None:
             value = value * prior[self.rows]
+        self.broad = question.query.broad and not by_importance
+        if self.broad:
+            value = value**BROAD_POWER
         self.own_value = value / (value.max() or 1)
         self.value = self.own_value.copy()
         self.bears = bears

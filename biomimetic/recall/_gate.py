@@ -14,7 +14,7 @@ WORD_WEIGHT = 0.3
 # The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
 BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
 # A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
-PERSONAL_BAR = 0.33
+PERSONAL_BAR, OWN_PAST_BAR = 0.33, 0.28
 WORDS_ALONE_BAR = 0.2
 _OPEN_ENDED_TERMS = 3
 
@@ -33,6 +33,7 @@ def strength(routes: Routes) -> float:
     if len(query.vector):
         personal = "advice" not in query.cues and ("self" in query.cues or "own_past" in query.cues or words.speakers)
         bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), PERSONAL_BAR if personal else HIGHEST_BAR)
+        bar = min(bar, OWN_PAST_BAR) if "own_past" in query.cues else bar
         margin = float(match(routes).max()) - bar
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.
@@ -60,7 +61,7 @@ def supported(routes: Routes) -> Array:
     cosines = routes.near.rows
     direct = (routes.words.score > 0) | (routes.linked > 0)
     if routes.query.periods:
-        direct |= (routes.timing.within > 0) | (routes.timing.spoken > 0)
+        direct |= (routes.timing.near > 0.4) | (routes.timing.spoken > 0)
     if len(routes.query.vector):
         direct |= cosines >= min(0.25, 0.55 * float(cosines[rows].max()))
     direct[routes.triggered] = True

@@ -29,6 +29,7 @@ _CUES = {
         "time": r"\b(?:when (?:did|was|is|will|were|do|does|are|has|had)|how long|(?:what|which) (?:date|day|month|"
         r"year|time)|how many (?:days|weeks|months|years))\b",
         "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
+        "count": r"\bhow many (?!(?:days|weeks|months|years) (?:ago|passed|between|before|after))|\b(?:in )?total\b",
         "assistant": r"\b(?:did|have|had) you\b|\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
         "overview": r"\b(?:summar|overview|recap|timeline|chronolog|everything|all (?:the|my|of)\b|list\b|in order|"
@@ -70,6 +71,11 @@ class Query:
     def terms(self) -> list[int]:
         distinct = list(dict.fromkeys(self.sequence))
         return distinct if len(distinct) <= MAX_TERMS else distinct[: MAX_TERMS // 2] + distinct[-MAX_TERMS // 2 :]
+
+    @property
+    def broad(self) -> bool:
+        """Whether its answer is spread over many messages: a list, a count, a summary or an order of events."""
+        return "overview" in self.cues or "count" in self.cues
 
     @property
     def key(self) -> tuple[Any, ...]:

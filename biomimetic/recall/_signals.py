@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from biomem.knowledge._beliefs import Beliefs
 from biomem.recall._analysis import Mark
 from biomem.recall._routes import Routes
 from biomem.recall._words import rarity
@@ -96,6 +97,9 @@ def _kind(routes: Routes) -> Signals:
         np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
     )
     length = np.log(np.clip(shelf["tokens"][rows], 2, 600) / 40)
+    preferring = {row for (row, _), directive in Beliefs.of(shelf).standing if directive.kind == "preference"}
+    preference = np.array([row in preferring for row in rows.tolist()]) if preferring else np.zeros(len(rows), bool)
+    broad = routes.query.broad
     lone = len(routes.words.speakers) == 1
 
     def has(mark: int) -> Array:
@@ -119,11 +123,15 @@ def _kind(routes: Routes) -> Signals:
         "has_code": has(Mark.CODE),
         "time_wanted": (has(Mark.TIME) & person) * ("time" in cues),
         "number_wanted": (has(Mark.NUMBER) & person) * ("number" in cues),
-        "directive": has(Mark.DIRECTIVE),
-        "directive_wanted": has(Mark.DIRECTIVE) * ("advice" in cues),
+        "preference": preference,
+        "preference_wanted": preference * ("past" not in cues and "self" in cues),
         "claim": has(Mark.CLAIM) & person,
-        "recency": recency,
+        # Age counts only where the question makes it count, so that an old statement never beats a new one by it.
+        "recency_broad": recency * broad,
         "recency_wanted": recency * ("latest" in cues),
+        # These are the same for every candidate. They let the hidden units weigh the others by the kind of question.
+        "broad_question": np.full(len(rows), broad),
+        "advice_question": np.full(len(rows), "advice" in cues),
     }
 
 
@@ -143,6 +151,7 @@ def _likeness(routes: Routes, vectors: Array) -> Signals:
         "cosine_distinct": (distinct - distinct.mean()) / (distinct.std() + 0.02),
         "like_the_best": among @ weights / weights.sum(),
         "like_a_better": np.tril(among, -1).max(axis=1),
+        "like_an_earlier": (among * (routes.rows[:top] < routes.rows[:, None])).max(axis=1) * routes.query.broad,
         "overview_cosine": (cosine - cosine.max()) * ("overview" in routes.query.cues),
     }
 
