@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 
@@ -17,6 +18,7 @@ _FILLERS = frozenset({"the", "please", "really", "actually", "basically", "hones
 _WHOLE = {"an": "a", "can't": "can not", "cannot": "can not", "won't": "will not", "shan't": "shall not"} | {
     f"{word}'s": f"{word} is" for word in ("it", "he", "she", "that", "there", "here", "what", "who", "where")
 }
+_REMEMBERED_CHARS = 1000
 _ENDINGS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will"}
 
 
@@ -25,6 +27,10 @@ def signature(text: str) -> tuple[str, ...]:
 
     Order and word forms stay, because "Ann owes Bo" isn't "Bo owes Ann", and "I lived" isn't "I live".
     """
+    return _remembered(text) if len(text) <= _REMEMBERED_CHARS else _signature(text)
+
+
+def _signature(text: str) -> tuple[str, ...]:
     text = text.strip()
     if _CODE.search(text):
         return (text,)
@@ -41,6 +47,9 @@ def signature(text: str) -> tuple[str, ...]:
         elif word not in _FILLERS:
             words.append(word)
     return tuple(words) or (text,)
+
+
+_remembered = functools.lru_cache(maxsize=1024)(_signature)
 
 
 def _expanded(word: str) -> list[str]:

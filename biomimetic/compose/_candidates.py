@@ -30,6 +30,7 @@ _HELD_VALUE = 0.03
 # A broad question needs many messages, so the best of them count for less against the rest.
 BROAD_POWER = 0.6
 _SHELF_CONTRAST = 12
+_DROPPED = Level.DROPPED
 _MICROS_AN_HOUR = 3.6e9
 
 
@@ -80,7 +81,7 @@ class Candidates:
             self.score = value if by_importance else np.maximum(1 + np.log(self.value) / SPANS[question.mode], 0)
         self.caps = mechanisms.gradient.level(self.score)
         for i in np.flatnonzero(self.value == 0).tolist():
-            self.caps[i] = Level.DROPPED
+            self.caps[i] = _DROPPED
         self._apply_mode(question)
         for i, heat in held.items():
             if heat == Heat.HOT or self.caps[i] == Level.DROPPED:
@@ -138,7 +139,7 @@ class Candidates:
 
     def best_first(self) -> list[int]:
         """Those that aren't dropped."""
-        return [i for i in np.argsort(-self.value, kind="stable").tolist() if self.caps[i] != Level.DROPPED]
+        return [i for i in np.argsort(-self.value, kind="stable").tolist() if self.caps[i] is not _DROPPED]
 
 
 def _tiers(shelf: Shelf, types: Array) -> Array:

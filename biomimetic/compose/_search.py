@@ -9,6 +9,7 @@ import numpy as np
 
 from biomem._engine import Engine
 from biomem._filters import Filter
+from biomem.recall._close_reading import read_closely
 from biomem.recall._query import Query
 from biomem.recall._ranking import Ranking, by_time, rank
 from biomem.recall._routes import CANDIDATES, Routes
@@ -47,9 +48,10 @@ def search(
     def ranked() -> Ranking:
         width = min(max(CANDIDATES, wanted), _MOST_CANDIDATES)
         index = engine.index if shelf.number else None
-        return rank(
-            Routes(shelf, query, allowed, floor=engine.embedder.floor, index=index, width=width), detailed=wanted
-        )
+        routes = Routes(shelf, query, allowed, floor=engine.embedder.floor, index=index, width=width)
+        ranking = rank(routes, detailed=wanted)
+        read_closely(routes, ranking, engine.embedder.texts)
+        return ranking
 
     if not shelf.number:
         return Found(shelf, allowed, ranked())

@@ -32,8 +32,8 @@ GROUP_KEEPS = {Mode.CONVERSATIONAL: 0.9, Mode.ANALYTICAL: 0.9, Mode.CREATIVE: 0.
 # For a broad question, another message is worth more than another sentence of the same one.
 BROAD_FURTHER = 0.3
 _GROUPED = 48
-_MISSES = 12
 _LISTED_DATES = 4
+_STEPS = {Level.DROPPED: 0, Level.SUMMARY: 1, Level.CHUNKS: 2, Level.FULL: 3}
 _CODE = Mark.CODE | Mark.JSON
 
 
@@ -126,7 +126,7 @@ class Selection:
         candidates, spotlight = self.candidates, self._mechanisms.spotlight
         if spotlight is None or not candidates.caps:
             return
-        scores = candidates.score * np.array([cap != Level.DROPPED for cap in candidates.caps])
+        scores = candidates.score * (self._steps() > 0)
         self.focus = spotlight.focus(scores, floor=self._mechanisms.settings.gradient_threshold_chunks)
         for i in self.focus:
             slot = self.slot(i)
@@ -144,7 +144,8 @@ class Selection:
             block = self._mode == Mode.ANALYTICAL and slot.marks[unit] & _CODE
             if not (block and packer.offer(self._slots.with_company(slot, _block(slot, unit)), keep=keep)):
                 misses += not packer.offer(self._slots.with_company(slot, (unit,)), keep=keep)
-            if packer.left - keep < OPENING_TOKENS or (misses > _MISSES and packer.left - keep < 4 * misses):
+            # Each miss makes it less likely that anything still fits.
+            if packer.left - keep < OPENING_TOKENS + 2 * misses:
                 return
         # All that bears on the question is in. A long text may have had units that were never scored.
         for slot, i in list(self.offered.items()):
@@ -156,13 +157,15 @@ class Selection:
         chosen = {i: slot.chosen for slot, i in self.offered.items()}
         return {i for i, unit in self._wanted if unit not in chosen.get(i, ())}
 
+    def _steps(self) -> Array:
+        return np.array([*map(_STEPS.__getitem__, self.candidates.caps)])
+
     def _by_density(self) -> list[tuple[int, int]]:
         """Each unit that its candidate's level allows, as a candidate and a unit's number, the best buy first."""
         candidates = self.candidates
         if not candidates.caps:
             return []
-        steps = {Level.DROPPED: 0, Level.SUMMARY: 1, Level.CHUNKS: 2, Level.FULL: 3}
-        caps = np.array([steps[cap] for cap in candidates.caps])
+        caps = self._steps()
         parts, start, further = [], 0, BROAD_FURTHER if candidates.broad else 0.999
         for shelf, ranking in candidates.ranked:
             owner, stored = ranking.unit_owner, shelf.units.values[ranking.units]

@@ -26,7 +26,7 @@ class Model:
 
     def __call__(self, signals: Mapping[str, Array]) -> Array:
         """A log-odds for each item, which means something only beside the others'."""
-        sums = np.einsum("hs,si->hi", self._weights, np.array([signals[name] for name in self.names], np.float32))
+        sums = self._weights @ np.array([signals[name] for name in self.names], np.float32)
         logits: Array = sums[0] + self._outputs @ np.tanh(sums[1:] + self._biases)
         return logits
 

@@ -68,8 +68,8 @@ class Nearness:
         return chosen
 
     def _cosines(self, pieces: Array | slice) -> Array:
-        # einsum stays on one thread. BLAS would start its own, to fight the embedder's for the cores.
-        raw = np.einsum("ij,j->i", self._shelf.vectors.take(pieces), self._vector)
+        # vecdot stays on one thread. A matrix product would start its own, to fight the embedder's for the cores.
+        raw = np.vecdot(self._shelf.vectors.take(pieces), self._vector)
         cosines: Array = (raw - np.float32(self._floor)) / np.float32(1 - self._floor)
         return cosines
 

@@ -30,7 +30,7 @@ _CUES = {
         r"year|time)|how many (?:days|weeks|months|years))\b",
         "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
         "count": r"\bhow many (?!(?:days|weeks|months|years) (?:ago|passed|between|before|after))|\b(?:in )?total\b",
-        "assistant": r"\b(?:did|have|had) you\b|\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
+        "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
         "overview": r"\b(?:summar|overview|recap|timeline|chronolog|everything|all (?:the|my|of)\b|list\b|in order|"
         r"the order|so far|over time|know about|remember about)",

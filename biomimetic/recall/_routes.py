@@ -18,6 +18,7 @@ from biomem.store._shelf import Shelf
 
 CANDIDATES = 220
 SEEDS = 6
+MOST_COPIES = 12
 _ECHO_COSINE = 0.93
 
 
@@ -26,6 +27,17 @@ def _length_penalties(shelf: Shelf) -> Array:
     known: Growing = shelf.derived.get("lengths") or shelf.derived.setdefault("lengths", Growing(np.float64))
     known.extend(0.1 * np.log1p(shelf["tokens"][len(known.values) :] / 100))
     return known.values
+
+
+def _without_copies(shelf: Shelf, rows: list[int]) -> list[int]:
+    """Copies of one message would otherwise take every place."""
+    copies, kept = dict[int, int](), []
+    for row in rows:
+        digest = shelf.digests[row] or -row
+        copies[digest] = copies.get(digest, 0) + 1
+        if copies[digest] <= MOST_COPIES:
+            kept.append(row)
+    return kept
 
 
 class Routes:
@@ -110,17 +122,9 @@ class Routes:
         # Long replies match everything a little, and would crowd out what the user said.
         pooled -= _length_penalties(shelf)
         pooled[self.triggered] += 10
-        rows = self._best(pooled, 3 * width)
-        # Copies of one message would otherwise take every place.
-        copies: dict[int, int] = {}
-        kept = []
-        for row in rows.tolist():
-            digest = shelf.digests[row] or -row
-            copies[digest] = copies.get(digest, 0) + 1
-            if copies[digest] <= 12:
-                kept.append(row)
-                if len(kept) == width:
-                    break
+        kept = self._best(pooled, width).tolist()
+        if len({shelf.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
+            kept = _without_copies(shelf, self._best(pooled, 3 * width).tolist())[:width]
         if successors := Beliefs.of(shelf).successors:
             chosen = set(kept)
             kept += sorted(

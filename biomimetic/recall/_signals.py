@@ -143,10 +143,10 @@ def _likeness(routes: Routes, vectors: Array) -> Signals:
     top = min(len(vectors), 12)
     weights = np.exp(4 * (routes.fused[routes.rows[:top]] - 1)).astype(np.float32)
     centred = vectors - centre
-    sizes = np.sqrt(np.einsum("ij,ij->i", centred, centred)) + np.float32(1e-6)
-    among = np.einsum("ij,kj->ik", centred, centred[:top]) / sizes[:, None] / sizes[:top]
+    sizes = np.sqrt(np.vecdot(centred, centred)) + np.float32(1e-6)
+    among = np.vecdot(centred[:, None], centred[:top]) / sizes[:, None] / sizes[:top]
     np.fill_diagonal(among, 0)
-    distinct = np.einsum("ij,j->i", centred, query - centre) / sizes
+    distinct = np.vecdot(centred, query - centre) / sizes
     return {
         "cosine_distinct": (distinct - distinct.mean()) / (distinct.std() + 0.02),
         "like_the_best": among @ weights / weights.sum(),

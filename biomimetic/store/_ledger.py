@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
+from collections import namedtuple
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -63,6 +64,8 @@ _SPACE_UNINDEXED = records.c.space + sa.literal_column("0")
 _CONTENTS = sa.select(
     *(column for column in records.c if column.name not in ("units", "terms", "vectors", "findings"))
 ).where(sa.bindparam("space") == _SPACE_UNINDEXED, records.c.seq.in_(sa.bindparam("seqs", expanding=True)))
+# These are cached and read often, and a plain tuple's fields are several times quicker to read than a result row's.
+_Content = namedtuple("_Content", _CONTENTS.selected_columns.keys())  # type: ignore[misc]
 _SESSION = sa.select(sessions).where(sessions.c.space == sa.bindparam("space"), sessions.c.name == sa.bindparam("name"))
 
 
@@ -260,7 +263,8 @@ class Ledger:
     def contents(self, space: int, seqs: Sequence[int]) -> list[Row]:
         """Records with their text, in no order."""
         with self.reading() as connection:
-            return [row for b in batches(seqs) for row in connection.execute(_CONTENTS, {"space": space, "seqs": b})]
+            found = (connection.execute(_CONTENTS, {"space": space, "seqs": batch}) for batch in batches(seqs))
+            return [_Content._make(row) for rows in found for row in rows]
 
     def session(self, space: int, name: str) -> Row | None:
         with self.reading() as connection:

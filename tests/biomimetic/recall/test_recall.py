@@ -210,3 +210,16 @@ def test_a_large_memorys_paths_find_the_same(open_memory, monkeypatch, search, p
     for text, question in FACTS.items():
         context = memory.context(question, budget=200)
         assert (context.items[0].text, context.explain().search) == (text, path)
+
+
+def test_a_sentence_that_matches_by_meaning_alone_is_the_one_shown(busy):
+    padding = " ".join(f"The committee reviewed item {i} of the quarterly agenda." for i in range(60))
+    busy.add(f"{padding} Last night my puppy chewed through the sofa cushions.", session="a")
+    assert "puppy chewed" in busy.context("Which dog ruined furniture?", budget=100).text
+
+
+def test_a_question_asked_many_times_still_finds_its_answer_by_words(open_memory):
+    memory = open_memory(embedder="none")
+    memory.add("The spare key is under the flowerpot.", session="a")
+    memory.add_messages({"role": "user", "content": f"Where is the spare key, try {i}?"} for i in range(30))
+    assert "flowerpot" in memory.context("Where is the spare key, try 99?").text
