@@ -62,7 +62,7 @@ def _add_reading_tools(server: MCPServer, memory: Memory) -> None:
         time_range: TimeRange = None,
         session: Annotated[str | None, Field(description=_ABOUT["session"])] = None,
         speaker: Annotated[str | None, Field(description=_ABOUT["speaker"])] = None,
-        context_window: Annotated[int, Field(ge=0, description=_ABOUT["surrounding"])] = 0,
+        context_window: Annotated[int, Field(ge=0, description=_ABOUT["context_window"])] = 0,
         id: Annotated[str | None, Field(description="A record's id, to read it in full.")] = None,  # noqa: A002
         offset: Annotated[int, Field(ge=0, description=_ABOUT["offset"])] = 0,
         budget: Budget = None,
@@ -75,7 +75,7 @@ def _add_reading_tools(server: MCPServer, memory: Memory) -> None:
                 time_range=time_range,
                 session=session,
                 speaker=speaker,
-                surrounding=context_window,
+                context_window=context_window,
                 id=id,
                 offset=offset,
                 budget=budget,
