@@ -202,7 +202,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.json.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
     if rows:
         columns = ("data", "held_out", "budget", "questions", "evidence", "whole")
-        print(table(["Set", "Held out", "Budget", "Questions", "Evidence %", "Whole %"], ([r[c] for c in columns] for r in rows)))
+        print(
+            table(
+                ["Set", "Held out", "Budget", "Questions", "Evidence %", "Whole %"],
+                ([r[c] for c in columns] for r in rows),
+            )
+        )
 
 
 if __name__ == "__main__":

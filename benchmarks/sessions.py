@@ -30,7 +30,13 @@ FAQ_QUESTIONS = {
     "Am I allowed to put up a greenhouse?": 8,
     "Where do I leave the car?": 9,
 }
-CHATTER = ("Thanks!", "Good morning", "Explain why tomatoes split.", "Brainstorm names for a seed swap.", "Okay, great.")
+CHATTER = (
+    "Thanks!",
+    "Good morning",
+    "Explain why tomatoes split.",
+    "Brainstorm names for a seed swap.",
+    "Okay, great.",
+)
 SWITCHES = {
     "cache": "context_cache_enabled",
     "habituation": "context_habituation_enabled",
@@ -64,7 +70,11 @@ def continuity(conversations: list[Conversation], stores: Stores, budget: int) -
         with copied(conversation, stores, context_budget=budget) as memory:
             for i, question in enumerate(conversation.questions):
                 asked = [{"role": "user", "content": question.text}]
-                again = [*asked, {"role": "assistant", "content": "Let me look."}, {"role": "user", "content": FOLLOW_UP}]
+                again = [
+                    *asked,
+                    {"role": "assistant", "content": "Let me look."},
+                    {"role": "user", "content": FOLLOW_UP},
+                ]
                 contexts = {
                     "alone": memory.context(question.text),
                     "one session": memory.context(question.text, session="all"),
@@ -134,7 +144,15 @@ def ablation(conversations: list[Conversation], stores: Stores, budget: int) -> 
                     figures[name]["alone"].append(scorer.score(question, text)[0])
             with copied(conversation, stores, context_budget=budget, **settings) as memory:
                 fifty_turns(conversation, memory, figures[name])
-    header = [f"Evidence alone, at {budget // 2:,}", "In session", "Follow-ups", "Persona", "FAQ", "Tokens", "Median ms"]
+    header = [
+        f"Evidence alone, at {budget // 2:,}",
+        "In session",
+        "Follow-ups",
+        "Persona",
+        "FAQ",
+        "Tokens",
+        "Median ms",
+    ]
     rows = [
         [
             name,

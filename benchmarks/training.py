@@ -86,5 +86,7 @@ class _Objective:
         slope = (odds * np.bincount(self._lists, self._weights / total)[self._owner]).astype(np.float32)
         slope[self._relevant] = self._weights * (own / total - 1)
         inner = outputs[:, None] * (1 - units * units) * slope
-        gradient = np.concatenate(((np.vstack((slope, inner)) @ self._signals.T).ravel(), inner.sum(axis=1), units @ slope))
+        gradient = np.concatenate(
+            ((np.vstack((slope, inner)) @ self._signals.T).ravel(), inner.sum(axis=1), units @ slope)
+        )
         return loss + self._penalty * float(flat @ flat), gradient + 2 * self._penalty * flat

@@ -38,7 +38,9 @@ def strength(routes: Routes) -> float:
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.
         by_count = int(np.bitwise_count(words.bits[rows]).max()) / max(len(words.numbers), 1)
-        margin = WORD_WEIGHT * (max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6)
+        margin = WORD_WEIGHT * (
+            max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6
+        )
     if routes.triggered or matched.max() > 0.95 or is_open_ended(routes):
         return max(margin, 0.0)
     return margin

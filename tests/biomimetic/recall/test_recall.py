@@ -28,7 +28,11 @@ def chatter(count, seed=0):
     things = ["invoice", "spreadsheet", "shelf", "printer", "parcel", "ladder", "kettle", "calendar", "drawer"]
     states = ["sorted", "moved", "checked", "cleaned", "labelled", "counted"]
     return [
-        {"role": role, "content": f"The {rng.choice(things)} in room {i} was {rng.choice(states)}.", "session": f"c{i // 10}"}
+        {
+            "role": role,
+            "content": f"The {rng.choice(things)} in room {i} was {rng.choice(states)}.",
+            "session": f"c{i // 10}",
+        }
         for i in range(count)
         for role in ("user", "assistant")
     ]
@@ -57,7 +61,9 @@ def test_the_fact_that_is_asked_for_leads(memory, noise):
 
 def test_unrelated_facts_stay_out_of_a_small_memorys_context(memory):
     memory.add_messages({"role": "user", "content": text} for text in FACTS)
-    assert [item.text for item in memory.context("What is the wifi password?").items] == ["The wifi password is heron-42."]
+    assert [item.text for item in memory.context("What is the wifi password?").items] == [
+        "The wifi password is heron-42."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +93,10 @@ def test_a_correction_leads_and_what_it_replaced_is_marked(busy):
 def test_a_changed_number_brings_up_both_statements_in_order(busy):
     busy.add("The lighthouse tour takes 40 minutes.", at="2025-01-05", session="a")
     busy.add("They lengthened the lighthouse tour, to 55 minutes.", at="2025-04-05", session="b")
-    assert re.findall(r"\d+ minutes", busy.context("How long is the lighthouse tour?").text) == ["40 minutes", "55 minutes"]
+    assert re.findall(r"\d+ minutes", busy.context("How long is the lighthouse tour?").text) == [
+        "40 minutes",
+        "55 minutes",
+    ]
 
 
 def test_a_standing_instruction_outlasts_500_turns(memory):
@@ -133,7 +142,9 @@ def test_a_word_is_found_in_a_script_without_spaces(open_memory, embedder, text,
 
 
 def test_an_answer_comes_with_its_question_and_no_filler(busy):
-    busy.add_messages(said("Hello", "Did the landlord ever repair your balcony door?", "Yes, on Friday.", "Keep me updated!"))
+    busy.add_messages(
+        said("Hello", "Did the landlord ever repair your balcony door?", "Yes, on Friday.", "Keep me updated!")
+    )
     text = busy.context("Was the balcony door repaired?").text
     assert "assistant: Did the landlord ever repair your balcony door?\nuser: Yes, on Friday." in text
     assert "Keep me updated" not in text

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import fit, guard, sessions, training
+from biomem.recall import _model
+
+
+def test_training_finds_the_signal_that_matters():
+    random, examples = np.random.default_rng(0), []
+    for _ in range(60):
+        signals = random.normal(size=(2, 10))
+        examples.append(training.Example(signals, signals[1] == signals[1].min(), np.zeros(10), "set", "0"))
+    model = _model.Model(training.fit(examples, ["noise", "cost"], {"set": 1}, hidden=2, penalty=0.001))
+    assert model({"noise": np.array([2, -2, 0]), "cost": np.array([0, 0, -1])}).argmax() == 2
+
+
+def test_fitted_weights_are_written_for_the_shipped_signals(locomo, hotpotqa, tmp_path, capsys):
+    fit.main([str(locomo), str(hotpotqa), "--write", str(tmp_path / "weights.json"), "--hold-out", "set"])
+    written = json.loads((tmp_path / "weights.json").read_text())
+    assert {name: _model.Model(model).names for name, model in written.items()} == {
+        name: model.names for name, model in _model.fitted().items()
+    }
+    assert "| locomo10 | set | 1000 | 2 |" in capsys.readouterr().out
+
+
+def test_the_guard_fails_when_evidence_has_fallen(locomo, tmp_path):
+    recorded = tmp_path / "recorded.json"
+    arguments = [str(locomo.parent), "--recorded", str(recorded)]
+    subset = {"data": locomo.name, "conversations": 1, "evidence": 100}
+    recorded.write_text(json.dumps([{**subset, "budget": 200}]))
+    guard.main(arguments)
+    recorded.write_text(json.dumps([{**subset, "budget": 10}]))
+    with pytest.raises(SystemExit, match="more than 2 points below"):
+        guard.main(arguments)
+
+
+def test_a_follow_up_is_measured_both_ways(locomo, capsys):
+    sessions.main([str(locomo), "--only", "continuity"])
+    assert "| Evidence that a follow-up keeps, through `assemble` | 100.0% |" in capsys.readouterr().out
