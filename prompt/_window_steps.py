@@ -39,10 +39,6 @@ class Step:
         role: str = self.messages[0]["role"]
         return role == "user"
 
-    @property
-    def is_round(self) -> bool:
-        return len(self.messages) > 1
-
 
 Group = tuple[list[int], list[Message]]
 
