@@ -55,7 +55,7 @@ def _biomem() -> None:
     """
 
 
-def _run(arguments: list[str]) -> int:
+def _app(arguments: list[str]) -> typer.Typer:
     # Typer's own tracebacks can show local variables, which here hold what users said.
     app = typer.Typer(
         callback=_biomem,
@@ -68,12 +68,16 @@ def _run(arguments: list[str]) -> int:
     # Building a command takes time, so the others are left out.
     for name in [name for name in arguments[:1] if name in named] or named:
         app.command(name)(named[name])
+    return app
+
+
+def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         from importlib.metadata import version
 
         say(f"biomem {version('biomem')}")
         return 0
-    return app(arguments or ["--help"], prog_name="biomem", standalone_mode=False) or 0
+    return _app(arguments)(arguments or ["--help"], prog_name="biomem", standalone_mode=False) or 0
 
 
 def _command_first(arguments: list[str]) -> list[str]:
