@@ -136,7 +136,7 @@ def _key_units(shelf: Shelf, row: int, units: np.ndarray, question: Question, ke
 
 def _measured(weights: dict[str, Any], conversations: list[Conversation], budgets: list[int], stores: Stores) -> Any:
     models = {name: _model.Model(model) for name, model in weights.items()}
-    with mock.patch.object(_model, "fitted", lambda: models):
+    with mock.patch.object(_model, "fitted", return_value=models):
         return evidence.trials("biomem", conversations, budgets, stores)[0]
 
 

@@ -21,6 +21,7 @@ from benchmarks.scoring import Scorer
 from benchmarks.systems import ingested
 from biomem import Memory, Settings
 
+ALONE_BUDGET = 1000
 FOLLOW_UP = "Can you tell me more about that?"
 PERSONA, FAQ = ((Path(__file__).parent / "cases" / f"{name}.txt").read_text("utf-8") for name in ("persona", "faq"))
 FAQ_QUESTIONS = {
@@ -140,12 +141,12 @@ def ablation(conversations: list[Conversation], stores: Stores, budget: int) -> 
         for name, settings in variants.items():
             with copied(conversation, stores, context_budget=budget, **settings) as memory:
                 for question in conversation.questions:
-                    text = memory.context(question.text, budget=budget // 2).text
+                    text = memory.context(question.text, budget=ALONE_BUDGET).text
                     figures[name]["alone"].append(scorer.score(question, text)[0])
             with copied(conversation, stores, context_budget=budget, **settings) as memory:
                 fifty_turns(conversation, memory, figures[name])
     header = [
-        f"Evidence alone, at {budget // 2:,}",
+        f"Evidence alone, at {ALONE_BUDGET:,}",
         "In session",
         "Follow-ups",
         "Persona",
@@ -172,12 +173,12 @@ def _percent(values: list[float]) -> float:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser("sessions", __doc__)
     parser.add_argument("--only", choices=("continuity", "ablation"))
-    parser.add_argument("--budget", type=positive, default=2000, help="for the 50 turns; other questions get half")
+    parser.add_argument("--budget", type=positive, default=4000, help="for the 50 turns")
     args = parser.parse_args(argv)
     with running(args) as stores:
         conversations = load(args.data)[: args.limit]
         if args.only != "ablation":
-            print(continuity(conversations, stores, args.budget // 2), end="\n\n", flush=True)
+            print(continuity(conversations, stores, ALONE_BUDGET), end="\n\n", flush=True)
         if args.only != "continuity":
             print(ablation(conversations, stores, args.budget))
 

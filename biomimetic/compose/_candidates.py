@@ -124,7 +124,9 @@ class Candidates:
         changes = {
             Mode.ANALYTICAL: {Level.SUMMARY: Level.CHUNKS},
             Mode.CREATIVE: {Level.CHUNKS: Level.SUMMARY},
-            Mode.CONVERSATIONAL: {Level.SUMMARY: Level.DROPPED} if question.narrow else {},
+            Mode.CONVERSATIONAL: {Level.SUMMARY: Level.DROPPED}
+            if question.narrow and not question.query.lengthiness
+            else {},
         }[question.mode]
         for i, cap in enumerate(self.caps if changes else ()):
             if cap in changes:

@@ -15,6 +15,8 @@ WORD_WEIGHT = 0.3
 BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
 # A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
 PERSONAL_BAR, OWN_PAST_BAR = 0.33, 0.28
+# A long message is about several things, and so is less like any one record.
+LONG_ALLOWANCE = 0.06
 WORDS_ALONE_BAR = 0.2
 _OPEN_ENDED_TERMS = 3
 
@@ -34,7 +36,7 @@ def strength(routes: Routes) -> float:
         personal = "advice" not in query.cues and ("self" in query.cues or "own_past" in query.cues or words.speakers)
         bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), PERSONAL_BAR if personal else HIGHEST_BAR)
         bar = min(bar, OWN_PAST_BAR) if "own_past" in query.cues else bar
-        margin = float(match(routes).max()) - bar
+        margin = float(match(routes).max()) - bar + LONG_ALLOWANCE * query.lengthiness
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.
         by_count = int(np.bitwise_count(words.bits[rows]).max()) / max(len(words.numbers), 1)

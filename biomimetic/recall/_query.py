@@ -20,7 +20,9 @@ from biomem.store._arrays import Array
 
 # A long message has its question at one end or the other.
 EDGE_CHARS = 500
-MAX_TERMS = 64
+_USUAL_TERMS, _CARRIED_TERMS = 24, 128
+# In a longer question, single characters match nearly everything.
+_SHORT_CHARS = 30
 
 # What kind of answer is wanted. These are English; in other languages they are all off.
 _CUES = {
@@ -30,7 +32,8 @@ _CUES = {
         r"year|time)|how many (?:days|weeks|months|years))\b",
         "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
         "count": r"\bhow many (?!(?:days|weeks|months|years) (?:ago|passed|between|before|after))|\b(?:in )?total\b",
-        "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
+        "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|"
+        r"\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
         "overview": r"\b(?:summar|overview|recap|timeline|chronolog|everything|all (?:the|my|of)\b|list\b|in order|"
         r"the order|so far|over time|know about|remember about)",
@@ -61,7 +64,7 @@ class Query:
             cues |= {"past", "own_past"} if asks_about_own_past(text) else {"past"}
         return cls(
             text=text,
-            sequence=tuple(terms_of(text)),
+            sequence=tuple(terms_of(text, characters=len(text) <= _SHORT_CHARS)),
             vector=embed(text),
             periods=tuple((to_micros(p.start), to_micros(p.end)) for p in find_periods(text, now)),
             cues=frozenset(cues),
@@ -69,8 +72,12 @@ class Query:
 
     @property
     def terms(self) -> list[int]:
-        distinct = list(dict.fromkeys(self.sequence))
-        return distinct if len(distinct) <= MAX_TERMS else distinct[: MAX_TERMS // 2] + distinct[-MAX_TERMS // 2 :]
+        return list(dict.fromkeys(self.sequence))
+
+    @property
+    def lengthiness(self) -> float:
+        """0 for a question of a sentence or two, rising to 1 at twice that."""
+        return min(max(len(self.sequence) / _USUAL_TERMS - 1, 0.0), 1.0)
 
     @property
     def broad(self) -> bool:
@@ -101,7 +108,7 @@ class Query:
         vector = (1 - own_share) * topic.vector + own_share * self.vector
         return replace(
             self,
-            sequence=(topic.sequence + self.sequence)[-2 * MAX_TERMS :] if own_share else topic.sequence,
+            sequence=(topic.sequence + self.sequence)[-_CARRIED_TERMS:] if own_share else topic.sequence,
             vector=vector / max(float(np.linalg.norm(vector)), 1e-9),
             periods=self.periods or topic.periods,
             cues=topic.cues | (self.cues & {"time", "number"}),

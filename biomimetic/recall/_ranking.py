@@ -15,6 +15,8 @@ from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
 SUPERSEDED_KEEPS = 0.2
+# The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
+MOST_DOUBT, FUSED_LOGITS = 0.6, 10
 # A gist repeats its sources, and a question asked before answers nothing.
 DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
 
@@ -49,6 +51,8 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     shelf, models = routes.shelf, _model.fitted()
     signals, vectors = message_signals(routes)
     logits = models["message"](signals)
+    if doubt := MOST_DOUBT * routes.query.lengthiness:
+        logits = (1 - doubt) * logits + doubt * FUSED_LOGITS * routes.fused[routes.rows]
     chance = np.exp(logits - logits.max()).astype(np.float64)
     chance[shelf["form"][routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
     supported, surprise = _gate.supported(routes), shelf["surprise"][routes.rows]

@@ -50,8 +50,11 @@ def _term(word: str) -> int:
     return zlib.crc32(_local.stemmer.stemWord(_IRREGULAR.get(word, word)).encode())
 
 
-def terms_of(text: str) -> list[int]:
-    """The text's terms in order, as 32-bit hashes. Stores keep them, so a change here needs a migration."""
+def terms_of(text: str, *, characters: bool = True) -> list[int]:
+    """The text's terms in order, as 32-bit hashes. Stores keep them, so a change here needs a migration.
+
+    `characters` adds each Han character beside the pairs, since one alone can be a word.
+    """
     if text.isascii():
         return [_term(word) for word in _PLAIN_WORD.findall(_CLITIC.sub("", text.lower())) if word not in _STOPWORDS]
     text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()))
@@ -59,7 +62,7 @@ def terms_of(text: str) -> list[int]:
     terms = [_term(word) for word in words if word not in _STOPWORDS]
     for run in _RUN.findall(text):
         grams = [run[i : i + 2] for i in range(len(run) - 1)]
-        grams += [character for character in run if "\u3400" <= character <= "\u9fff" or len(run) == 1]
+        grams += [character for character in run if (characters and "\u3400" <= character <= "\u9fff") or len(run) == 1]
         terms += [zlib.crc32(gram.encode()) for gram in grams]
     return terms
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 
 from biomem.recall._names import Names
 from biomem.recall._query import Query
-from biomem.store._arrays import Array
+from biomem.store._arrays import Array, best
 from biomem.store._shelf import Shelf
 
-K1, B, DELTA = 1.2, 0.6, 1.0
+K1, K3, B, DELTA = 1.2, 8.0, 0.6, 1.0
 _FACTS_PER_TERM = 200
+# Each term is one bit of a 64-bit word.
+_MOST_TERMS = 64
 
 
 def rarity(frequency: Array, total: int) -> Array:
@@ -33,6 +36,18 @@ def _counted(keys: Array) -> tuple[Array, Array]:
     return keys[edges[:-1]], np.diff(edges)
 
 
+def _most_telling(shelf: Shelf, terms: list[int], stress: dict[int, float]) -> tuple[list[int], float]:
+    """Of a long question's terms, the weightiest that are stored, and the share of the question that is."""
+    if len(terms) <= _MOST_TERMS:
+        return terms, 1.0
+    frequency = shelf.postings.frequencies(shelf.postings.numbers(terms))
+    stored = np.flatnonzero(frequency)
+    if not len(stored):
+        return terms[:_MOST_TERMS], 0.0
+    idf = rarity(frequency, shelf.size) * [stress[term] for term in terms]
+    return [terms[i] for i in stored[best(idf[stored], _MOST_TERMS)].tolist()], float(idf[stored].sum() / idf.sum())
+
+
 class WordMatches:
     """Where a question's terms occur among the allowed rows. Arrays without a remark have a value for each row."""
 
@@ -43,6 +58,9 @@ class WordMatches:
         # People greet each other by name, so as a word a speaker's name points at the other one's messages.
         spoken = {term for code in self.speakers for term in names.speakers[code]}
         terms = [term for term in asked if term not in spoken] or asked
+        # A long message repeats the words that it is about.
+        stress = {term: times * (K3 + 1) / (times + K3) for term, times in Counter(query.sequence).items()}
+        terms, kept_share = _most_telling(shelf, terms, stress)
         self.numbers = shelf.postings.numbers(terms)
         which, places = shelf.postings.find(self.numbers)
         units = shelf.postings.unit.values[places].astype(np.int64)
@@ -62,13 +80,13 @@ class WordMatches:
         pairs, self._times = _counted(shelf.unit_row.values[units].astype(np.int64) << 6 | which)
         self._rows, self._terms = pairs >> 6, pairs & 63
         frequency = np.bincount(self._terms, minlength=len(terms))
-        idf = rarity(frequency, self.total)
+        idf = rarity(frequency, self.total) * [stress[term] for term in terms]
         lengths = shelf["terms"]
         self._lengths = lengths * allowed
         self._mean_length = max(float(self._lengths.sum()) / max(self.total, 1), 1.0)
         scores = _bm25(idf[self._terms], self._times, lengths[self._rows] / self._mean_length)
         self.score = np.bincount(self._rows, scores, shelf.size)
-        self.known = float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
+        self.known = kept_share * float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
         """The share of the question, by rarity, that occurs anywhere."""
         self.shares = idf * (frequency > 0) / (idf[frequency > 0].sum() or 1)
         """For each term, its share of the part of the question that occurs."""
