@@ -226,7 +226,7 @@ def starting(work: Workload, args: Any) -> Rows:
         )
         for folder, program in programs.items()
     ]
-    ours, theirs = in_turns(work.questions[:4], *sides, warm_up=1)
+    ours, theirs = in_turns(work.questions[: max(args.repeats // 30, 1)], *sides, warm_up=0)
     yield compared(f"A new process's first answer at {size:,} messages", ours, "Chroma", theirs)
     stored = [sum(path.stat().st_size for path in folder.rglob("*")) / size for folder in programs]
     yield [
