@@ -40,7 +40,12 @@ def whose(
     if named:
         return memory._as(memory._space("user", next(iter(named.values()))), libraries)
     if thread is None:
-        raise InputError(f"biomem doesn't know whose memory this is. {how}")
+        alone = (
+            " To read one library and no user's memory, give memory=memory.library(name)."
+            if may_share and libraries
+            else ""
+        )
+        raise InputError(f"biomem doesn't know whose memory this is. {how}{alone}")
     return memory._as(memory._space("thread", thread), libraries)
 
 

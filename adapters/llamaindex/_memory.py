@@ -206,10 +206,8 @@ class BiomemMemory(BaseMemory):
         """A reused `Context` ignores a new `memory=`, and keeps the unanswered call of a run that was cut short."""
         given = run.event.get("memory", default=None)
         if isinstance(given, BiomemMemory) and (given._key != self._key or given._owner is not self._owner):
-            notes = await Notes.of(run.context)
-            caller = await given._owner.acaller(joins=False)
-            if notes.user and user_of((await asyncio.to_thread(given._owner.view, caller))._view) != notes.user:
-                raise InputError(f"This Context is {notes.user!r}'s, and memory= is not. Use a new Context.")
+            # This raises if the Context has served another user.
+            await asyncio.to_thread(given._owner.view, await given._owner.acaller(joins=False))
             self._start(given._owner, given.budget, given.reserve, given.origin, given._key)
             await run.context.store.set("memory", self)
         await run.forget_rounds()

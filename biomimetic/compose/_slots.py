@@ -95,6 +95,8 @@ class Slots:
             superseded=superseded_in(shelf, row, successors) if form == Form.DERIVED else successors.get(row, {}),
         )
         slot.note_tokens = 4 * bool(slot.superseded)
+        if self._bare and form != Form.DOCUMENT:  # The retriever says who spoke.
+            return slot
         if name and speaker == role != name:
             slot.remark(label(name).replace("(", "").replace(")", ""))
         if labels.get("metadata", {}).get("origin") == "agent":

@@ -198,3 +198,18 @@ def test_bad_options_fail_at_construction(plain, options, error, says):
 def test_a_filter_under_another_name_is_never_passed_over(plain):
     with pytest.raises(InputError, match="filter="):
         BiomemRetriever(memory=plain).invoke(ASKED, filter={"session": "a"})
+
+
+def test_a_tools_name_and_an_agents_authorship_are_said_once(plain):
+    plain.add("The kiln is hot.", role="tool", name="probe")
+    plain.remember("The kiln needs a door.", metadata={"origin": "agent"})
+    assert {document.page_content for document in BiomemRetriever(memory=plain).invoke("kiln")} == {
+        "[2025-06-18 Wed] tool (probe): The kiln is hot.",
+        "[2025-06-18 Wed] note (written by an agent): The kiln needs a door.",
+    }
+
+
+def test_libraries_without_a_user_say_how_to_read_one_alone(handbook):
+    with pytest.raises(InputError, match=r"memory=memory\.library"):
+        BiomemRetriever(memory=handbook, libraries=["handbook"]).invoke(ASKED)
+    assert BiomemRetriever(memory=handbook.library("handbook")).invoke(ASKED)[0].metadata["source"] == "leave"

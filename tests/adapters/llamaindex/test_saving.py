@@ -108,8 +108,6 @@ async def test_one_users_context_is_refused_for_another(quick):
     saved = await saved_after(agent, LOCKER, BiomemMemory(memory=quick, user=current_user.get))
     with pytest.raises(InputError, match="two users"):
         await agent.run("Hi", ctx=Context.from_dict(agent, saved), memory=BiomemMemory(memory=quick, user="bob"))
-    with pytest.raises(InputError, match="new Context"):
-        await agent.run("Hi", ctx=Context.from_dict(agent, saved), memory=BiomemMemory(memory=quick.library("x")))
     current_user.set("bob")
     with pytest.raises(InputError, match="two users"):
         await agent.run("Hi", ctx=Context.from_dict(agent, saved))
