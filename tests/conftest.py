@@ -1,5 +1,6 @@
 """Keep every test apart from the developer's settings and files. The model caches stay where they are."""
 
+import gc
 import os
 from datetime import UTC, datetime
 
@@ -10,6 +11,11 @@ from biomem._settings import _Mechanisms
 from biomem.prompt._tokens import CachedCounter, load_counter
 
 NOW = datetime(2025, 6, 18, 12, tzinfo=UTC)  # A Wednesday.
+
+
+def pytest_collection_finish():
+    """The frameworks' modules are very many objects, which every full collection would otherwise walk again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -32,8 +32,8 @@ def test_what_was_said_500_turns_ago_in_another_thread_before_a_restart_reaches_
     first = open_memory()
     agent, model = agent_for(first, user="alice", budget=1000)
     agent.invoke(says("I keep the spare key under the blue flowerpot by the shed."), on("spring"))
-    for start in range(0, 500, 100):
-        agent.invoke({"messages": [*chatter(99, start), ("user", f"That was part {start}.")]}, on("spring"))
+    filler = (chatter(30) * 17)[:998]  # A text that repeats is embedded once.
+    agent.invoke({"messages": [*filler, ("user", "That was all.")]}, on("spring"))
     assert len(first.for_user("alice").history("spring")) == 1002
     assert model.largest <= 1000
     first.close()
@@ -162,6 +162,8 @@ def test_a_parent_agents_words_are_not_the_users(memory, alice):
     assert [record.metadata for record in alice.history(nested)] == [{"origin": "agent"}, {}, {}, {}]
     assert len(texts(alice)) == 4
     assert alice.instructions() == []
+    alice.forget(where={"session": [s for s in alice.sessions() if s == "t" or s.startswith("t/")]})
+    assert alice.count() == 0
 
 
 def test_an_agent_that_is_a_node_of_a_graph_hears_the_user(plain):

@@ -157,7 +157,8 @@ def test_old_messages_are_not_tokenised_again(open_memory, turns):
         user="alice", embedder="none", token_counter=lambda text: counted.append(text) or len(text) // 4
     )
     agent, _ = agent_for(memory, budget=1000, saved=False)
-    history = agent.invoke({"messages": [*chatter(turns), ("user", "Thanks!")]}, on())["messages"]
+    numbered = [(AIMessage if n % 2 else HumanMessage)(str(n), id=str(n)) for n in range(2 * turns)]
+    history = agent.invoke({"messages": [*numbered, ("user", "Thanks!")]}, on())["messages"]
     counted.clear()
     agent.invoke({"messages": [*history, ("user", "Thanks again!")]}, on())
     assert 0 < len(counted) < 30

@@ -188,12 +188,11 @@ def test_asking_with_an_input_stores_nothing_and_an_empty_memory_gives_nothing(q
 
 def test_old_turns_leave_in_blocks_however_long_the_session(quick):
     chat = BiomemMemory(memory=quick, user="alice", budget=600)
-    chat.put_messages(chatter(215))
+    chat.put_messages([*chatter(215), user("Thanks!")])
     heads = []
     for _ in range(30):
-        chat.put(user("Thanks!"))
         heads.append(chat.get()[0].content)
-        chat.put(reply("You are very welcome."))
+        chat.put_messages([reply("You are very welcome."), user("Thanks!")])
     assert 2 <= len(set(heads)) <= 4
 
 

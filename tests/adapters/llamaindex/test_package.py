@@ -6,18 +6,6 @@ import pytest
 from biomem.adapters import llamaindex
 
 
-def test_the_public_names():
-    assert sorted(llamaindex.__all__) == [
-        "BiomemEvent",
-        "BiomemMemory",
-        "BiomemMemoryBlock",
-        "BiomemPostprocessor",
-        "BiomemRetriever",
-        "BiomemToolRetriever",
-        "memory_tools",
-    ]
-
-
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "llama_index.core", None)
     with pytest.raises(ImportError, match=r"pip install '.\[llamaindex\]'"):

@@ -158,13 +158,13 @@ def test_a_turn_costs_the_same_counting_after_1000_and_10000_messages(open_memor
     store, costs = open_memory(embedder="none", token_counter=counter), []
     for turns in (500, 5000):
         chat = BiomemMemory(memory=store, user="alice", session=str(turns), budget=400)
-        chat.put_messages(chatter(turns))
+        chat.put_messages([(reply if n % 2 else user)(str(n)) for n in range(2 * turns)])
         engine = SimpleChatEngine.from_defaults(llm=Model().llm, memory=chat)
         engine.chat("Hello")
         counted.clear()
         engine.chat("Hello again")
         costs.append(len(counted))
-        assert not any(text.startswith(("Add ", "The sum")) for text in counted)
+        assert not any(text.isdigit() for text in counted)
     assert max(costs) < 20
 
 
