@@ -60,10 +60,10 @@ _CHANGES = (
     .order_by(records.c.seq)
 )
 # Beside a list of `seq`s. Given the bare column, SQLite walks the whole space's index instead of looking them up.
-_SPACE_UNINDEXED = records.c.space + sa.literal_column("0")
+_unindexed_space = records.c.space + sa.literal_column("0")
 _CONTENTS = sa.select(
     *(column for column in records.c if column.name not in ("units", "terms", "vectors", "findings"))
-).where(sa.bindparam("space") == _SPACE_UNINDEXED, records.c.seq.in_(sa.bindparam("seqs", expanding=True)))
+).where(_unindexed_space == sa.bindparam("space"), records.c.seq.in_(sa.bindparam("seqs", expanding=True)))
 # These are cached and read often, and a plain tuple's fields are several times quicker to read than a result row's.
 _Content = namedtuple("_Content", _CONTENTS.selected_columns.keys())  # type: ignore[misc]
 _SESSION = sa.select(sessions).where(sessions.c.space == sa.bindparam("space"), sessions.c.name == sa.bindparam("name"))
@@ -98,7 +98,7 @@ class Transaction:
     def mark(self, seqs: Sequence[int], **values: Any) -> None:
         """Change records' state, uses or links."""
         for batch in batches(seqs):
-            change = records.update().where(self.space == _SPACE_UNINDEXED, records.c.seq.in_(batch))
+            change = records.update().where(_unindexed_space == self.space, records.c.seq.in_(batch))
             self.connection.execute(change.values(revision=self.revision, **values))
 
     def rewrite(self, seqs: Sequence[int], values: Mapping[str, Any]) -> None:
