@@ -56,6 +56,7 @@ def count_tokens(text: str) -> int:
 @functools.cache
 def _model(embedder: str) -> tuple[Any, Any, bool]:
     """The tokenizer, the ONNX session, and whether a text's vector is its first token's."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read at import.
     import onnxruntime
     from tokenizers import Tokenizer
 
