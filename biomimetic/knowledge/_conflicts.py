@@ -44,7 +44,6 @@ class Resolved:
     since: int | None
     until: int | None
     current: bool
-    mentions: int
     veracity: float
     confidence: float
     superseded_by: int | None
@@ -194,7 +193,6 @@ class Timeline:
                 since=span.since,
                 until=span.until,
                 current=span.current,
-                mentions=len(span.statements),
                 veracity=span.veracity,
                 confidence=span.confidence,
                 superseded_by=span.superseded_by,
@@ -208,8 +206,3 @@ def _is_ended(span: _Span, statement: Statement) -> bool:
         return span.statements[-1].single
     found = _relation(span, statement)
     return found is Relation.SAME or (found is Relation.NARROWER and statement.state == "ended")
-
-
-def resolve(statements: Iterable[Statement]) -> list[Resolved]:
-    """The spans of one subject and predicate, oldest first, whatever the order of `statements`."""
-    return Timeline(statements).resolved()

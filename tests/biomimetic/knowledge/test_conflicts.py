@@ -6,9 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from biomem.knowledge._conflicts import Statement, resolve
+from biomem.knowledge._conflicts import Statement, Timeline
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def resolve(statements):
+    return Timeline(statements).resolved()
 
 
 @pytest.fixture
