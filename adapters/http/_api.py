@@ -27,6 +27,7 @@ class _AnyId(PathConvertor):
 
 register_url_convertor("biomem_id", _AnyId())
 _RECORD = "/records/{id:biomem_id}"
+_HEALTH = out.Health("ok", version("biomem"))
 _Id = Annotated[given.Name, Path(alias="id")]
 
 public = APIRouter(prefix="/v1", tags=["v1"], responses={"4XX": RESPONSES["4XX"]})
@@ -49,9 +50,9 @@ def _arguments(body: given.Body) -> dict[str, Any]:
 
 
 @public.get("/health", response_model=out.Health)
-def health() -> Reply:
+async def health() -> Reply:
     """Whether the server is up. It needs no key, and touches no data."""
-    return Reply(out.Health("ok", version("biomem")))
+    return Reply(_HEALTH)  # From the event loop, so that it answers while every worker thread waits for the store.
 
 
 @router.get("/statistics", response_model=_overview.Statistics)

@@ -30,7 +30,7 @@ class Error:
 
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused. Nothing was changed."},
-    422: {"model": Error, "description": "A field is wrong. Nothing was changed."},
+    422: {"model": Error, "description": "A field is wrong, and nothing was changed. Or the budget is too small."},
     503: {"model": Error, "description": "The store or the embedder is out of order."},
 }
 

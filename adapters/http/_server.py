@@ -21,7 +21,7 @@ from biomem.prompt._errors import SettingsError
 _IDLE_SECONDS = 120
 
 
-def serve(memory: Memory, host: str = "127.0.0.1", port: int = 8765) -> None:
+def serve(memory: Memory, *, host: str = "127.0.0.1", port: int = 8765) -> None:
     """Serve the API and the inspector until interrupted. The caller closes `memory`.
 
     The key is `BIOMEM_API_KEY`. Without one, a key is generated and printed in the page's link.

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import anyio.to_thread
 import httpx
 import pytest
 from fastapi import FastAPI
@@ -89,6 +90,20 @@ def test_a_mounted_app_is_guarded_too(demo, start):
 def test_an_app_is_never_made_without_a_usable_key_and_hosts(demo, options, advice):
     with pytest.raises(SettingsError, match=advice):
         create_app(demo, **options)
+
+
+def test_health_answers_while_every_worker_thread_is_busy(demo, start):
+    app = create_app(demo, api_key="test-key")
+
+    @app.post("/occupy")
+    async def occupy():
+        limiter = anyio.to_thread.current_default_thread_limiter()
+        for _ in range(limiter.total_tokens):
+            limiter.acquire_on_behalf_of_nowait(object())
+
+    client = start(app)
+    client.post("/occupy").raise_for_status()
+    assert client.get("/v1/health", timeout=20).json()["status"] == "ok"
 
 
 def test_a_port_that_cannot_be_had_is_a_clear_error(demo, client, capsys):

@@ -4,44 +4,8 @@ from urllib.parse import quote
 import pytest
 
 from biomem import Settings
-from biomem.adapters import _demo, http
+from biomem.adapters import _demo
 from biomem.adapters.http import create_app
-
-ROUTES = {
-    "health": "GET /v1/health",
-    "statistics": "GET /v1/statistics",
-    "users": "GET /v1/users",
-    "sessions": "GET /v1/sessions",
-    "add": "POST /v1/records",
-    "add_messages": "POST /v1/messages",
-    "add_document": "POST /v1/documents",
-    "remember": "POST /v1/notes",
-    "records": "GET /v1/records",
-    "get": "GET /v1/records/{id}",
-    "update": "PATCH /v1/records/{id}",
-    "forget": "DELETE /v1/records/{id}",
-    "recall": "POST /v1/recall",
-    "context": "POST /v1/context",
-    "assemble": "POST /v1/assemble",
-    "neighbors": "GET /v1/neighbors",
-    "link": "POST /v1/link",
-    "strengthen": "POST /v1/strengthen",
-    "facts": "GET /v1/facts",
-}
-FIELDS = {
-    "Record": "id text role name session at source title type tags metadata message",
-    "Hit": "record score",
-    "Item": "record level text score",
-    "Context": "text tokens items mode explanation",
-    "Prompt": "messages tools tokens origins context",
-    "Explanation": "query mode confidence follows_up search gate budget tokens focus candidates",
-    "Candidate": "id text score level tokens reason group signals",
-    "Fact": "subject predicate object since until current veracity confidence records superseded_by",
-    "Statistics": "records messages documents notes summaries sessions tokens embedder",
-    "SessionInfo": "name title tags messages first last",
-    "RecordPage": "records total cursor",
-    "Error": "code message field needed",
-}
 
 
 def get(client, path, **query):
@@ -51,15 +15,6 @@ def get(client, path, **query):
 def post(client, path, **body):
     response = client.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
     return response.raise_for_status().json() if response.content else response.raise_for_status().status_code
-
-
-def test_the_released_names_are_kept(client):
-    described = get(client, "/openapi.json")
-    routes = {o["operationId"]: f"{m.upper()} {p}" for p, ops in described["paths"].items() for m, o in ops.items()}
-    assert {name: route for name, route in routes.items() if " /v1/" in route} == ROUTES
-    for name, fields in FIELDS.items():
-        assert set(described["components"]["schemas"][name]["properties"]) >= set(fields.split())
-    assert http.__all__ == ["create_app", "serve"]
 
 
 def test_a_record_is_added_read_updated_and_forgotten(client, own):

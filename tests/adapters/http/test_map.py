@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 
 import numpy as np
@@ -76,6 +77,29 @@ def test_a_umap_that_cannot_be_loaded_gives_way_to_pca(demo, start, tmp_path, mo
     assert not draw(client, wait=False)[0]["provisional"]
 
 
-def test_umap_is_used_where_it_is_installed(client):
-    pytest.importorskip("umap", reason="umap-learn is optional, and takes a minute to compile")
-    assert draw(client, again=True)[0]["method"] == "UMAP"
+# umap-learn is optional, and compiles for minutes. Where it is absent, this takes its place to test our side.
+STAND_IN = """
+import numpy
+
+class UMAP:
+    def __init__(self, **options):
+        pass
+
+    def fit_transform(self, vectors):
+        left, sizes, _ = numpy.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
+        return (left * sizes)[:, :2]
+"""
+
+
+def test_umap_is_used_where_it_is_installed_and_a_newcomer_joins_its_like(client, own, tmp_path, monkeypatch, request):
+    if importlib.util.find_spec("umap") is None:
+        (tmp_path / "umap.py").write_text(STAND_IN)
+        monkeypatch.syspath_prepend(tmp_path)
+        request.addfinalizer(lambda: sys.modules.pop("umap", None))
+    ids = {topic: say(own, [f"{text} ({i})" for i in range(6) for text in texts]) for topic, texts in TOPICS.items()}
+    found, before = draw(client)
+    assert found["method"] == "UMAP"
+    (new,) = say(own, ["Bake the bread dough with rye flour"])
+    after = draw(client)[1]
+    assert before.items() < after.items()
+    assert min(before, key=lambda old: np.linalg.norm(np.subtract(before[old], after[new]))) in ids["food"]
