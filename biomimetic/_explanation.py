@@ -14,7 +14,10 @@ _COLUMNS = ("surprise", "relevance", "decay", "habituation")
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """A record or background entry that was considered. `text` is what is shown, or the opening of a dropped one."""
+    """A record or background entry that was considered.
+
+    `text` is what is shown, or the opening of a dropped one. That is empty once it is forgotten or the store is closed.
+    """
 
     id: str
     text: str
@@ -60,7 +63,7 @@ class Explanation:
         ]
         for c in listed:
             signals = " ".join(f"{c.signals[name]:5.2f}" if name in c.signals else "    -" for name in _COLUMNS)
-            text = "".join(filter(str.isprintable, " ".join(c.text[:200].split())))
+            text = "".join(filter(str.isprintable, " ".join((c.text or f"id {c.id}")[:200].split())))
             text = text if len(text) <= 48 else f"{text[:47]}…"
             mark = "*" if c.id in self.focus else " "
             lines.append(f"{mark} {c.level:<7} {c.score:5.2f} {c.tokens:6} {signals}  {text:<48}  {c.reason}".rstrip())

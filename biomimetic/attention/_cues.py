@@ -18,11 +18,13 @@ _SOCIAL = re.compile(
     r"|have a (?:good|nice|great|lovely) (?:day|one|night|evening|weekend)|you (?:are welcome|too|are the best)"
     r"|(?:(?:that|this|it) )?(?:(?:is|was|sounds|looks|all|i am) )?(?:(?:very|so|really) )?"
     r"(?:good|great|fine|cool|nice|perfect|awesome|excellent|brilliant|wonderful|helpful|interesting|amazing)"
-    r"|(?:(?:that|this|it) )?(?:makes sense|helps|helped|works|worked|(?:fixed|solved|did) it)|that is all(?: for now)?"
+    r"|(?:(?:that|this|it) )?(?:makes sense|helps|helped|works|worked|(?:fixed|solved|did|settles|answers) it)"
+    r"|that is all(?: for now)?"
     r"|no (?:problem|worries)|never ?mind|(?:i )?(?:got|get|appreciate) it|much appreciated|i (?:see|understand|agree)"
     r"|will do|of course|fair enough|well done|all right|ok(?:ay)?|kk?|alright|sure|yes|yeah|yep|yup|no|nope|nah|right"
     r"|understood|noted|agreed|exactly|sorry|please|wow|oh|ah|hm+|lol|(?:ha|he){2,}h?|oops)(?= |$)"
 )
+_THANKS = re.compile(r"(?<!no )\b(?:thanks?|thx|ty|cheers|appreciated?)\b(?!(?: you)? anyway)")
 # Words that ask for more of something without saying of what.
 _GENERIC = vocabulary(
     """tell say said explain elaborate expand clarify describe continue go going keep give show share repeat rephrase
@@ -45,6 +47,10 @@ _NOT_POINTING = re.compile(
     r"|\b(?:is|are|was|were) there\b(?! *$)|\bthere (?:is|are|was|were)\b|\b(?:time|day|date|year) is it\b"
     r"|\bit (?:is )?(?:going to )?(?:rain|snow)\w*|\bit (?:is )?(?:possible|ok|okay|safe|normal|true|worth|take) (?=\w)"
 )
+_DEFINITION = re.compile(r"what (?:is|are) (?:an? )?\w+")
+_THIRD_PERSON = re.compile(r"\b(?:it|its|they|them|their|he|him|his|she|her|those|that one|that$|there$)\b")
+_OWNED = vocabulary("its their his")
+_NEW_CLAUSE = vocabulary("when if because while after before until unless once and or but so since")
 _NAME_OR_NUMBER = re.compile(r"(?<=[\w,] )(?!I\b|OK\b)[A-Z]|\d\d|[`/_@]")
 
 _START = r"(?:^|[.!?:;,\n] ?)(?:(?:and|but|so|ok|okay|also|hey|please|now) ){0,3}"
@@ -60,7 +66,7 @@ _QUESTION = re.compile(
 )
 _RESOLUTION = re.compile(
     r"\b(?:(?:that|this|it|which|you)(?: has| have|'s|'ve)? (?:\w+ly |just )?"
-    r"(?:fixed|solved|resolved|sorted|answers|answered|clears|cleared|did (?:it|the trick|the job))"
+    r"(?:fixed|solved|resolved|sorted|settles|settled|answers|answered|clears|cleared|did (?:it|the trick|the job))"
     r"|(?:works|working|passes|passing|pass|clear|understand|fixed|solved) (?:\w+ )?now|now it (?:works|passes|runs)"
     r"|work(?:s|ed) (?:great|perfectly|like a charm)|figured it out|got it working|all set|makes sense"
     r"|(?:exactly|just) what i (?:needed|wanted|was looking for)|(?:let's|i'll|we'll) go with)\b"
@@ -118,6 +124,8 @@ def is_follow_up(text: str) -> bool:
         return False
     pointers = _POINTERS.intersection(_NOT_POINTING.sub(" ", " ".join(said)).split())
     if not content:
+        if _DEFINITION.fullmatch(" ".join(said)) and said[-1] in _GENERIC - _ONWARD:  # "What is love?"
+            return False
         # "What do you know about me?" and "Who am I?" are about the speakers, not about the last turn.
         about_speakers = not _SPEAKERS.isdisjoint(said) or said[-2:] == ["about", "me"]
         return bool(pointers) or not about_speakers or not _ONWARD.isdisjoint(said) or said[-1] in ("sure", "explain")
@@ -127,6 +135,21 @@ def is_follow_up(text: str) -> bool:
     return len(content) == 1 or not _PERSONS.isdisjoint(said[: content[0]])
 
 
+def points_back(text: str) -> bool:
+    """Whether a pronoun stands for something outside the turn. In "Why do cats purr when they sleep?" it doesn't."""
+    plain = _NOT_POINTING.sub(" ", " ".join(words(text)))
+    if not (pronoun := _THIRD_PERSON.search(plain)):
+        return False
+    before = plain[: pronoun.start()].split()
+    content = [i for i, word in enumerate(before) if word not in FUNCTION_WORDS and word not in _GENERIC]
+    return len(content) < 2 or (pronoun[0] not in _OWNED and _NEW_CLAUSE.isdisjoint(before[content[0] :]))
+
+
+def is_thanks(text: str) -> bool:
+    """Whether the turn only thanks. "No thanks" and "thanks anyway" don't."""
+    return is_small_talk(text) and bool(_THANKS.search(" ".join(words(text))))
+
+
 def is_question(text: str) -> bool:
     """Whether the turn asks for an answer, with or without a question mark. "How are you?" does not."""
     prose = _plain(_without_code(text))
@@ -134,7 +157,7 @@ def is_question(text: str) -> bool:
 
 
 def is_resolution(text: str) -> bool:
-    """Whether the turn says that the matter is settled. Thanks alone doesn't."""
+    """Whether the turn says that the matter is settled. For thanks alone, see `is_thanks`."""
     prose = _plain(_without_code(text))
     if not _RESOLUTION.search(prose):
         return False

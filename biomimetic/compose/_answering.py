@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 
+from biomem._drafts import digest_of
 from biomem._engine import View
 from biomem._filters import Filter
 from biomem._results import Context, Hit, record_of
@@ -76,7 +77,7 @@ def context(
     def work(shelves: list[Shelf]) -> tuple[Context, Session | None, int]:
         attention = session and session.copy()
         composition = Composition(request, shelves, budget, attention)
-        composition.attend(None)
+        composition.attend(_just_said(shelves[0], name, text))
         return (
             composition.context(),
             attention,
@@ -87,6 +88,12 @@ def context(
     if attention and advance:
         attention.save(None, question, result.tokens, whole)
     return result
+
+
+def _just_said(shelf: Shelf, session: str | None, text: str) -> int | None:
+    """The session's last message, if the app stored the question before asking it."""
+    last = shelf.timelines.get(session or "", [])[-1:]
+    return next((int(shelf["seq"][row]) for row in last if shelf.digests[row] == digest_of("user", text)), None)
 
 
 def topic_of(view: View, session: Session, now: datetime) -> Callable[[bool], Query | None]:

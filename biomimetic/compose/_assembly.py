@@ -86,7 +86,9 @@ def assemble(
     if advance:
         learn(view, conversation, ids, name)
     asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
-    texts = [content_text(conversation[i]["content"]) for i in asking[: -LOOKED_BACK - 2 : -1]]
+    # A forgotten message may be resent, and must not become the topic that the session stores.
+    latest = [i for i in asking[: -LOOKED_BACK - 2 : -1] if ids[i] or i == asking[-1]]
+    texts = [content_text(conversation[i]["content"]) for i in latest]
     session, mechanisms = Session(view, name), view.engine.mechanisms
 
     def topic(needed: bool) -> Query | None:

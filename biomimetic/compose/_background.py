@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -22,16 +23,20 @@ from biomem.prompt._errors import InputError, SettingsError
 from biomem.prompt._levels import Level
 from biomem.prompt._packing import Packer
 from biomem.prompt._transcript import label
+from biomem.prompt._units import FENCE
+from biomem.recall._analysis import Mark
 from biomem.recall._ranking import Ranking
 from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
 Kind = Literal["persona", "faq"]
 # An FAQ entry is asked for when its match with the question is this high, and this near the best.
-ASKED_MATCH, ASKED_MARGIN, MOST_ASKED = 0.42, 0.1, 3
+ASKED_MATCH, ASKED_MARGIN, MOST_ASKED = 0.35, 0.15, 3
 _ENTRY = re.compile(r"^(?=[ \t]*(?:[-*] |\d+[.)] )?\**(?:Q|Question)\d*\**[:.)]|#{1,6} )", re.MULTILINE)
 _ASKING_LINE = re.compile(r"^(?=[^\n.]{3,200}[?？](?:\s|$))", re.MULTILINE)
-_PARAGRAPH = re.compile(r"\n\s*\n")
+_PARAGRAPH = re.compile(r"(?<=\n)[ \t\r]*\n")
+_LINE = re.compile(r"\n")
+_HEADINGS = re.compile(r"(?:\s*+#{1,6} [^\n]*+)*+\s*+")
 
 
 class Section:
@@ -68,11 +73,22 @@ class Section:
 
 
 def _entries(text: str) -> list[str]:
-    for pattern in (_ENTRY, _ASKING_LINE):
-        if len(entries := pattern.split(text)) > 2:
-            return entries
-    paragraphs = _PARAGRAPH.split(text.strip())
-    return paragraphs if len(paragraphs) > 1 or len(_ENTRY.findall(text)) else text.splitlines()
+    """No cut parts a question from its answer, a heading from what it heads, or a block of code."""
+    text = text.strip()
+    fences = [fence.start() for fence in FENCE.finditer(text)]
+
+    def cuts(pattern: re.Pattern[str]) -> list[int]:
+        return [at.start() for at in pattern.finditer(text) if bisect_left(fences, at.start()) % 2 == 0]
+
+    marked, asking = cuts(_ENTRY), cuts(_ASKING_LINE)
+    questions = [at for at in marked if text[at] != "#"]
+    found = marked if len(marked) > 1 else asking if len(asking) > 1 else questions or asking
+    entries, start = [], 0
+    for end in [*(found or cuts(_PARAGRAPH) or marked or cuts(_LINE)), len(text)]:
+        if not _HEADINGS.fullmatch(text, start, end) or end == len(text):
+            entries.append(text[start:end])
+            start = end
+    return entries
 
 
 @dataclass(eq=False)
@@ -139,12 +155,18 @@ class Background:
         cap = Level.DROPPED if habituation and habituation.skipped(key, slot.text) else cap.at_least(Level.SUMMARY)
         reason = "" if cap == Level.FULL else f"habituation: it was shown before, and weighs {weight:.2f}"
         if kind == "persona":
-            bearing = _bearing(ranking)
-            units = list(dict.fromkeys([0, *bearing, *units]))
-            return Entry(key, slot, weight, cap.at_least(Level.SUMMARY), units, len({0, *bearing}), reason)
+            needed = dict.fromkeys([_first_sentence(slot), *_bearing(ranking)])
+            units = list(needed | dict.fromkeys(units))
+            return Entry(key, slot, weight, cap.at_least(Level.SUMMARY), units, len(needed), reason)
         if self._question.mode == Mode.CONVERSATIONAL and mechanisms.settings.processing_modes_enabled:
             cap, reason = Level.DROPPED, "in conversation, an FAQ entry is shown only when it is asked for"
         return Entry(key, slot, weight, cap, units, 0, reason)
+
+
+def _first_sentence(slot: RecordSlot) -> int:
+    """A heading, or a label such as "Persona:", says nothing by itself."""
+    units = enumerate(zip(slot.marks, slot.spans, strict=True))
+    return next((unit for unit, (mark, (_, end)) in units if not mark & Mark.HEADING and slot.text[end - 1] != ":"), 0)
 
 
 def _asked(ranking: Ranking | None) -> list[int]:

@@ -24,10 +24,12 @@ from biomem.prompt._levels import Level
 from biomem.prompt._packing import Packer, Slot
 from biomem.prompt._tokens import Counter
 from biomem.prompt._transcript import opening
+from biomem.recall._analysis import Mark
 from biomem.store._shelf import Shelf
 
 # While there is something to recall, personas get no more than this share of the budget ahead of it.
 PERSONA_SHARE = 0.3
+OPEN_QUESTION_SHARE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +65,7 @@ class Composition:
             for shelf in shelves
         ]
         self.candidates = Candidates(self.found, question, engine.mechanisms, to_micros(request.now), session)
-        self._slots = Slots(self.found, view.zone)
+        self._slots = Slots(self.found, view.zone, elsewhere=pinned or ())
         self._hide(shelves[0], shown, pinned or ())
         self.selection = Selection(self.candidates, self._slots, engine.mechanisms, question.mode)
         self.selection.group(view.zone)
@@ -80,7 +82,7 @@ class Composition:
         digests = {shelf.digests[row] for row in shown} - {0}
         if not digests and not pinned:
             return
-        instructing = {row for row, _ in pinned if shelf["units"][row] == 1 or shelf["tokens"][row] <= 16}
+        instructing = {row for row, _ in pinned if all((row, unit) in pinned for unit in range(shelf["units"][row]))}
         for i, row in enumerate(self.candidates.rows):
             if self.candidates.shelves[i] is shelf and (shelf.digests[row] in digests or row in instructing):
                 self.candidates.drop(i, "the prompt already has it")
@@ -92,6 +94,7 @@ class Composition:
             _background.offer(packer, entry, entry.units[:1])
         if engine.settings.instructions_enabled:
             self._pin(instructions)
+        self._keep_open_question()
         for entry in self.entries:
             _background.offer(packer, entry, entry.units[: entry.needed])
         keep = max(packer.left - int(PERSONA_SHARE * budget), 0) if recalls else 0
@@ -121,6 +124,18 @@ class Composition:
             pinned = _standing.pin(own.shelf, places, self._slots, self._packer, limit - (left - self._packer.left))
             self.added |= dict.fromkeys(pinned, "a preference that bears on the request")
 
+    def _keep_open_question(self) -> None:
+        """While a topic drags on unresolved, what was first asked stays in the prompt."""
+        own, seq = self.found[0], self._session.unsettled if self._session else None
+        row = None if seq is None else own.shelf.by_seq.get(seq)
+        if row is None or not own.allowed[row] or not self._request.question.continues:
+            return
+        marks = self._slots.get(own.shelf, row).marks
+        places = [(row, unit) for unit, mark in enumerate(marks) if mark & Mark.QUESTION] or [(row, 0)]
+        limit = int(OPEN_QUESTION_SHARE * self._budget)
+        pinned = _standing.pin(own.shelf, places, self._slots, self._packer, limit, "open question")
+        self.added |= dict.fromkeys(pinned, "tension: it opened the topic, which is unresolved")
+
     def attend(self, source: int | None) -> None:
         """Pass the session's turn, in this process only, and let an important record resurface if there is room."""
         if (session := self._session) is None:
@@ -129,7 +144,7 @@ class Composition:
         inside = sorted((offered[slot], slot) for slot in offered if slot.chosen)
         named = {(shelf, row) for shelf, ranking in candidates.ranked for row in ranking.named}
         shown = [(slot, float(candidates.own_value[i]), (slot.shelf, slot.row) in named) for i, slot in inside]
-        session.attend(self._request.question, sorted(shown, key=lambda entry: -entry[1]), source)
+        session.attend(self._shelves[0], self._request.question, sorted(shown, key=lambda entry: -entry[1]), source)
         if session.working and shown:
             session.working.lighthouse(self._resurface)
         if session.habituation:

@@ -17,6 +17,7 @@ from biomem.store._shelf import Shelf
 
 _PREVIEW_CHARS = 200
 _COMPANY = "another item needs it to be read rightly"
+_PINNED = "the prompt has the rest among the standing instructions"
 
 
 class Outcome:
@@ -97,7 +98,9 @@ class Outcome:
                 group = selection.groups[i].topic if i in selection.groups else None
                 slot, item = inside.get((shelf, row), (None, None))
                 if slot and item:
-                    yield self._shown(item, self._added.get(slot) or self._reason(i, item.level), signals, group)
+                    rest_pinned = slot.elsewhere and len(slot.chosen) + len(slot.elsewhere) == len(slot.spans)
+                    reason = _PINNED if rest_pinned else self._added.get(slot) or self._reason(i, item.level)
+                    yield self._shown(item, reason, signals, group)
                 else:
                     gate = "nothing stored bears on the question" if ranking.strength < 0 else ""
                     yield Candidate(

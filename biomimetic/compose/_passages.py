@@ -15,7 +15,7 @@ from biomem.compose._candidates import Candidates
 from biomem.compose._context import level_of, scale_of
 from biomem.compose._loose import loose_shelf
 from biomem.compose._question import Question, read_question
-from biomem.compose._search import search, wanted_for
+from biomem.compose._search import Found, search, wanted_for
 from biomem.compose._selection import Selection
 from biomem.compose._slots import RecordSlot, Slots
 from biomem.prompt._levels import Level
@@ -30,7 +30,10 @@ _SEPARATOR = "\n\n"
 
 
 def retrieve(view: View, text: str, *, budget: int, limit: int | None, where: Filter, render: Render) -> list[Item]:
-    """At most `limit` stored records, best first. A superseded one starts with "(superseded)"."""
+    """At most `limit` stored records, best first. A superseded one starts with "(superseded)".
+
+    Unless what replaced it is among the results, it ends with that, in "(later: …)".
+    """
     question = read_question(text, view.now(), view.engine.mechanisms).as_search()
     return view.read_all(lambda shelves: _fit(view, shelves, question, budget, limit, where, render, None))
 
@@ -77,7 +80,8 @@ def _fit(
         slot.note_tokens += count(render(records[slot], ""))
 
     def texts(chosen: Sequence[Slot]) -> dict[Slot, str]:
-        return {slot: f"({note}) {slot.shown()}" if (note := slot.note()) else slot.shown() for slot in chosen}
+        marked = {slot: f"({note}) {slot.shown()}" if (note := slot.note()) else slot.shown() for slot in chosen}
+        return {slot: text + _sequel(slot, slots, found) for slot, text in marked.items()}
 
     def whole(chosen: Sequence[Slot]) -> str:
         ordered = sorted(chosen, key=lambda slot: -candidates.value[offered[slot]])
@@ -108,3 +112,14 @@ def _fit(
         )
         for slot, text in texts(chosen).items()
     ]
+
+
+def _sequel(slot: Slot, slots: Slots, found: Sequence[Found]) -> str:
+    """What replaced a passage's sentences, where no other passage shows it."""
+    assert isinstance(slot, RecordSlot)
+    allowed, later = next(f.allowed for f in found if f.shelf is slot.shelf), []
+    for row, unit in sorted({slot.superseded[old] for old in slot.superseded.keys() & slot.chosen}):
+        if allowed[row] and unit not in (successor := slots.get(slot.shelf, row)).chosen:
+            slots.load([successor])
+            later.append(successor.text[slice(*successor.spans[unit])])
+    return f" (later: {' '.join(later)})" if later else ""

@@ -9,14 +9,15 @@ from datetime import datetime
 
 from biomem._mechanisms import Mechanisms
 from biomem.attention import Mode
-from biomem.attention._cues import is_follow_up, is_question, is_small_talk
+from biomem.attention._cues import is_follow_up, is_question, is_small_talk, points_back
 from biomem.attention._modes import Detection
 from biomem.recall._query import Query, gist_of
 
 _SAME_TOPIC_COSINE = 0.5
 _SHORT_WORDS = 10
+_LEANING, _NEW_SUBJECT = 0.5, 0.7
 _CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
-_POINTS_BACK = re.compile(r"\b(?:it|its|they|them|their|he|him|his|she|her|those|that one|that\W*$|there\W*$)\b")
+_WHOLE_QUESTION = re.compile(r"(?i:(?:and|but),? (?:wh\w+|how|is|are|was|were|do|does|did|can)\b(?! about))")
 _NAMES_SOMETHING = re.compile(r"\s(?:[A-Z][a-z]|(?:my|our)\s)")
 
 
@@ -56,7 +57,7 @@ def read_question(
     continues = False
     if earlier is not None and len(earlier.vector) == len(query.vector):
         if own_share < 1:
-            query = query.continuing(earlier, own_share)
+            query = _continued(query, earlier, own_share)
         continues = own_share < 1 or _alike(query, earlier)
     remark = detection.mode == Mode.CONVERSATIONAL and detection.confidence > 0 and own_share == 1
     narrow = remark and not query.cues & {"past", "overview", "advice"} and bool(text) and not is_question(text)
@@ -64,11 +65,25 @@ def read_question(
 
 
 def last_topic(newest_first: Iterable[str], now: datetime, mechanisms: Mechanisms) -> Query | None:
-    """The newest of a user's earlier messages that has a topic of its own."""
+    """The newest of a user's earlier messages that has a topic of its own, as the later ones have turned it."""
+    turns: list[tuple[str, float]] = []
     for text in map(gist_of, newest_first):
-        if not is_small_talk(text) and _own_share(text) == 1:
-            return Query.of(text, now, mechanisms.embed)
+        share = 0.0 if is_small_talk(text) else _own_share(text)
+        if share == 1:
+            topic = Query.of(text, now, mechanisms.embed)
+            for later, own in reversed(turns):
+                topic = _continued(Query.of(later, now, mechanisms.embed), topic, own)
+            return topic
+        if share:
+            turns.append((text, share))
     return None
+
+
+def _continued(query: Query, earlier: Query, own_share: float) -> Query:
+    # The old subject's words would outvote a new one's. Another date ("And in April?") is no new subject.
+    if own_share == _NEW_SUBJECT and not query.periods:
+        earlier = replace(earlier, sequence=())
+    return query.continuing(earlier, own_share)
 
 
 def _own_share(text: str) -> float:
@@ -77,8 +92,12 @@ def _own_share(text: str) -> float:
         return 0.0
     if len(text.split()) > _SHORT_WORDS or not is_question(text):
         return 1.0
-    leans = _CONTINUES.match(text) or (_POINTS_BACK.search(text) and not _NAMES_SOMETHING.search(text))
-    return 0.5 if leans else 1.0
+    continues, points = _CONTINUES.match(text), points_back(text)
+    if not _NAMES_SOMETHING.search(text):
+        return _LEANING if continues or points else 1.0
+    if continues and points:
+        return _LEANING
+    return _NEW_SUBJECT if continues and not _WHOLE_QUESTION.match(text) else 1.0
 
 
 def _alike(query: Query, earlier: Query) -> bool:

@@ -7,23 +7,28 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from biomem._drafts import Draft, hashed
 from biomem._engine import View
 from biomem._writing import Change, commit, strengthen
 from biomem.attention import WorkingMemory
-from biomem.attention._cues import is_question, is_resolution
+from biomem.attention._cues import is_question, is_resolution, is_thanks
 from biomem.attention._topic import Crystal
 from biomem.compose._question import Question
 from biomem.compose._slots import RecordSlot
 from biomem.recall._analysis import Mark
-from biomem.recall._query import Query
+from biomem.recall._query import Query, gist_of
 from biomem.store._ledger import Transaction
-from biomem.store._schema import Form, to_json
+from biomem.store._schema import Form, State, to_json
 from biomem.store._shelf import Shelf
 
 IMPORTANT = 0.75
 ACTIVATED = 12
 LOGGED_TURNS = 50
+# Two unresolved questions.
+TENSE = 0.3
+_SEARCHED_FOR_ASKER = 200
 _QUOTED_ITEMS, _QUOTED_CHARS = 4, 240
 
 
@@ -59,7 +64,16 @@ class Session:
     def topic(self) -> Query | None:
         return Query.from_state(self._topic["query"]) if self._topic and self.working else None
 
-    def attend(self, question: Question, shown: Sequence[tuple[RecordSlot, float, bool]], source: int | None) -> None:
+    @property
+    def unsettled(self) -> int | None:
+        """The message that opened the topic, while it is an open question and tension is high."""
+        source: int | None = self._topic.get("source")
+        tense = self.working and self.working.tension >= TENSE and source in self.working.open_questions
+        return source if tense else None
+
+    def attend(
+        self, own: Shelf, question: Question, shown: Sequence[tuple[RecordSlot, float, bool]], source: int | None
+    ) -> None:
         """Pass a turn in working memory. `shown` has slots, best first, with their value and whether each is named."""
         keys = [int(slot.shelf["seq"][slot.row]) for slot, _, _ in shown]
         self._used = [
@@ -69,22 +83,25 @@ class Session:
             return
         top = list(zip(keys[:ACTIVATED], shown, strict=False))
         changed = bool(self._topic) and not question.continues and not question.idle
-        resolved = is_resolution(question.text)
+        asks = is_question(question.text)
+        settles = is_resolution(question.text) or (self.working.tension > 0 and is_thanks(question.text))
+        # Few people say that an answer will do. They just go on to something else.
+        left_answered = changed and any(_is_answered(own, seq) for seq in self.working.open_questions[-1:])
         crystal = self.working.advance(
             {key: value**0.25 for key, (_, value, _) in top},
             mentioned=[key for key, (_, _, named) in top if named],
             links={key: _links(slot) for key, (slot, _, _) in top[:3]},
             important=[key for key, (slot, _, _) in top if _is_important(slot.shelf, slot.row)],
             source=-self.working.turn - 1 if source is None else source,
-            question=is_question(question.text),
-            resolved=resolved,
+            question=asks,
+            resolved=settles or left_answered,
             topic_changed=changed,
         )
         if crystal:
             self._crystal = crystal, self._topic.get("asked", "")
-        if not question.idle and question.text and not resolved:
-            asked = self._topic.get("asked") if question.continues else None
-            self._topic = {"query": question.query.state(), "asked": asked or question.text[:_QUOTED_CHARS]}
+        if not question.idle and question.text and (asks or not settles):
+            opening = {"asked": question.text[:_QUOTED_CHARS], "source": source}
+            self._topic = opening | (self._topic if question.continues else {}) | {"query": question.query.state()}
 
     def save(self, turn_key: str | None, question: Question, sent: int, whole: int) -> None:
         """`sent` and `whole` are the tokens of the prompt, and of the history that it stands for."""
@@ -145,8 +162,22 @@ class Session:
             session=self.name,
             at=self._view.micros(),
             tags=("crystal",),
-            links=[(int(shelf["seq"][row]), 1.0) for row in dict.fromkeys([*quoted, *questions])],
+            links=[
+                (int(shelf["seq"][row]), 1.0) for row in dict.fromkeys([*quoted, *questions, *_askers(shelf, asked)])
+            ],
         )
+
+
+def _is_answered(shelf: Shelf, seq: int) -> bool:
+    reply = int(shelf["after"][shelf.by_seq[seq]]) if seq in shelf.by_seq else -1
+    return reply >= 0 and shelf.strings[shelf["role"][reply]] == "assistant"
+
+
+def _askers(shelf: Shelf, asked: str) -> list[int]:
+    """The recent messages that have the quoted question. An app may store it apart from asking it."""
+    said = (shelf["role"] == shelf.codes.get("user", -1)) & (shelf["state"] < State.FORGOTTEN)
+    rows = np.flatnonzero(said)[-_SEARCHED_FOR_ASKER:].tolist() if asked else []
+    return [row for row, content in zip(rows, shelf.contents(rows), strict=True) if asked in gist_of(content.text)]
 
 
 def _telling(shelf: Shelf, row: int, text: str) -> str:

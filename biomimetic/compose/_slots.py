@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
+from itertools import islice
 
 from biomem._time import from_micros
 from biomem.compose._search import Found
@@ -21,6 +22,7 @@ from biomem.store._shelf import UNDATED, Shelf
 SHORT_TOKENS = 16
 """A message this short reads the same at every level."""
 _BARE_TERMS = 2
+_COMPARED_UNITS = 40
 _ROLES = ("user", "assistant", "system", "developer", "tool", "note")
 _SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
 _MINUTE = 60_000_000
@@ -35,6 +37,8 @@ class RecordSlot(Slot):
     marks: Sequence[int]
     titled: bool
     superseded: dict[int, Place] = field(default_factory=dict)
+    elsewhere: Collection[int] = ()
+    """The units that the prompt has in another message."""
     remarks: list[str] = field(default_factory=list)
     content: Row = None
 
@@ -45,6 +49,14 @@ class RecordSlot(Slot):
         mostly = 2 * len(stale) >= len(self.chosen)
         return "; ".join(["superseded" if mostly else "partly superseded", *self.remarks])
 
+    def wording(self, unit: int) -> tuple[int, bytes]:
+        """The same for sentences that read the same, and known without their text."""
+        shelf, (start, end) = self.shelf, self.spans[unit]
+        number = int(shelf["first_unit"][self.row]) + unit
+        first = shelf.unit_first_term.values[number]
+        terms = shelf.postings.stream.values[first : first + shelf.units.values[number]["terms"]]
+        return end - start, shelf.postings.hashes.values[terms].tobytes()
+
     def remark(self, text: str) -> None:
         if text not in self.remarks:
             self.remarks.append(text)
@@ -54,9 +66,19 @@ class RecordSlot(Slot):
 class Slots:
     """Makes each record's slot once. Hold the shelves' locks while using it."""
 
-    def __init__(self, found: Iterable[Found], zone: tzinfo, *, bare: bool = False) -> None:
-        """`bare` slots have no date or speaker, and bring no other record along."""
+    def __init__(
+        self, found: Sequence[Found], zone: tzinfo, *, bare: bool = False, elsewhere: Collection[Place] = ()
+    ) -> None:
+        """`bare` slots have no date or speaker, and bring no other record along.
+
+        The first shelf is the reader's own, and its sentences that are `elsewhere` in the prompt are left out.
+        """
         self._allowed = {f.shelf: f.allowed for f in found}
+        self._libraries = {f.shelf for f in found[1:]}
+        self._elsewhere: dict[tuple[Shelf, int], set[int]] = {}
+        for row, unit in elsewhere:
+            self._elsewhere.setdefault((found[0].shelf, row), set()).add(unit)
+        self._openings: dict[tuple[str, int, int], list[tuple[RecordSlot, int]]] = {}
         self._zone, self._bare = zone, bare
         self._slots: dict[tuple[Shelf, int], RecordSlot] = {}
         self._superseded: dict[Shelf, dict[int, dict[int, Place]]] = {}
@@ -92,6 +114,7 @@ class Slots:
             row=row,
             marks=marks,
             titled="title" in labels,
+            elsewhere=self._elsewhere.get((shelf, row), ()),
             superseded=superseded_in(shelf, row, successors) if form == Form.DERIVED else successors.get(row, {}),
         )
         slot.note_tokens = 4 * bool(slot.superseded)
@@ -101,6 +124,8 @@ class Slots:
             slot.remark(label(name).replace("(", "").replace(")", ""))
         if labels.get("metadata", {}).get("origin") == "agent":
             slot.remark("written by an agent")
+        if shelf in self._libraries and form != Form.DOCUMENT:  # Or it would pass for the reader's own word.
+            slot.remark("from a shared library")
         return slot
 
     def _successors(self, shelf: Shelf) -> dict[int, dict[int, Place]]:
@@ -115,11 +140,14 @@ class Slots:
         own = set(range(len(slot.tokens)) if sum(slot.tokens) <= SHORT_TOKENS else units)
         if not slot.titled:
             own.update([u - 1 for u in own if u and slot.marks[u] & Mark.LEANS and not slot.marks[u - 1] & Mark.FILLER])
+        own.difference_update(slot.elsewhere)
         parts = {slot: own}
+        if own and not slot.chosen and len(own) < len(slot.tokens):
+            self._tell_apart(slot, parts)
         if self._bare:
             return list(parts.items())
         if 0 in own and 0 not in slot.chosen and (before := self._antecedent(slot)):
-            parts[before[0]] = {before[1]}
+            parts.setdefault(before[0], set()).add(before[1])
         allowed = self._allowed[slot.shelf]
         for source, chosen in list(parts.items()):
             for row, unit in [source.superseded[u] for u in chosen if u in source.superseded]:
@@ -127,7 +155,19 @@ class Slots:
                     successor = self.get(slot.shelf, row)
                     whole = sum(successor.tokens) <= SHORT_TOKENS
                     parts.setdefault(successor, set()).update(range(len(successor.tokens)) if whole else [unit])
-        return list(parts.items())
+        return [(part, chosen.difference(part.elsewhere)) for part, chosen in parts.items()]
+
+    def _tell_apart(self, slot: RecordSlot, parts: dict[RecordSlot, set[int]]) -> None:
+        """Two records that would be cut to the same line each bring a sentence in which they differ."""
+        unit = max(parts[slot], key=slot.tokens.__getitem__)
+        start, end = slot.spans[unit]
+        alike = self._openings.setdefault((slot.speaker, end - start, slot.tokens[unit]), [])
+        for twin, its in alike:
+            if its in twin.chosen and twin.wording(its) == slot.wording(unit):
+                parts[slot].update(_difference(slot, twin, parts[slot]))
+                parts[twin] = _difference(twin, slot, twin.chosen)
+                break
+        alike.append((slot, unit))
 
     def _antecedent(self, slot: RecordSlot) -> tuple[RecordSlot, int] | None:
         shelf, opening = slot.shelf, slot.marks[0]
@@ -154,6 +194,14 @@ class Slots:
         for shelf, own in by_shelf.items():
             for slot, content in zip(own, shelf.contents([slot.row for slot in own]), strict=True):
                 slot.content, slot.text = content, content.text
+
+
+def _difference(slot: RecordSlot, other: RecordSlot, shown: Collection[int]) -> set[int]:
+    """The first unit that `other` doesn't have, unless one such is shown already."""
+    theirs = {other.wording(unit) for unit in range(min(len(other.spans), _COMPARED_UNITS))}
+    units = [*shown, *range(min(len(slot.spans), _COMPARED_UNITS))]
+    own = (unit for unit in units if not slot.marks[unit] & Mark.FILLER and slot.wording(unit) not in theirs)
+    return set(islice(own, 1))
 
 
 @functools.lru_cache(maxsize=8192)

@@ -1,6 +1,14 @@
 import pytest
 
-from biomem.attention._cues import asks_about_past, is_follow_up, is_question, is_resolution, is_small_talk
+from biomem.attention._cues import (
+    asks_about_past,
+    is_follow_up,
+    is_question,
+    is_resolution,
+    is_small_talk,
+    is_thanks,
+    points_back,
+)
 
 # For each cue, turns that have it and turns that don't, between bars.
 CASES = {
@@ -12,7 +20,8 @@ CASES = {
         """What did Nora do after she moved?|Is it raining?|What time is it?|Where do I live?|Who am I?|thanks!|ok|
         |What do you know about me?|Tell me more about volcanoes|Is it safe to eat raw eggs?|Any plans this weekend?
         |what did nora say about her job?|My laptop is slow, why is that?|Is there a pharmacy?|What is my name?
-        |What did I say?|Is that my passport?|我住在哪里？|What happened in 2019?|¿Dónde vivo?|That's great""",
+        |What did I say?|Is that my passport?|我住在哪里？|What happened in 2019?|¿Dónde vivo?|That's great
+        |What is love?|Thanks, that settles it.""",
     ),
     is_question: (
         """Where do I live?|where do i live|why|Tell me about Oslo|It broke. How do I fix it|can you check the logs
@@ -22,7 +31,8 @@ CASES = {
     ),
     is_resolution: (
         """thanks, that fixed it|It works now!|Problem solved.|That did the trick|Got it, thanks|Let's go with blue
-        |That answers my question. What about lunch?|Ah, makes sense|I figured it out|The tests pass now""",
+        |That answers my question. What about lunch?|Ah, makes sense|I figured it out|The tests pass now
+        |Thanks, that settles it.""",
         """thanks|That didn't fix it|It's not working now|That fixed it?|It works, but it is slow|I hope that fixed it
         |That worked. Still failing on CI though|Explain how it works|It worked yesterday|Nothing makes sense
         |I fixed dinner|The price is fixed at 5 euros|It works by hashing the key|It helped me sleep as a child|""",
@@ -32,6 +42,11 @@ CASES = {
         |Good morning!|That's great, thanks|you're welcome|No worries|Thanks, that fixed it|Okay cool|Goodnight""",
         """hi, where do I live?|why?|Thanks for the Oslo tip|Good restaurants nearby?|No nuts please|42|你住在哪里
         |tell me more|How are my tomatoes?|Morning routine|okra|Is that right?""",
+    ),
+    is_thanks: ("thanks|Great, thank you!|Cheers", "no thanks|Thanks anyway|ok|Thanks, but why?"),
+    points_back: (
+        "Which platform does it leave from?|What colour coat was she wearing?|Who paid for that?",
+        "Why do cats purr when they sleep?|Why do birds lose their feathers?|Is it raining?|Is there a bus?",
     ),
     asks_about_past: (
         """When did I move?|what did you recommend|Summarise what we discussed|Do you remember my dog?|Recap our chat
