@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # A score is 1 + ln(value / best value) / span. At the default thresholds, 1/3,000 of the best value is the least
 # that is shown, which costs almost no evidence.
 SPANS = {Mode.CONVERSATIONAL: 10.0, Mode.ANALYTICAL: 9.3, Mode.CREATIVE: 11.0}
+# The ranker is surer among documents, so an answer's second source lies further below its first.
+DOCUMENT_SPAN = 1.3
 RECORD_HABITUATION_FLOOR = 0.35
 # While the topic stays, an item in working memory is worth this share of the best, times its pressure.
 _HELD_VALUE = 0.03
@@ -77,8 +79,10 @@ class Candidates:
         self.value = self.own_value.copy()
         self.bears = bears
         held = self._hold(session) if session and question.continues and bears.any() else {}
+        forms = np.concatenate([shelf["form"][ranking.rows] for shelf, ranking in self.ranked])
+        spans = SPANS[question.mode] * np.where(forms == Form.DOCUMENT, DOCUMENT_SPAN, 1)
         with np.errstate(divide="ignore"):
-            self.score = value if by_importance else np.maximum(1 + np.log(self.value) / SPANS[question.mode], 0)
+            self.score = value if by_importance else np.maximum(1 + np.log(self.value) / spans, 0)
         self.caps = mechanisms.gradient.level(self.score)
         for i in np.flatnonzero(self.value == 0).tolist():
             self.caps[i] = _DROPPED
