@@ -143,5 +143,5 @@ def _valued(key: str, nouns: list[str], rest: str) -> tuple[str, str, bool]:
         return predicate, value, single
     first = (words(rest[:24].removeprefix("the ")) or [""])[0]
     if (first[:1].isdigit() or first in _CONCRETE) and (when := _WHEN.match(rest)):
-        return predicate, when[0], single
+        return predicate, "" if when[0].endswith(" old") else when[0], single  # A thing's age is not its value.
     return predicate, read.person(_ARTICLE.sub("", rest)), single

@@ -150,8 +150,16 @@ def _predicate(who: Claim, text: str, start: int, *, joined: bool) -> Iterator[C
         value = frame.reader(rest) if frame.reader else ""
         if frame.reader and not (value and _fits(frame, verb, value, rest[len(value) :], text, link)):
             continue
+        if joined and not before and verb in ("like", "love") and not _is_liked(text, start, value):
+            continue
         if claim := _claim(who, frame, verb, before, value, rest[len(value) :], text):
             yield claim
+
+
+def _is_liked(text: str, start: int, value: str) -> bool:
+    """With no subject beside it, the word may be no verb: "keepsakes, like my bowl", "a peace and love theme"."""
+    general = value[:1].isupper() or value.endswith("s") or value.partition(" ")[0].endswith("ing")
+    return general and text.endswith(("and ", "but "), 0, start)
 
 
 def _counted_or_changed(who: Claim, text: str, verb: re.Match[str]) -> Iterator[Claim]:

@@ -166,6 +166,8 @@ def _things(found: re.Match[str], rest: str) -> tuple[list[str], str]:
     whose, verb = (found["whose"] or "").strip().lower(), found["verb"].lower()
     if not nouns or not FUNCTION_WORDS.isdisjoint(nouns) or not _ANOTHER.isdisjoint(nouns):
         return [], ""
+    if rest.endswith(" old") and PEOPLE.isdisjoint(nouns):
+        return [], ""
     start, placed = _BEFORE_VALUE.skip(rest), _PLACED.match(rest)
     if not (value := VALUE.match(f"is {rest}", start + 3)):
         if whose in ("my", "our") and nouns[-1] in _SETTINGS and rest.count(" ") < 2 and not _JUDGES.search(rest):

@@ -34,7 +34,7 @@ _USUAL_READER: dict[str, Reader] = {
     **dict.fromkeys(("partner", "manager", "name", "nickname"), read.person),
     **dict.fromkeys(("studies_at", "graduated_from", "speaks", "bank"), read.name),
     **dict.fromkeys(("weight", "salary", "rent"), read.quantity),
-    **dict.fromkeys(("likes", "dislikes"), read.thing),
+    **dict.fromkeys(("likes", "dislikes"), read.taste),
     **{"works_at": read.organisation, "job": read.occupation, "address": read.street, "age": read.age},
     **{"drives": read.vehicle, "uses": read.product, "diet": read.diet, "marital_status": read.status},
 }

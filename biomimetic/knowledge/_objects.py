@@ -103,6 +103,22 @@ def thing(text: str) -> str:
     return "" if found.lower().startswith(pointing) and not name(text) else found
 
 
+def taste(text: str) -> str:
+    """A thing that can be liked on its own: "pottery", but not "holding them" or the "going" of "going on trips"."""
+    found = thing(text)
+    said = found.lower().split()
+    unfinished = 0 < len(said) <= 2 and said[0] in _LIGHT_GERUNDS and _GOES_ON.match(text, len(found))
+    return "" if unfinished or not _POINTING.isdisjoint(found.split()) else found
+
+
+_LIGHT_GERUNDS = lexicon("""
+    starting beginning ending going coming making getting taking doing spending playing talking looking working using
+    seeing curling escaping
+""")
+_GOES_ON = Rule(r" (?:with|on|to|in|at|for|from|by|this|that)\b")
+_POINTING = lexicon("it its him his her them their those your")
+
+
 def skip_dwelling(text: str) -> str:
     """The text after "a small flat in"."""
     return text[_DWELLING.skip(text) :]
