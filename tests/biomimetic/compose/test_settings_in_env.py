@@ -160,11 +160,19 @@ def test_the_focus_is_the_top_few(configured):
 
 
 def test_the_focus_is_shortened_last(configured):
-    def best(*lines):
-        return configured(NO_INSTRUCTIONS, *lines).context(QUESTION, budget=200).items[:3]
+    """Sixteen equal matches, each with an aside that only the spotlight has a reason to keep."""
+    aside = "Nobody could remember where Aunt Morag had put her knitting patterns, or why the kitchen smelled of jam."
 
-    whole = [sum(item.text == item.record.text for item in best(*lines)) for lines in ([], ["SPOTLIGHT_FOCUS_COUNT=0"])]
-    assert whole[0] > whole[1]
+    def shown(*lines):
+        memory = configured("SEMANTIC_CHUNKING_ENABLED=false", *lines, empty=True)
+        for i in range(16):
+            memory.add(f"The ferry to Skye was {i + 12} minutes late. {aside}", session=str(i))
+        return [aside in item.text for item in memory.context("How late was the ferry to Skye?", budget=200).items]
+
+    focused, even = shown(), shown("ATTENTION_SPOTLIGHT_ENABLED=false")
+    assert focused[:3] == [True] * 3
+    assert sum(even) < 3
+    assert len(even) > len(focused)
 
 
 def test_the_two_budgets_cap_full_and_shortened_text(configured):
@@ -192,8 +200,16 @@ def test_modes_can_be_switched_off_or_made_stricter(configured):
 @pytest.mark.parametrize(
     ("few", "many", "text"),
     [
-        ("ANALYTICAL_HISTORY_LIMIT=1", "ANALYTICAL_HISTORY_LIMIT=30", "Explain step by step why my knee hurts when I run."),
-        ("CREATIVE_HISTORY_LIMIT=1", "CREATIVE_HISTORY_LIMIT=30", "Brainstorm playful names for my marathon running club."),
+        (
+            "ANALYTICAL_HISTORY_LIMIT=1",
+            "ANALYTICAL_HISTORY_LIMIT=30",
+            "Explain step by step why my knee hurts when I run.",
+        ),
+        (
+            "CREATIVE_HISTORY_LIMIT=1",
+            "CREATIVE_HISTORY_LIMIT=30",
+            "Brainstorm playful names for my marathon running club.",
+        ),
         ("CONVERSATIONAL_HISTORY_LIMIT=1", "CONVERSATIONAL_HISTORY_LIMIT=30", QUESTION),
     ],
 )
