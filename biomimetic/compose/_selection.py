@@ -31,6 +31,8 @@ EVEN_SHARE = {Mode.CONVERSATIONAL: 0.05, Mode.ANALYTICAL: 0.2, Mode.CREATIVE: 0.
 GROUP_KEEPS = {Mode.CONVERSATIONAL: 0.9, Mode.ANALYTICAL: 0.9, Mode.CREATIVE: 0.4}
 # For a broad question, another message is worth more than another sentence of the same one.
 BROAD_FURTHER = 0.3
+# And one more version of a point that better candidates make is worth little.
+RETOLD_COSINE = 0.92
 _GROUPED = 48
 _LISTED_DATES = 4
 _STEPS = {Level.DROPPED: 0, Level.SUMMARY: 1, Level.CHUNKS: 2, Level.FULL: 3}
@@ -72,7 +74,11 @@ class Selection:
             near = np.arange(len(vectors))
             if vectors.size:
                 threshold = self._mechanisms.settings.chunk_similarity_threshold - 1e-3
-                near = np.flatnonzero((np.einsum("ij,kj->ik", vectors, vectors) >= threshold).sum(axis=1) > 1)
+                cosines = np.vecdot(vectors[:, None], vectors)
+                near = np.flatnonzero((cosines >= threshold).sum(axis=1) > 1)
+                if candidates.broad:
+                    retold = np.tril(cosines >= max(threshold, RETOLD_COSINE), -1).sum(axis=1)
+                    candidates.value[start : start + len(vectors)] /= (1 + retold) ** 2
             kept = [k for k in near.tolist() if candidates.caps[start + k] != Level.DROPPED]
             if chunker and len(kept) > 1:
                 texts = [content.text for content in shelf.contents(ranking.rows[kept].tolist())]

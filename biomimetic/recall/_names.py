@@ -36,6 +36,8 @@ class Names:
         self.triggers: list[tuple[re.Pattern[str], int]] = []
         self.facts: dict[int, list[Place]] = defaultdict(list)
         """The sentences that state a fact, by each term that asks for it."""
+        self.about_speaker: set[Place] = set()
+        """Those of them whose subject is the one who speaks."""
         self.periods: list[tuple[int, int, int]] = []
         """The dates that messages spoke of: start, end and row."""
         self._titles: dict[int, dict[tuple[int, ...], list[int]]] = {}
@@ -63,7 +65,9 @@ class Names:
         for phrase in labels.get("triggers", ()):
             edges = (r"(?<![a-z0-9])", r"(?![a-z0-9])")
             self.triggers.append((re.compile(re.escape(phrase).join(edges), re.IGNORECASE), row))
-        for unit, _, predicate, *_ in findings.get("claims", ()):
+        for unit, subject, predicate, *_ in findings.get("claims", ()):
+            if predicate and not subject:
+                self.about_speaker.add((row, unit))
             for term in terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}"):
                 self.facts[term].append((row, unit))
         self.periods += [(start, end, row) for start, end in findings.get("periods", ())]

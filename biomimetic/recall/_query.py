@@ -40,6 +40,7 @@ _CUES = {
         "advice": r"\b(?:suggest|recommend|suggestions|recommendations|advice|tips|ideas|should i|help me|"
         r"how (?:do|can|could|would) i)\b",
         "self": r"\b(?:i|my|me|we|our)\b",
+        "about_self": r"\babout (?:me|myself)\b|\bwho am i\b",
         "latest": r"\b(?:now|current(?:ly)?|latest|these days|most recent(?:ly)?|still|anymore)\b",
     }.items()
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _gate, _model
+from biomem.recall._names import Names
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
 from biomem.store._arrays import Array, ranges, starts_of
@@ -15,6 +16,8 @@ from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
 SUPERSEDED_KEEPS = 0.2
+# The public sets ask too seldom for a plain fact for this weight to be fitted.
+FACT_LOGITS = 2.5
 # The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
 MOST_DOUBT, FUSED_LOGITS = 0.6, 10
 # A gist repeats its sources, and a question asked before answers nothing.
@@ -53,6 +56,8 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     logits = models["message"](signals)
     if doubt := MOST_DOUBT * routes.query.lengthiness:
         logits = (1 - doubt) * logits + doubt * FUSED_LOGITS * routes.fused[routes.rows]
+    signals["fact"] = _answering_facts(routes)
+    logits = logits + FACT_LOGITS * signals["fact"]
     chance = np.exp(logits - logits.max()).astype(np.float64)
     chance[shelf["form"][routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
     supported, surprise = _gate.supported(routes), shelf["surprise"][routes.rows]
@@ -87,6 +92,18 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         unit_share=odds / np.add.reduceat(odds, starts).repeat(counts),
         unit_coverage=of_units["coverage"],
     )
+
+
+def _answering_facts(routes: Routes) -> Array:
+    """Which candidates state, of the user, the very fact that is asked for, or any fact if the question has no topic."""
+    rows, words, query = routes.rows, routes.words, routes.query
+    if "self" not in query.cues or "advice" in query.cues:
+        return np.zeros(len(rows))
+    if _gate.is_open_ended(routes) and not query.periods and "about_self" in query.cues:
+        stating = {row for row, _ in Names.of(routes.shelf).about_speaker}
+        return np.array([2.0 * (row in stating) for row in rows.tolist()])
+    answering: Array = words.fact[rows] * (words.coverage[rows] * words.known > 0.9)
+    return answering
 
 
 def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:

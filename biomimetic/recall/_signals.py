@@ -37,7 +37,6 @@ def _match(routes: Routes) -> Signals:
         "coverage": words.coverage[rows],
         "sentence_coverage": best_unit[rows],
         "phrases": np.log1p(words.phrase[rows]),
-        "fact": words.fact[rows],
         "title_named": routes.titled[rows],
         "linked": routes.linked[rows],
         "shared_words": routes.shared[rows],

@@ -67,10 +67,11 @@ class WordMatches:
         self.phrase = self._phrases(query, terms, which, places, units)
         """How many of the question's word pairs the row has side by side."""
         self.fact = np.zeros(shelf.size, np.float32)
+        """Whether the row's speaker states a fact of their own that the question asks for."""
         stated = [(i, *place) for i, term in enumerate(terms) for place in names.facts.get(term, [])[-_FACTS_PER_TERM:]]
         if stated:
             fact_terms, fact_rows, offsets = np.array(stated).T
-            self.fact[fact_rows] = 1
+            self.fact[[row for _, row, unit in stated if (row, unit) in names.about_speaker]] = 1
             which = np.concatenate((which, fact_terms))
             units = np.concatenate((units, shelf["first_unit"][fact_rows] + offsets))
         kept = allowed[shelf.unit_row.values[units]]

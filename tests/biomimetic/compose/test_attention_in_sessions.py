@@ -17,7 +17,9 @@ def user(text):
     return {"role": "user", "content": text}
 
 
-@pytest.mark.parametrize("follow_up", ["Can you tell me more about that?", "And when was that?", "How much did it cost?"])
+@pytest.mark.parametrize(
+    "follow_up", ["Can you tell me more about that?", "And when was that?", "How much did it cost?"]
+)
 def test_a_follow_up_gets_the_last_questions_records(configured, follow_up):
     memory = configured()
     memory.context(TRAIN, session="s")

@@ -234,3 +234,12 @@ def test_a_question_asked_many_times_still_finds_its_answer_by_words(open_memory
     memory.add("The spare key is under the flowerpot.", session="a")
     memory.add_messages({"role": "user", "content": f"Where is the spare key, try {i}?"} for i in range(30))
     assert "flowerpot" in memory.context("Where is the spare key, try 99?").text
+
+
+def test_the_users_own_fact_leads_another_persons(busy):
+    busy.add("I live in Paris.", session="a")
+    busy.add("My brother lives in Rome.", session="b")
+    busy.add("Ha, I'd believe that of a Tuesday.", session="c")
+    assert "Paris" in busy.recall("Where do I live?")[0].record.text
+    assert "Rome" in busy.recall("Where does my brother live?")[0].record.text
+    assert "Paris" in busy.recall("What do you know about me?")[0].record.text
