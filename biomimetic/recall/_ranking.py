@@ -95,7 +95,7 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
 
 
 def _answering_facts(routes: Routes) -> Array:
-    """Which candidates state, of the user, the very fact that is asked for, or any fact if the question has no topic."""
+    """Which candidates state the very fact about the user that is asked for, or any if no topic is named."""
     rows, words, query = routes.rows, routes.words, routes.query
     if "self" not in query.cues or "advice" in query.cues:
         return np.zeros(len(rows))
