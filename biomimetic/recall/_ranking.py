@@ -16,6 +16,8 @@ from biomem.store._schema import Form
 from biomem.store._shelf import Shelf
 
 SUPERSEDED_KEEPS = 0.2
+# A record that only a link brings up stays behind the match that it came from.
+LINKED_KEEPS = 0.5
 # The public sets ask too seldom for a plain fact for this weight to be fitted.
 FACT_LOGITS = 2.5
 # The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
@@ -60,6 +62,11 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     logits = logits + FACT_LOGITS * signals["fact"]
     chance = np.exp(logits - logits.max()).astype(np.float64)
     chance[shelf["form"][routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
+    match = _gate.match(routes)
+    if (merely_linked := (routes.linked[routes.rows] > 0) & (match < 0.4 * match.max())).any():
+        np.minimum(
+            chance, LINKED_KEEPS * chance.max(where=~merely_linked, initial=1e-9), out=chance, where=merely_linked
+        )
     supported, surprise = _gate.supported(routes), shelf["surprise"][routes.rows]
     place = {row: i for i, row in enumerate(routes.rows.tolist())}
     if supported.any():
@@ -81,7 +88,7 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         rows=rows,
         chance=chance[order],
         supported=supported[order],
-        match=_gate.match(routes)[order],
+        match=match[order],
         relevance=np.clip(routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows], 0, 1),
         surprise=surprise[order],
         vectors=vectors[order[:detailed]],

@@ -226,14 +226,20 @@ def test_each_state_says_what_to_do_next(visit, open_memory, start):
         page.get_by_label("API key").fill(key)
         page.keyboard.press("Enter")
     expect(page.get_by_text("This memory is empty")).to_be_visible()
-    held = []
-    page.route("**/inspector/beliefs*", lambda route: held.append(route), times=1)
+    # The page may also ask again by itself, so every request waits, and then every request fails.
+    held, failing = [], []
+    page.route("**/inspector/beliefs*", lambda route: route.abort() if failing else held.append(route))
     page.get_by_role("button", name="user: ada").click()
     expect(page.get_by_text("Reading the facts…")).to_be_visible()
     while not held:
         page.wait_for_timeout(10)
-    held[0].abort()
+    failing.append(True)
+    for route in held:
+        route.abort()
+    for _ in range(2):
+        page.wait_for_event("requestfinished")  # Two polls, after which it has no cause to ask by itself.
     expect(page.get_by_role("alert")).to_contain_text("Check that biomem serve is still running")
+    page.unroute("**/inspector/beliefs*")
     page.get_by_role("button", name="Try again").click()
     expect(page.get_by_text("No facts yet")).to_be_visible()
     assert "key" not in page.url

@@ -126,7 +126,7 @@ def test_chroma_gets_no_text_and_a_purge_from_any_process_removes_a_vector_s_byt
     other = embedded.open(search="auto")
     other.for_user(MARKER).forget(record.id)
     other.admin.purge()
-    eventually(lambda: path_of(holder) == "chroma")
+    eventually(lambda: "chroma" in (path_of(holder), path_of(other)))  # Either may hold the rebuilt index.
     assert [files_with(embedded.folder, needle) for needle in needles] == [[], []]
 
 
