@@ -38,7 +38,9 @@ class Session:
     def __init__(self, view: View, name: str) -> None:
         self._view, self.name = view, name
         engine = view.engine
-        row = engine.ledger.session(engine.ledger.revision(view.space)[0], name)
+        number, self._revision = engine.ledger.revision(view.space)
+        row = engine.ledger.session(number, name)
+        self._had_topic = bool(row and row.topic)
         self._state = state = json.loads(row.attention) if row and row.attention else {}
         self._topic: dict[str, Any] = json.loads(row.topic) if row and row.topic else {}
         self.turn_key: str | None = state.get("key")
@@ -119,6 +121,10 @@ class Session:
             strengthen(transaction, self._used)
 
         def plan(shelf: Shelf) -> Change:
+            if self._had_topic and shelf.revision != self._revision:
+                row = self._view.engine.ledger.session(shelf.number, self.name)
+                if not (row and row.topic):  # A `forget` came during this turn, and the topic may quote what it erased.
+                    self._topic, self._crystal = {}, None
             note = self._crystal and self._note(
                 shelf, self._crystal[0].items, self._crystal[0].sources, self._crystal[1]
             )

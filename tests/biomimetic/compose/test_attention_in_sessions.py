@@ -215,3 +215,12 @@ def test_an_explanation_accounts_for_every_candidate(configured):
     assert json.loads(json.dumps(explanation.to_dict()))["search"] == "exact scan"
     assert str(explanation).startswith("mode CONVERSATIONAL")
     assert str(explanation).count("\n* ") == len(explanation.focus) > 0
+
+
+def test_a_forget_during_a_turn_is_not_undone_when_the_turn_is_saved(configured, tmp_path):
+    memory = configured()
+    memory.assemble([user("Was the Edinburgh train booked under Zyxwv?")], session="s")
+    memory.set_background("fern", lambda: f"You are Fern, and {memory.forget(where={'session': 's'})} went.")
+    memory.context("Tell me more about that.", session="s")
+    memory.close()
+    assert [file for file in (tmp_path / "store-0").iterdir() if file.is_file() and b"Zyxwv" in file.read_bytes()] == []
