@@ -93,4 +93,5 @@ class Mechanisms:
             rate=s.habituation_decay_rate,
             threshold=s.habituation_threshold,
             reset_on_change=s.habituation_reset_on_change,
+            max_size=512,
         )

@@ -83,6 +83,8 @@ class Candidates:
         spans = SPANS[question.mode] * np.where(forms == Form.DOCUMENT, DOCUMENT_SPAN, 1)
         with np.errstate(divide="ignore"):
             self.score = value if by_importance else np.maximum(1 + np.log(self.value) / spans, 0)
+        if session and not by_importance and not question.continues:
+            self._habituate()
         self.caps = mechanisms.gradient.level(self.score)
         for i in np.flatnonzero(self.value == 0).tolist():
             self.caps[i] = _DROPPED
@@ -123,6 +125,16 @@ class Candidates:
         self.signals["pressure"] = pressure = np.array([active.get(key, 0.0) for key in keys])
         self.value = np.maximum(self.value, _HELD_VALUE * pressure)
         return {i: session.working.heat(keys[i]) for i in np.flatnonzero(pressure).tolist()}
+
+    def _habituate(self) -> None:
+        """The long shots that come up for every question are background too. What is asked for keeps its score."""
+        settings, weights = self._mechanisms.settings, self.signals["habituation"]
+        worn = np.flatnonzero((self.score < settings.gradient_threshold_chunks) & (weights < 1))
+        before, self.score[worn] = self.score[worn], self.score[worn] * weights[worn]
+        skipped = (before >= settings.gradient_threshold_summary) & (
+            self.score[worn] < settings.gradient_threshold_summary
+        )
+        self.reasons |= dict.fromkeys(worn[skipped].tolist(), "habituation: a weak match that was shown before")
 
     def _apply_mode(self, question: Question) -> None:
         changes = {

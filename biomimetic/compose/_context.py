@@ -148,7 +148,7 @@ class Composition:
         if session.working and shown:
             session.working.lighthouse(self._resurface)
         if session.habituation:
-            for slot, _, _ in shown[:60]:
+            for slot, _, _ in shown:
                 session.habituation.show(*slot.shelf.cells(slot.row, "seq", "written"))
             for entry in self.entries:
                 if entry.slot.chosen or entry.reason.startswith("habituation"):
