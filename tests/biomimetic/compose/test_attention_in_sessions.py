@@ -224,3 +224,12 @@ def test_a_forget_during_a_turn_is_not_undone_when_the_turn_is_saved(configured,
     memory.context("Tell me more about that.", session="s")
     memory.close()
     assert [file for file in (tmp_path / "store-0").iterdir() if file.is_file() and b"Zyxwv" in file.read_bytes()] == []
+
+
+def test_weak_matches_habituate_away_and_the_answer_stays(configured):
+    memory = configured()
+    contexts = [memory.context(text, session="s") for text in [TRAIN, SISTER] * 6]
+    first, last = contexts[0], contexts[-2]
+    assert len(last.items) < len(first.items)
+    assert "KQ7-4418-TW" in last.text
+    assert any(c.reason.startswith("habituation") for c in last.explain().candidates)
