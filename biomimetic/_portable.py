@@ -27,6 +27,7 @@ from biomem.recall._analysis import Analysis
 from biomem.store._ledger import Row, Transaction
 from biomem.store._schema import FORMAT, Form, State, engrams, records, sessions, to_json, versions
 from biomem.store._shelf import UNIT, Shelf
+from biomem.store._sqlite import FILE
 
 VERSION = 1
 MARK = "biomem_export"
@@ -60,6 +61,8 @@ def export(view: View, path: Path) -> Exported:
     target, counts = path.resolve(), Counter[str]()
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a file. Give a file's name, such as memory.jsonl.")
+    if target.name.startswith(FILE) and (target.parent / FILE).exists():
+        raise InputError(f"{target} belongs to a store. Give another name, such as memory.jsonl.")
     try:
         with tempfile.TemporaryDirectory(prefix=".biomem-export-", dir=target.parent) as scratch:
             draft = Path(scratch, "export")

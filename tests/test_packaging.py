@@ -15,7 +15,8 @@ def test_every_source_folder_is_installed():
     found = {
         ".".join([package, *module.parent.relative_to(ROOT / folder).parts])
         for package, folder in SETUPTOOLS["package-dir"].items()
-        for module in (ROOT / folder).rglob("*.py")
+        for pattern in ("*.py", "*.html")
+        for module in (ROOT / folder).rglob(pattern)
     }
     assert found == set(SETUPTOOLS["packages"])
 

@@ -44,6 +44,11 @@ def located(path: Path | None, *, create: bool = False) -> tuple[Settings, Path]
 
     settings = Settings()
     folder = (settings.path if path is None else path).expanduser().absolute()
+    if settings.database_url and path is not None and is_store(folder):
+        raise StoreError(
+            f"--path names the store in {folder}, and BIOMEM_DATABASE_URL names another. "
+            "Unset the variable to use that folder, or leave out --path to use the database."
+        )
     if settings.database_url or is_store(folder):
         return settings, folder
     if not create:

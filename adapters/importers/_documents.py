@@ -29,6 +29,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?
 _TITLE = re.compile(r"\s*(?:#[ \t]+([^\n]{1,200})|([^\n]{1,200})\n={3,}[ \t]*)(?:\n|\Z)")
 _TAG_BREAK = re.compile(r"\s*[,;]\s*|\s+(?=#)")
 _LINK_LINE = re.compile(r"""\[//(?:begin|end)\]: #.*|\[([^]]+)\]: <?[^:>]+?\.md(?:#[^\s>]*)?>?(?: ["'].*)?""")
+_NO_DAY = re.compile(r"(?:[^\W\d]+\W{1,2}|\d\d?[-/.])?\d{4}|\d{4}[-/.]\d\d?")
 _DATE_KEYS = ("date", "created", "createdat")
 
 
@@ -60,8 +61,9 @@ def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Time
     )
     title = next((title.strip() for title in titles if isinstance(title, str) and title.strip()), None)
     written = next((known[key] for key in _DATE_KEYS if isinstance(known.get(key), str)), "")
-    # A template has a placeholder here, such as {{date}}.
-    at = times.read(written) if any(map(str.isdigit, written)) and not set(written) & set("{$<") else None
+    # A template has a placeholder here, such as {{date}}, and some notes give only a month or a year.
+    dated = any(map(str.isdigit, written)) and not set(written) & set("{$<") and not _NO_DAY.fullmatch(written.strip())
+    at = times.read(written) if dated else None
     tags = known.get("tags") or []
     tags = [tag.strip("# ") for tag in (_TAG_BREAK.split(tags) if isinstance(tags, str) else tags)]
     metadata = {**labels, "properties": properties} if properties else labels

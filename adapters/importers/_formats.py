@@ -97,7 +97,9 @@ def _identify(chat: Chat, stem: str, openings: Counter[str]) -> None:
     def said(message: Message) -> str:
         return hashed(message["role"], message_text(message), str(message["at"]))
 
-    opening = hashed(chat.session or "", *(said(message) for _, message in chat.messages[:1]))
+    # Many conversations open with the same words, so without a time or a name the reply must tell them apart.
+    telling = 1 if chat.session or any(message["at"] for _, message in chat.messages[:1]) else 2
+    opening = hashed(chat.session or "", *(said(message) for _, message in chat.messages[:telling]))
     openings[opening] += 1
     mark = hashed(opening, str(openings[opening]))
     chat.session = _checks.name("session", chat.session or f"{stem[:100]}:{mark[:6]}")

@@ -199,3 +199,11 @@ def test_the_file_is_private_and_a_wrong_path_is_a_clear_error(words, tmp_path):
             words.admin.export(path)
     with pytest.raises(InputError, match="Can't read"):
         words.admin.import_(tmp_path / "absent.jsonl")
+
+
+def test_an_export_never_replaces_a_ledger(open_memory, tmp_path):
+    memory = open_memory(embedder="none")
+    memory.add("The kettle is blue.")
+    with pytest.raises(InputError, match="belongs to a store"):
+        memory.admin.export(tmp_path / "store" / "ledger.sqlite3")
+    assert memory.count() == 1

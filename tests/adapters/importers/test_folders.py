@@ -170,3 +170,8 @@ def test_markdown_pages_link_to_pages_that_exist(words, saved, tmp_path):
     )
     with pytest.raises(InputError, match="not an empty folder"):
         export_markdown(words, out)
+
+
+@pytest.mark.parametrize("date", ["March 2024", "2024", "2024-03"])
+def test_a_note_dated_without_a_day_is_kept(words, saved, date):
+    assert import_path(words, saved("note.md", f"---\ndate: {date}\n---\nPrune the pear tree.")).added == 1

@@ -185,3 +185,9 @@ def test_a_broken_file_is_named_with_the_place_and_nothing_is_stored(words, save
     with pytest.raises(InputError, match=rf"bad\.json.*{message}"):
         import_path(words, saved("bad.json", contents))
     assert words.count() == 0
+
+
+def test_two_undated_files_may_begin_alike(words, saved):
+    for reply in "AB":
+        chat = [{"role": "user", "content": "Summarise my week"}, {"role": "assistant", "content": reply}]
+        assert import_path(words, saved(f"{reply}.json", chat)).added == 2
