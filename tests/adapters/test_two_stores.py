@@ -8,7 +8,7 @@ def test_a_stores_folder_and_a_database_together_are_refused(open_memory, tmp_pa
     command = [
         sys.executable,
         "-c",
-        "from biomem.adapters.cli import main; main()",
+        "from biomem.adapters.cli import main; exit(main())",
         "check",
         "--path",
         tmp_path / "store",
