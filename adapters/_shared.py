@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from biomem import _checks
 from biomem._engine import Engine, View
 from biomem._memory import Memory
 from biomem._results import Prompt
@@ -210,3 +211,7 @@ def _continues(messages: Messages, earlier: Messages) -> bool:
     return len(messages) >= len(earlier) and all(
         {**new, "at": None} == {**old, "at": None} for new, old in zip(messages, earlier, strict=False)
     )
+
+
+def context_budget_of(given: object, memory: Memory) -> int:
+    return memory.settings.context_budget if given is None else _checks.whole("budget", given)

@@ -17,7 +17,7 @@ from biomem import _checks
 from biomem._filters import Filter
 from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
-from biomem.adapters._shared import Guard, OnError, User, checked_on_error, memory_or_default
+from biomem.adapters._shared import Guard, OnError, User, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.langchain._documents import Template, compressed, leading, recalled
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
 from biomem.adapters.langchain._owner import Owner
@@ -138,7 +138,7 @@ class BiomemRetriever(BaseRetriever):
         if theirs and self.retriever is None:  # A filter that was passed over would show what it was meant to hide.
             raise InputError(f"{next(iter(theirs))}= is not an option of a call. Use {', '.join(_PER_CALL)}.")
         options["k"] = _checks.whole("k", options["k"])
-        options["budget"] = _budget(options["budget"], self._owner.memory)
+        options["budget"] = context_budget_of(options["budget"], self._owner.memory)
         if self.retriever is not None and options["where"] is not None:
             raise InputError("where= doesn't filter your own retriever. Give it its own filter.")
         if self._is_wrapper and options["time_range"] is not None:
@@ -194,7 +194,7 @@ class BiomemCompressor(BaseDocumentCompressor):
         self.document_prompt = _template(document_prompt)
         self.k = None if k is None else _checks.whole("k", k)
         self.memory = memory_or_default(memory)
-        self.budget = _budget(budget, self.memory)
+        self.budget = context_budget_of(budget, self.memory)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
@@ -210,10 +210,6 @@ class BiomemCompressor(BaseDocumentCompressor):
         kept = await asyncio.to_thread(self.compress_documents, documents, query)
         await asend([retrieval_event(kept, self.memory._view.engine.count, self.budget)], {"callbacks": callbacks})
         return kept
-
-
-def _budget(given: object, memory: Memory) -> int:
-    return memory.settings.context_budget if given is None else _checks.whole("budget", given)
 
 
 def _template(given: object) -> Template:

@@ -17,7 +17,7 @@ from biomem._engine import View
 from biomem._filters import Filter
 from biomem._memory import Memory, TimeRange
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
-from biomem.adapters._shared import Guard, OnError, checked_on_error, memory_or_default
+from biomem.adapters._shared import Guard, OnError, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.llamaindex import _nodes
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
@@ -67,7 +67,7 @@ class BiomemRetriever(BaseRetriever):
         self._owner = owner = Owner.of(memory, user, session, libraries, on_error, may_share=True)
         self._retriever, self._collection, self._embedder = retriever, collection, embedder
         self._is_wrapper = retriever is not None or collection is not None
-        self._k, self._budget = _checks.whole("k", k), _budget(budget, owner.memory())
+        self._k, self._budget = _checks.whole("k", k), context_budget_of(budget, owner.memory())
         self._where, self._time_range = where, time_range
         self._if_empty = None if if_empty is None else _checks.string("if_empty", if_empty, _checks.MAX_TEXT_CHARS)
         view = owner.memory()._view
@@ -131,7 +131,7 @@ class BiomemPostprocessor(BaseNodePostprocessor):
     ) -> None:
         options = {"k": None if k is None else _checks.whole("k", k), "on_error": checked_on_error(on_error)}
         memory = memory_or_default(memory)
-        super().__init__(**{**options, "budget": _budget(budget, memory)})  # type: ignore[arg-type]
+        super().__init__(**{**options, "budget": context_budget_of(budget, memory)})  # type: ignore[arg-type]
         self._memory = memory
 
     @classmethod
@@ -163,10 +163,6 @@ def _reranked(
         lambda: _nodes.compressed(view, query, nodes, budget=budget, k=k),
         lambda: _nodes.leading(nodes, view.engine.count, budget=budget, k=k),
     )
-
-
-def _budget(given: object, memory: Memory) -> int:
-    return memory.settings.context_budget if given is None else _checks.whole("budget", given)
 
 
 def _check_source(retriever: object, collection: object, embedder: object) -> None:

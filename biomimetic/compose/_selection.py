@@ -139,8 +139,7 @@ class Selection:
             if candidates.caps[i] == Level.FULL and sum(slot.tokens) <= FOCUS_SHARE * budget:
                 packer.offer(self._slots.with_company(slot, range(len(slot.tokens))))
 
-    def offer_rest(self, packer: Packer, *, keep: int = 0) -> None:
-        """`keep` tokens are left for others."""
+    def offer_rest(self, packer: Packer) -> None:
         misses = 0
         self._wanted = self._by_density()
         for i, unit in self._wanted:
@@ -148,15 +147,15 @@ class Selection:
             if unit in slot.chosen:
                 continue
             block = self._mode == Mode.ANALYTICAL and slot.marks[unit] & _CODE
-            if not (block and packer.offer(self._slots.with_company(slot, _block(slot, unit)), keep=keep)):
-                misses += not packer.offer(self._slots.with_company(slot, (unit,)), keep=keep)
+            if not (block and packer.offer(self._slots.with_company(slot, _block(slot, unit)))):
+                misses += not packer.offer(self._slots.with_company(slot, (unit,)))
             # Each miss makes it less likely that anything still fits.
-            if packer.left - keep < OPENING_TOKENS + 2 * misses:
+            if packer.left < OPENING_TOKENS + 2 * misses:
                 return
         # All that bears on the question is in. A long text may have had units that were never scored.
         for slot, i in list(self.offered.items()):
             if self.candidates.caps[i] == Level.FULL and 0 < len(slot.chosen) < len(slot.tokens):
-                packer.offer(self._slots.with_company(slot, range(len(slot.tokens))), keep=keep)
+                packer.offer(self._slots.with_company(slot, range(len(slot.tokens))))
 
     def short_of_room(self) -> set[int]:
         """The candidates that didn't get all that their level allows."""
