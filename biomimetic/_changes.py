@@ -119,7 +119,13 @@ def put(shelf: Shelf, drafts: Sequence[Draft], now: int) -> Change:
 
 
 def update(
-    shelf: Shelf, record_id: str, text: str | None, metadata: dict[str, Any] | None, tags: tuple[str, ...] | None
+    shelf: Shelf,
+    record_id: str,
+    text: str | None,
+    metadata: dict[str, Any] | None,
+    tags: tuple[str, ...] | None,
+    *,
+    keep_version: bool,
 ) -> Change:
     """The digest stays, so a history that still has the old words doesn't undo the update."""
     old = Draft.of(shelf.contents([required(shelf, record_id)])[0])
@@ -129,7 +135,7 @@ def update(
         new.text, new.message = message_text(message), json.dumps(message)
     elif text is not None:
         new.text = text
-    return Change(drafts=[] if new == old else [replace(new, keep_version=True)])
+    return Change(drafts=[] if new == old and keep_version else [replace(new, keep_version=keep_version)])
 
 
 def link(shelf: Shelf, first: str, second: str, weight: float) -> Change:

@@ -89,13 +89,15 @@ def put(view: View, drafts: Sequence[Draft]) -> list[Record]:
     return _written(view, commit(view, lambda shelf: _changes.put(shelf, drafts, view.micros())).ids)
 
 
-def update(view: View, record_id: str, text: str | None, metadata: Metadata, tags: Iterable[str] | None) -> Record:
+def update(
+    view: View, record_id: str, text: str | None, metadata: Metadata, tags: Iterable[str] | None, *, keep_version: bool
+) -> Record:
     changes = (
         None if text is None else _text(text),
         None if metadata is None else _checks.metadata(metadata),
         None if tags is None else _checks.names("tags", tags),
     )
-    commit(view, lambda shelf: _changes.update(shelf, record_id, *changes))
+    commit(view, lambda shelf: _changes.update(shelf, record_id, *changes, keep_version=keep_version))
     return _written(view, [record_id])[0]
 
 

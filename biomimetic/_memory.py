@@ -279,9 +279,13 @@ class Memory:
         text: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         tags: Iterable[str] | None = None,
+        keep_version: bool = True,
     ) -> Record:
-        """Replace a record's text, metadata or tags. The old text is kept as a version."""
-        return _edits.update(self._view, _checks.name("id", id), text, metadata, tags)
+        """Replace a record's text, metadata or tags. The old text is kept as a version.
+
+        To redact, give `keep_version=False`: the old text is erased, and so are the record's earlier versions.
+        """
+        return _edits.update(self._view, _checks.name("id", id), text, metadata, tags, keep_version=keep_version)
 
     def link(self, id: str, other: str, *, weight: float = 1.0) -> None:  # noqa: A002
         """Join two records, so that recalling either brings up the other. A weight of 0 parts them."""

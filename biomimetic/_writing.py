@@ -153,11 +153,11 @@ def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, a
             if shelf["state"][row] != State.FORGOTTEN:
                 # Its own earlier text would make it look unsurprising.
                 surprise = max(surprise, round(float(shelf["surprise"][row]), 3))
-            if (old := shelf.contents([row])[0].text) != draft.text:
+            if (old := shelf.contents([row])[0].text) != draft.text or not draft.keep_version:
                 depth = _version_depth(view.engine.settings, draft, analysis) if draft.keep_version and old else 0
                 _keep_version(transaction, draft.seq, old, depth, now)
                 rewritten.append(draft.seq)
-                if old and not draft.keep_version:
+                if old and not depth:
                     transaction.erased()
             transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now))
     transaction.add(new)

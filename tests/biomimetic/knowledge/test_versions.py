@@ -71,3 +71,12 @@ def test_forgetting_a_record_takes_its_versions_and_all_that_came_of_it(open_mem
     assert (derived(), memory.facts()) == ([0, 0, 0, 0], [])
     memory.close()
     assert not any(b"zqx" in file.read_bytes().lower() for file in (tmp_path / "store").rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("again", [{"text": "My PIN is [redacted]."}, {}])
+def test_a_redaction_erases_the_old_text_and_every_version(open_memory, again):
+    memory = open_memory(embedder="none")
+    record = memory.add("My PIN is 4417.")
+    memory.update(record.id, text="My PIN is 4471." if again else "My PIN is [redacted].")
+    memory.update(record.id, **again, keep_version=False)
+    assert (memory.get(record.id).text, memory.versions(record.id)) == ("My PIN is [redacted].", [])
