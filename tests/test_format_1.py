@@ -1,6 +1,7 @@
 """A store and an export of format 1, which every later version must open. Never write the files in format_1/ again.
 
-`python -m tests.test_format_1` wrote them, from part of the demo's fictional conversation.
+`python -m tests.test_format_1` wrote them, from part of the demo's fictional conversation. postgres.sql has the
+tables as that format made them in PostgreSQL.
 """
 
 import json
@@ -11,10 +12,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psycopg
 import pytest
 
-from biomem import Memory, _overview
+from biomem import Memory, Settings, _overview
 from biomem.adapters import _demo
+from tests.servers import postgres  # noqa: F401
 
 FILES = Path(__file__).with_name("format_1")
 NOW = datetime(2025, 9, 6, 10, tzinfo=UTC)
@@ -57,7 +60,29 @@ def imported(open_memory):
     return memory
 
 
-@pytest.fixture(params=["stored", "imported"])
+@pytest.fixture
+def old_database(postgres, tmp_path):  # noqa: F811
+    """The URL of the same store in PostgreSQL, with the planner's statistics taken."""
+    url, file = postgres.new_database(), shutil.copy(FILES / "store" / "ledger.sqlite3", tmp_path)
+    with psycopg.connect(url) as target, closing(sqlite3.connect(file)) as source:
+        target.execute((FILES / "postgres.sql").read_text(encoding="ascii"))
+        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'biomem%'"):
+            with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in source.execute(f"SELECT * FROM {table}"):
+                    copy.write_row(row)
+            target.execute(f"ANALYZE {table}")
+        for table, last in source.execute("SELECT name, seq FROM sqlite_sequence"):
+            key = "id" if table == "biomem_spaces" else "seq"
+            target.execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", (table, key, last))
+    return url
+
+
+@pytest.fixture
+def served(open_memory, old_database):
+    return open_memory("served", user="nadia", clock=lambda: NOW, settings=Settings(database_url=old_database))
+
+
+@pytest.fixture(params=["stored", "served", "imported"])
 def old(request):
     return request.getfixturevalue(request.param)
 
@@ -123,6 +148,31 @@ def test_an_opened_store_has_the_tables_of_a_new_one(stored, imported, tmp_path)
             return set(database.execute(columns))
 
     assert layout("stored") == layout("imported")
+
+
+def test_an_opened_database_has_the_tables_of_a_new_one(served, old_database, open_memory, postgres):  # noqa: F811
+    def layout(url):
+        columns = """
+            SELECT relname, attname, atttypid, attnotnull, attstattarget FROM pg_attribute JOIN pg_class c
+            ON attrelid = c.oid WHERE relnamespace = current_schema()::regnamespace AND attnum > 0"""
+        with psycopg.connect(url) as connection:
+            return set(connection.execute(columns))
+
+    open_memory("new", settings=Settings(database_url=(new := postgres.new_database())))
+    assert layout(old_database) == layout(new)
+
+
+def test_opening_a_database_removes_the_planner_s_samples_of_text(old_database, open_memory):
+    def samples():
+        with psycopg.connect(old_database) as connection:
+            return str(
+                connection.execute("SELECT s::text FROM pg_stats s WHERE schemaname = current_schema()").fetchall()
+            )
+
+    words = ("Pickle", "nadia", "interview")
+    assert all(word in samples() for word in words)
+    open_memory(settings=Settings(database_url=old_database))
+    assert not any(word in samples() for word in words)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from biomem.prompt._errors import StoreError
-from biomem.store import _schema
+from biomem.store import _migrations, _schema
 from biomem.store._schema import meta, records, sessions, spaces
 from biomem.store._sqlite import Sqlite
 
@@ -130,6 +130,7 @@ def renew(connection: sa.Connection, key: str) -> str:
 def initialise(connection: sa.Connection) -> None:
     """The tables of an empty store."""
     _schema.tables.create_all(connection, checkfirst=False)
+    _migrations.drop_statistics(connection)
     put_setting(connection, "format", str(_schema.FORMAT))
     for key in MARKS:
         renew(connection, key)
@@ -163,7 +164,8 @@ class Ledger:
                 return
         with self.exclusive() as connection:
             for version in range(self._format(connection), _schema.FORMAT):
-                _schema.MIGRATIONS[version](connection)
+                for step in _migrations.MIGRATIONS[version]:
+                    step(connection)
                 put_setting(connection, "format", str(version + 1))
 
     def _format(self, connection: sa.Connection) -> int:

@@ -1,18 +1,15 @@
-"""The ledger's tables, its format version, and the migrations between versions."""
+"""The ledger's tables, and its format version."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT = 1
-# MIGRATIONS[n] turns format n into n + 1, inside the transaction that then records the new number.
-MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {}
+FORMAT = 2
 
 _ESCAPE = "\x1b"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\x1b]")

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from biomem import StoreError
-from biomem.store import _schema
+from biomem.store import _migrations, _schema
 from tests.biomimetic.store.places import fill, hashed_words, parcel, texts
 
 AWKWARD = [
@@ -164,8 +164,8 @@ def test_of_two_embedders_on_a_new_store_the_first_to_write_wins(place):
 
 def test_a_newer_format_is_refused(place):
     place.open().close()
-    place.execute("UPDATE biomem_meta SET value = '2' WHERE key = 'format'")
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade biomem"):
+    place.execute("UPDATE biomem_meta SET value = '3' WHERE key = 'format'")
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade biomem"):
         place.open()
 
 
@@ -182,19 +182,30 @@ def test_migrations_run_in_order_once_and_wholly_or_not_at_all(place, monkeypatc
     def fail(connection):
         connection.execute(sa.text("UPDATE no_such_table SET mood = 'calm'"))
 
-    monkeypatch.setattr(_schema, "FORMAT", 3)
-    monkeypatch.setattr(_schema, "MIGRATIONS", {1: add_column, 2: fail})
+    monkeypatch.setattr(_schema, "FORMAT", 4)
+    monkeypatch.setattr(_migrations, "MIGRATIONS", {2: [add_column], 3: [fail]})
     with pytest.raises(StoreError, match="no_such_table"):
         place.open()
-    assert place.execute("SELECT value FROM biomem_meta WHERE key = 'format'") == [("1",)]
-    _schema.MIGRATIONS[2] = set_column
+    assert place.execute("SELECT value FROM biomem_meta WHERE key = 'format'") == [("2",)]
+    _migrations.MIGRATIONS[3] = [set_column]
     for _ in range(2):  # Adding the column twice would fail.
         assert texts(place.open(), parcel(1)) == [parcel(1)]
     assert place.execute("SELECT mood FROM biomem_records") == [("calm",)]
 
 
+def test_a_migration_adds_the_columns_and_tables_that_are_missing(place):
+    place.open().add(parcel(1))
+    for change in ("ALTER TABLE biomem_records DROP COLUMN title", "DROP TABLE biomem_versions"):
+        place.execute(change)
+    place.execute("UPDATE biomem_meta SET value = '1' WHERE key = 'format'")
+    memory = place.open()
+    document = memory.add_document(parcel(2), source="a.md", title="Parcels")
+    memory.update(document.id, text=parcel(3))
+    assert (memory.count(), memory.get(document.id).title, len(memory.versions(document.id))) == (2, "Parcels", 1)
+
+
 def test_every_older_format_has_its_migration():
-    assert sorted(_schema.MIGRATIONS) == list(range(1, _schema.FORMAT))
+    assert sorted(_migrations.MIGRATIONS) == list(range(1, _schema.FORMAT))
 
 
 def test_a_writer_that_waits_too_long_is_told_so_and_can_retry(place):

@@ -1,0 +1,8 @@
+CREATE TABLE biomem_meta ( key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (key) );
+CREATE TABLE biomem_spaces ( id BIGSERIAL NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, revision BIGINT NOT NULL, PRIMARY KEY (id), UNIQUE (kind, name) );
+CREATE TABLE biomem_records ( seq BIGSERIAL NOT NULL, space BIGINT NOT NULL, id TEXT NOT NULL, revision BIGINT NOT NULL, written BIGINT NOT NULL, state SMALLINT NOT NULL, form SMALLINT NOT NULL, session TEXT, position DOUBLE PRECISION NOT NULL, digest BIGINT NOT NULL, role TEXT NOT NULL, name TEXT, at BIGINT, stored_at BIGINT NOT NULL, source TEXT, title TEXT, type TEXT, surprise DOUBLE PRECISION NOT NULL, importance DOUBLE PRECISION, uses INTEGER NOT NULL, tags TEXT, triggers TEXT, metadata TEXT, links TEXT, findings TEXT, units BYTEA NOT NULL, terms BYTEA NOT NULL, vectors BYTEA NOT NULL, text TEXT NOT NULL, message TEXT, PRIMARY KEY (seq), UNIQUE (space, id) );
+CREATE INDEX biomem_records_changes ON biomem_records (space, revision, seq);
+CREATE TABLE biomem_versions ( record BIGINT NOT NULL, revision BIGINT NOT NULL, replaced_at BIGINT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (record, revision) );
+CREATE TABLE biomem_sessions ( space BIGINT NOT NULL, name TEXT NOT NULL, title TEXT, tags TEXT, attention TEXT, topic TEXT, recent TEXT, PRIMARY KEY (space, name) );
+CREATE TABLE biomem_engrams ( seq BIGSERIAL NOT NULL, space BIGINT NOT NULL, id TEXT NOT NULL, record BIGINT, session TEXT, kind TEXT NOT NULL, pattern TEXT NOT NULL, success BOOLEAN NOT NULL, at BIGINT NOT NULL, vector BYTEA NOT NULL, request TEXT NOT NULL, example TEXT, earlier TEXT, PRIMARY KEY (seq), UNIQUE (space, id) );
+CREATE INDEX biomem_engrams_order ON biomem_engrams (space, seq);
