@@ -31,6 +31,8 @@ RECORD_HABITUATION_FLOOR = 0.35
 _HELD_VALUE = 0.03
 # A broad question needs many messages, so the best of them count for less against the rest.
 BROAD_POWER = 0.6
+# The record with the id that is asked for is worth at least this many times any other.
+LITERAL_LEAD = 1.25
 _SHELF_CONTRAST = 12
 _DROPPED = Level.DROPPED
 _MICROS_AN_HOUR = 3.6e9
@@ -75,6 +77,9 @@ class Candidates:
         self.broad = question.query.broad and not by_importance
         if self.broad:
             value = value**BROAD_POWER
+        if not by_importance:
+            leads = np.concatenate([ranking.leads for _, ranking in self.ranked])
+            value[leads] = np.maximum(value[leads], LITERAL_LEAD * value.max(where=~leads, initial=0))
         self.own_value = value / (value.max() or 1)
         self.value = self.own_value.copy()
         self.bears = bears
@@ -114,7 +119,7 @@ class Candidates:
             "needed": ranking.chance * np.exp(_SHELF_CONTRAST * (ranking.strength - self.strength)),
             "importance": mechanisms.importance(**signals),
             **signals,
-            "bears": ranking.supported & (ranking.strength >= 0),
+            "bears": ranking.supported & (ranking.strength >= 0) | ranking.leads,
         }
 
     def _hold(self, session: Session) -> dict[int, Heat]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.recall import _gate, _model
+from biomem.recall import _gate, _literals, _model
 from biomem.recall._names import Names
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
@@ -37,6 +37,8 @@ class Ranking:
     chance: Array
     """Its share of the likelihood of being needed."""
     supported: Array
+    leads: Array
+    """Whether it is the best of the few that hold a literal of the question, such as an id."""
     match: Array
     relevance: Array
     surprise: Array
@@ -74,9 +76,13 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     chance[[place[row] for row in routes.echoes.tolist() if row in place]] *= ECHO_KEEPS
     chance[[place[row] for row in routes.triggered if row in place]] = 1
     _prefer_current(routes, place, chance, supported, surprise)
+    leads, strength = np.zeros(len(chance), bool), _gate.strength(routes)
+    for holding in _literals.holders(routes, gate_open=strength >= 0):
+        leads[np.argmax(chance * holding)] |= holding.any()
+    supported |= leads
     chance /= chance.sum(where=supported) or 1
 
-    order = np.lexsort((shelf["seq"][routes.rows], -chance, ~supported))
+    order = np.lexsort((shelf["seq"][routes.rows], -chance, ~supported, ~leads))
     rows = routes.rows[order]
     units, counts = units_of(routes, rows[:detailed])
     of_units = unit_signals(routes, rows[:detailed], units, counts)
@@ -84,10 +90,11 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     odds = np.exp(unit_logits - np.maximum.reduceat(unit_logits, starts).repeat(counts))
     return Ranking(
         path=routes.near.path,
-        strength=_gate.strength(routes),
+        strength=strength,
         rows=rows,
         chance=chance[order],
         supported=supported[order],
+        leads=leads[order],
         match=match[order],
         relevance=np.clip(routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows], 0, 1),
         surprise=surprise[order],
@@ -124,6 +131,7 @@ def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:
         rows=rows,
         chance=1 / np.arange(4, len(rows) + 4),
         supported=ones > 0,
+        leads=ones < 0,
         match=ones,
         relevance=ones,
         surprise=ones,
