@@ -10,7 +10,10 @@ _NOTICES = (
 )
 _NOTICE = re.compile(rf"<({_NOTICES})>.*?(?:</\1>|\Z)|^\[Request interrupted by user[^]\n]*\]", re.DOTALL)
 _COMMAND = re.compile(r"/[\w:-]+(?:\s|\Z)")
-_RELAYED = re.compile(r"<(?:task-notification|teammate-message|agent-message|scheduled-task|channel)\b")
+_RELAYED = re.compile(
+    r"<(?:task-notification|teammate-message|agent-message|cross-session-message|scheduled-task|channel)\b"
+)
+_PERSON = ("user", "human", "typed", "queued", "prompt")
 
 
 def session_name(session_id: str) -> str:
@@ -26,6 +29,6 @@ def is_command(prompt: str) -> bool:
     return bool(_COMMAND.match(prompt))
 
 
-def is_relayed(prompt: str) -> bool:
-    """Whether another agent or a schedule sent it."""
-    return bool(_RELAYED.match(prompt))
+def is_relayed(prompt: str, source: object) -> bool:
+    """Whether a program, another agent or a schedule sent it. Older versions of Claude Code give no source."""
+    return source not in (None, "", *_PERSON) or bool(_RELAYED.match(prompt))

@@ -10,7 +10,6 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from biomem._decoding import decoded
 from biomem.adapters import _claude_code
 from biomem.prompt._errors import InputError
 from biomem.prompt._transcript import unfenced
@@ -38,7 +37,8 @@ def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | No
     with _opened(path, user, event.get("cwd")) as memory:
         session = _claude_code.session_name(event["session_id"])
         context = _context(memory, text, session, budget, event.get("transcript_path")) if asking else ""
-        role, relayed = "user" if asking else "assistant", event.get("agent_id") or _claude_code.is_relayed(text)
+        role = "user" if asking else "assistant"
+        relayed = event.get("agent_id") or _claude_code.is_relayed(text, event.get("source"))
         if not _ends_with(memory, session, role, text):
             memory.add(text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None)
         return context
@@ -47,15 +47,14 @@ def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | No
 @contextmanager
 def _opened(path: Path | None, user: str | None, working_folder: str | None) -> Iterator[Memory]:
     """Starting up is most of the hook's time, so the model loads on another core while this one imports the rest."""
-    from biomem._settings import Settings
-    from biomem.adapters._local import find_store, project_folder
+    from biomem.adapters._local import find_store, project_folder, settings_for
     from biomem.prompt._tokens import load_counter
     from biomem.store import _onnx
 
     place = find_store(path, project_folder(working_folder))
     with chdir(place.folder), ThreadPoolExecutor(1) as pool:
         # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
-        settings = Settings(search="scan")
+        settings = settings_for(place.store, chosen=path is not None).model_copy(update={"search": "scan"})
         embeds = settings.embedder.lower() != "none"
         loading = pool.submit(_onnx.load, settings.embedder, offline=settings.offline) if embeds else None
         from biomem._memory import Memory
@@ -63,14 +62,14 @@ def _opened(path: Path | None, user: str | None, working_folder: str | None) -> 
         load_counter(settings.encoding, offline=settings.offline)
         if loading:
             loading.result()
-        with Memory(place.store, user=user, settings=settings) as memory:
-            yield memory
+        with Memory(settings=settings) as memory:
+            yield memory if user is None else memory.for_user(user)
 
 
 def _event(raw: bytes) -> dict[str, Any]:
     advice = "`biomem hook` is for Claude Code to run; `biomem init` shows how."
     try:
-        event = json.loads(decoded(raw, "Standard input", lenient=True))
+        event = json.loads(raw)
     except (ValueError, RecursionError) as error:
         raise InputError(f"Standard input is not JSON ({error}). {advice}") from error
     if not isinstance(event, dict) or not all(event.get(key) for key in ("hook_event_name", "session_id")):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from biomem._environment import read_dotenv
+from biomem._settings import Settings
 from biomem.store._sqlite import FILE
 
 FOLDER = ".biomem"
@@ -21,6 +22,13 @@ class Place(NamedTuple):
 
 def is_store(folder: Path) -> bool:
     return (folder / FILE).is_file()
+
+
+def settings_for(store: Path | None, *, chosen: bool) -> Settings:
+    """A folder that was `chosen` with --path is the whole store, whichever servers the environment names."""
+    settings = Settings()
+    servers = dict.fromkeys(("database_url", "chroma_url")) if chosen else {}
+    return settings.model_copy(update={"path": (store or settings.path).expanduser().absolute(), **servers})
 
 
 def find_store(path: Path | None, start: Path) -> Place:

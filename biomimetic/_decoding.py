@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -10,45 +9,39 @@ from typing import Any, NamedTuple
 
 from biomem.prompt._errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # It begins with UTF-16's mark, so it comes first.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SAMPLE_BYTES = 4096
-# Western text has a few accents among plain letters. Runs of them are another script, or damaged UTF-8.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+# A terminal's colours and DOS's end-of-file mark would make a short text look binary.
+_CONTROLS = bytes.maketrans(b"\x1b\x1a", b"  ")
+# A few accents fit several code pages about equally. Western is by far the commonest, and is often taken for Baltic.
+_PRIORS: dict[str | None, float] = {"cp1252": 1.1, "cp1257": 0.85, "iso8859-13": 0.85}
 # Files that were joined keep their byte-order marks.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def decoded(raw: bytes, name: str, *, lenient: bool = False) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, with plain line ends. `lenient` replaces what can't be read."""
-    encoding = _encoding(raw)
+class NotTextError(InputError):
+    """The bytes are a picture, an archive or the like."""
+
+
+def decoded(raw: bytes, name: str) -> str:
+    """The text, with plain line ends."""
+    import chardet  # Slow to load, and most processes read no file.
+
+    guesses = chardet.detect_all(
+        raw.translate(_CONTROLS),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        ignore_threshold=True,
+        max_bytes=len(raw) + 1,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    encoding = max(guesses, key=lambda guess: guess["confidence"] * _PRIORS.get(guess["encoding"], 1))["encoding"]
+    if encoding is None:
+        raise NotTextError(f"{name} is not text. Save it as plain text, in UTF-8.")
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and not _NOT_WESTERN.search(raw):
-            text = raw.decode("cp1252", errors="replace")
-        elif lenient:
-            text = raw.decode(encoding, errors="replace")
-        else:
-            line = raw[: error.start].decode(encoding, errors="replace").count("\n") + 1
-            raise InputError(f"{name}, line {line}: this is not {encoding.upper()}. Save the file as UTF-8.") from error
-    # DOS programs end a file with Ctrl-Z.
-    text = text.lstrip("\ufeff").rstrip("\x1a\0")
-    return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    even, odd = raw[:_SAMPLE_BYTES:2], raw[1:_SAMPLE_BYTES:2]
-    if abs(even.count(0) - odd.count(0)) > len(even) / 4:
-        return "utf-16-be" if even.count(0) > odd.count(0) else "utf-16-le"
-    return "utf-8"
+        line = raw[: error.start].decode(encoding, errors="replace").count("\n") + 1
+        raise InputError(f"{name}, line {line}: this is not {encoding.upper()}. Save the file as UTF-8.") from error
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a\0"))
 
 
 class Value(NamedTuple):

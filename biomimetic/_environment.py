@@ -18,14 +18,11 @@ from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from biomem._decoding import decoded
-from biomem.prompt._errors import SettingsError
+from biomem.prompt._errors import InputError, SettingsError
 
 PREFIX = "BIOMEM_"
 _SECRET = ("_url", "_key", "_token")
-_OURS = re.compile(rf"\s*(?:export\s+)?({PREFIX}\w+)", re.IGNORECASE)
-# Lines that were copied from a Windows shell, a web page or a word processor.
-_SHELL_WORD = re.compile(r"^[ \t\ufeff\u200b]*(?:set[ \t]+(?=\w+=)|\$env:)?", re.IGNORECASE | re.MULTILINE)
-_CURLY_QUOTES = re.compile(r"^([^=\n]+=[ \t]*)[“„‘]([^'\n]*)[”“’][ \t]*$", re.MULTILINE)
+_OURS = re.compile(rf"\W*(?:[\w$]+[ :]+)?({PREFIX}\w+)", re.IGNORECASE)
 
 
 class Variable(NamedTuple):
@@ -72,17 +69,19 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 def read_dotenv(path: Path) -> Mapping[str, str | None]:
     """The file may be another program's too, so a line that can't be read is an error only if it is ours."""
     try:
-        raw = path.read_bytes() if path.is_file() else b""
+        text = decoded(path.read_bytes(), str(path.resolve())) if path.is_file() else ""
     except OSError as error:
         raise SettingsError(f"Can't read {path.resolve()}: {error.strerror}. Fix its permissions.") from error
-    text = _CURLY_QUOTES.sub(r"\1'\2'", _SHELL_WORD.sub("", decoded(raw, str(path), lenient=True)))
+    except InputError as error:
+        raise SettingsError(str(error)) from error
     readable = []
     for binding in parse_stream(io.StringIO(text)):
         written = binding.original.string
-        if (binding.error or (binding.key and binding.value is None)) and (ours := _OURS.match(written)):
+        ours = _OURS.match(written) if binding.error or binding.key else None
+        if ours and (binding.key != ours[1] or binding.value is None or binding.value.startswith(tuple("“„‘"))):
             line = binding.original.line + written.count("\n", 0, ours.start(1))
             raise SettingsError(
-                f"Can't read line {line} of {path.resolve()}. Write {ours[1]}=value, and close any quote."
+                f"Can't read line {line} of {path.resolve()}. Write {ours[1]}=value, with closed, straight quotes."
             )
         readable += [] if binding.error else [written]
     return dotenv_values(stream=io.StringIO("".join(readable)))

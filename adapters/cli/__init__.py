@@ -25,6 +25,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     _asking.get,
     _editing.remember,
     _editing.note,
+    _editing.edit,
     _editing.forget,
     _inspecting.status,
     _inspecting.sessions,
@@ -106,9 +107,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _reported(arguments: list[str]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Stored text may hold characters that a legacy code page lacks.
-        sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # On Windows a pipe or a file would get the system's code page, which lacks most scripts.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
         try:

@@ -14,9 +14,7 @@ from biomem.adapters.cli._options import opened
 from biomem.adapters.cli._output import say, show, tell
 from biomem.prompt._errors import SettingsError
 
-Found = Annotated[
-    Path | None, typer.Option("--path", metavar="FOLDER", help="The default is the project's store, or ~/.biomem.")
-]
+Found = Annotated[Path | None, options.folder_option("The default is the project's store, or ~/.biomem.")]
 
 
 @contextmanager
@@ -34,8 +32,9 @@ def mcp(libraries: options.Libraries = None, path: Found = None, user: options.U
         from biomem.adapters._mcp import create_server
     from biomem.adapters._local import find_store, project_folder
 
-    place = find_store(path and path.expanduser().absolute(), project_folder())
-    with chdir(place.folder), opened(place.store, user, create=True, libraries=libraries) as memory:
+    path = path and path.expanduser().absolute()
+    place = find_store(path, project_folder())
+    with chdir(place.folder), opened(path, user, create=True, default=place.store, libraries=libraries) as memory:
         create_server(memory).run()
 
 
@@ -44,8 +43,7 @@ def hook(budget: options.Budget = None, path: Found = None, user: options.User =
     from biomem.adapters._hook import respond
 
     if context := respond(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(), path=path, user=user, budget=budget):
-        # Claude Code reads UTF-8, whatever the system's code page.
-        sys.stdout.buffer.write(f"{context}\n".encode(errors="replace"))
+        sys.stdout.buffer.write(f"{context}\n".encode(errors="replace"))  # As bytes, so that Windows adds no CR.
         sys.stdout.flush()
 
 

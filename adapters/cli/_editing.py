@@ -65,6 +65,22 @@ def note(
     show(as_json, record, f"Saved the note {title!r}, with the id {record.id}.")
 
 
+def edit(
+    record_id: Annotated[str, typer.Argument(metavar="ID", help="From `biomem search`.")],
+    text: Text,
+    redact: Annotated[bool, typer.Option("--redact", help="Erase the old text and its earlier versions.")] = False,
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Replace a record's text. The old text is kept as a version, unless you give --redact."""
+    with opened(path, user, library=library) as memory:
+        record = memory.update(record_id, text=text_of(text), keep_version=not redact)
+        kept = len(memory.versions(record.id))
+    show(as_json, record, f"Replaced the text of {record.id}, which has {counted(kept, 'earlier version')}.")
+
+
 def forget(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="From `biomem search`.")] = None,
     session: Annotated[str | None, typer.Option(metavar="NAME", help="A whole session.")] = None,

@@ -19,7 +19,7 @@ _MASK = "********"
 def _admin(path: Path | None) -> "AbstractContextManager[Admin]":
     from biomem._admin import maintenance
 
-    return maintenance(*located(path))
+    return maintenance(located(path))
 
 
 def check(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
@@ -96,12 +96,13 @@ def config(path: options.Store = None, user: options.AnyUser = None, as_json: op
     """Show each setting, its value and where it came from. Secrets are masked."""
     from pydantic import SecretStr
 
-    from biomem._settings import Settings, origins
+    from biomem._settings import origins
+    from biomem.adapters._local import settings_for
 
-    found = origins() | ({} if path is None else {"path": "--path"})
+    found = origins() | ({} if path is None else dict.fromkeys(("path", "database_url", "chroma_url"), "--path"))
     data = {
         name: {"value": _MASK if isinstance(value, SecretStr) else value, "origin": found.get(name, "default")}
-        for name, value in (Settings() if path is None else Settings(path=path))
+        for name, value in settings_for(path, chosen=path is not None)
     }
     rows = (
         (f"BIOMEM_{name.upper()}", str(value).lower() if isinstance(value := s["value"], bool) else value, s["origin"])

@@ -17,10 +17,22 @@ from biomem.prompt._errors import InputError, StoreError
 if TYPE_CHECKING:
     from biomem import Memory, Settings
 
-Store = Annotated[
-    Path | None, typer.Option("--path", metavar="FOLDER", help="The store. The default is BIOMEM_PATH, or .biomem.")
+
+def _given(value: str) -> str:
+    """An unset shell variable must not select the default."""
+    if not value.strip():
+        raise typer.BadParameter("it is empty")
+    return value
+
+
+def folder_option(about: str) -> Any:
+    return typer.Option("--path", metavar="FOLDER", help=about, parser=lambda value: Path(_given(value)))
+
+
+Store = Annotated[Path | None, folder_option("The store. The default is BIOMEM_PATH, or .biomem.")]
+User = Annotated[
+    str | None, typer.Option("--user", metavar="NAME", help="Whose memory. The default is 'default'.", parser=_given)
 ]
-User = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Whose memory. The default is 'default'.")]
 AnyUser = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Has no effect on this command.")]
 Library = Annotated[str | None, typer.Option("--library", metavar="NAME", help="A library, in place of a user.")]
 Libraries = Annotated[list[str] | None, typer.Option("--library", metavar="NAME", help="Also read this library.")]
@@ -37,20 +49,13 @@ Where = Annotated[
 TimeRange = Annotated[str | None, typer.Option(metavar="WORDS", help="Such as 'last week' or 'March 2024'.")]
 
 
-def located(path: Path | None, *, create: bool = False) -> tuple[Settings, Path]:
-    """The settings and the store's folder. Only a command that adds something may make a store, and it says so."""
-    from biomem import Settings
-    from biomem.adapters._local import FOLDER, is_store
+def located(path: Path | None, *, create: bool = False, default: Path | None = None) -> Settings:
+    """The settings of the store to open. Only a command that adds something may make a store, and it says so."""
+    from biomem.adapters._local import FOLDER, is_store, settings_for
 
-    settings = Settings()
-    folder = (settings.path if path is None else path).expanduser().absolute()
-    if settings.database_url and path is not None and is_store(folder):
-        raise StoreError(
-            f"--path names the store in {folder}, and BIOMEM_DATABASE_URL names another. "
-            "Unset the variable to use that folder, or leave out --path to use the database."
-        )
-    if settings.database_url or is_store(folder):
-        return settings, folder
+    settings = settings_for(path or default, chosen=path is not None)
+    if settings.database_url or is_store(folder := settings.path):
+        return settings
     if not create:
         above = (parent / FOLDER for parent in (folder, *folder.parents, Path.home()))
         other = next((store for store in above if is_store(store)), None)
@@ -60,7 +65,7 @@ def located(path: Path | None, *, create: bool = False) -> tuple[Settings, Path]
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")
     tell(f"Starting a new store in {folder}.")
-    return settings, folder
+    return settings
 
 
 @contextmanager
@@ -69,6 +74,7 @@ def opened(
     user: str | None,
     *,
     create: bool = False,
+    default: Path | None = None,
     library: str | None = None,
     libraries: list[str] | None = None,
 ) -> Iterator[Memory]:
@@ -76,8 +82,8 @@ def opened(
 
     if user is not None and library is not None:
         raise InputError("A library belongs to no user. Give --user or --library, not both.")
-    settings, folder = located(path, create=create)
-    with Memory(folder, user=user, settings=settings) as memory:
+    with Memory(settings=located(path, create=create, default=default)) as store:
+        memory = store if user is None else store.for_user(user)
         known = memory._view.engine.ledger.names("library") if libraries else []
         if unknown := [name for name in libraries or () if name not in known]:
             raise InputError(f"There is no library named {unknown[0]!r}. `biomem users` lists them.")

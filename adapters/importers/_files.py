@@ -88,7 +88,7 @@ def in_folder(root: Path, megabytes: int, tally: Tally) -> Iterator[File]:
 def _ignores(folder: Path) -> Iterator[tuple[Path, GitIgnoreSpec]]:
     if (path := folder / ".gitignore").is_file():
         try:
-            yield folder, GitIgnoreSpec.from_lines(decoded(path.read_bytes(), str(path), lenient=True).split("\n"))
+            yield folder, GitIgnoreSpec.from_lines(decoded(path.read_bytes(), str(path)).split("\n"))
         except ValueError as error:
             raise InputError(f"{path} has a bad pattern ({error}). Correct it.") from error
 

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from biomem import _checks, _portable
-from biomem._decoding import decoded, json_values
+from biomem._decoding import NotTextError, decoded, json_values
 from biomem._drafts import Draft
 from biomem._memory import Memory
 from biomem.adapters.importers import _documents, _files, _formats
@@ -25,7 +25,6 @@ from biomem.prompt._errors import InputError, LimitError
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
 _MINIFIED_CHARS = 500  # to a line
-_BINARY = (b"%PDF", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff")
 _KNOWN = (
     "biomem reads ChatGPT, Claude and Claude Code exports, lists of messages, notes, source files and its own exports"
 )
@@ -143,12 +142,9 @@ class _Import:
                 yield from ((draft, file.modified) for draft in drafts)
 
     def _read(self, file: File, among_documents: bool) -> list[Draft]:
-        raw = file.read()
-        if raw.startswith(_BINARY) or b"\0" * 7 in raw[:8192].rstrip(b"\0"):
-            return self._pass_over(file, "not text")
-        text = decoded(raw, file.name)
-        del raw
-        if text.count("\0") > len(text) // 1000 + 1:
+        try:
+            text = decoded(file.read(), file.name)
+        except NotTextError:
             return self._pass_over(file, "not text")
         if not text.strip():
             self._parts[file.source] = set()

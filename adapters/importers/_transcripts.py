@@ -56,7 +56,7 @@ def _add(chat: Chat, where: str, event: dict[str, Any], tools: dict[str, str]) -
         result |= {"name": tools.get(result["tool_call_id"]), "content": typed(result["content"])}
     if head["role"] == "user" and content.text:
         content.texts, content.lack = [typed(content.text)], SYSTEM
-        if event.get("isSidechain") or is_relayed(content.text):
+        if event.get("isSidechain") or is_relayed(content.text, None):
             head["metadata"] = {"origin": "agent"}
     else:
         content.texts = [content.text.strip()]

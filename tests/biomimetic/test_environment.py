@@ -18,9 +18,8 @@ CLEAN = "# mine\nBIOMEM_PATH=café/store\nGRADIENT_THRESHOLD_FULL=0.85\nBIOMEM_O
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("\n", "  \n\n").replace("=", " = ").encode(),
         CLEAN.replace("\nB", "\nexport B").encode(),
-        CLEAN.replace("\nB", "\nset B").replace("\nG", "\n$env:G").encode(),
-        CLEAN.replace("\nG", "\n\ufeffG").replace("=true", "=\xa0TRUE # for the train").encode(),
-        CLEAN.replace("café/store", "“café/store”").lower().encode(),
+        CLEAN.replace("=true", "=\xa0TRUE # for the train").lower().encode(),
+        f"# BIOMEM_OFFLINE is for the train\n{CLEAN}".encode(),
         f"this line is: another program's\n{CLEAN}\x1a".encode(),
     ],
 )
@@ -36,14 +35,15 @@ def test_punctuation_inside_a_value_is_kept():
     assert Settings().path == Path("Zoë’s “best”\xa0store")
 
 
-def test_another_programs_bytes_do_not_spoil_our_lines():
-    Path(".env").write_bytes("GREETING=привет\n".encode("cp1251") + CLEAN.encode())
-    assert Settings().path == Path("café/store")
-
-
-@pytest.mark.parametrize("line", ["BIOMEM_API_KEY: hunter2", 'BIOMEM_API_KEY="hunter2', "BIOMEM_API_KEY"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("BIOMEM_API_KEY: hunter2", 'BIOMEM_API_KEY="hunter2', "BIOMEM_API_KEY", "BIOMEM_API_KEY=“hunter2”"),
+        *("set BIOMEM_API_KEY=hunter2", "$env:BIOMEM_API_KEY='hunter2'", "\ufeffBIOMEM_API_KEY=hunter2"),
+    ],
+)
 def test_a_line_of_ours_that_cannot_be_read_is_named_without_its_value(line):
-    Path(".env").write_text(f"A=1\n\n{line}\n")
+    Path(".env").write_text(f"A=1\n\n{line}\n", encoding="utf-8")
     with pytest.raises(SettingsError, match=r"line 3 of .*BIOMEM_API_KEY=value") as raised:
         Settings()
     assert "hunter2" not in str(raised.value)

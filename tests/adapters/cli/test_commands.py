@@ -106,6 +106,34 @@ class TestWithAStore:
         with Memory() as memory:
             assert [hit.record.text for hit in memory.neighbors(kettle["id"])] == [tea["text"]]
 
+    def test_an_edit_keeps_a_version_and_a_redaction_keeps_none(self, biomem):
+        assert "1 earlier version." in biomem("edit", "paris", "My PIN is 4417.").out
+        assert biomem("edit", "paris", "-", "--redact", "--json", stdin="My PIN is gone.").json["id"] == "paris"
+        with Memory() as memory:
+            assert (memory.get("paris").text, memory.versions("paris")) == ("My PIN is gone.", [])
+        assert not any(b"4417." in file.read_bytes() for file in Path(".biomem").rglob("*") if file.is_file())
+
+    @pytest.mark.parametrize("command", ["search", "forget --all -y", "init", "mcp", "hook", "import chat.json"])
+    @pytest.mark.parametrize("option", ["--user", "--path"])
+    def test_an_empty_user_or_path_is_not_the_default(self, biomem, command, option):
+        one_line(biomem(*command.split(), option, ""), f"{option}.* empty")
+
+    def test_a_path_wins_over_the_servers_that_the_environment_names(self, biomem, monkeypatch, postgres):  # noqa: F811
+        biomem("copy-to", url := postgres.new_database())
+        Path(".env").write_text(f"BIOMEM_DATABASE_URL={url}\n")
+        event = json.dumps({"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."})
+        assert biomem("forget", "paris", "-y", "--path", ".biomem").status == 0
+        assert biomem("remember", "Elsewhere.", "--path", "new").status == 0
+        assert biomem("hook", "--path", "new", stdin=event).status == 0
+        one_line(biomem("check", "--path", "absent"), "There is no store")
+        counts = [biomem("check", "--json", *path).json["records"] for path in ([], ["--path=.biomem"], ["--path=new"])]
+        assert counts == [4, 3, 2]
+        monkeypatch.setenv("BIOMEM_PATH", "new")
+        biomem("hook", stdin=event)
+        assert biomem("status", "--json").json["records"] == 5
+        monkeypatch.setenv("BIOMEM_CHROMA_URL", "https://chroma.invalid")
+        assert biomem("config", "--json", "--path", "new").json["chroma_url"] == {"value": None, "origin": "--path"}
+
     def test_forget_asks_first(self, biomem):
         for answer, advice in (("", "--yes"), ("n\n", "Nothing was changed")):
             result = biomem("forget", "paris", stdin=answer)
@@ -232,7 +260,10 @@ def test_config_gives_each_origin_and_no_secret(biomem, monkeypatch):
     assert result.json.keys() == Settings.model_fields.keys()
     assert result.json["max_chunk_size"] == {"value": 7, "origin": "MAX_CHUNK_SIZE in .env"}
     assert result.json["api_key"] == {"value": "********", "origin": "BIOMEM_API_KEY in the environment"}
-    assert (result.json["path"], result.json["offline"]["origin"]) == ({"value": "here", "origin": "--path"}, "default")
+    assert (result.json["path"], result.json["offline"]["origin"]) == (
+        {"value": str(Path("here").absolute()), "origin": "--path"},
+        "default",
+    )
     assert re.fullmatch(r"biomem: warning: .*Did you mean BIOMEM_OFFLINE\?\n", result.err)
     assert "hunter2" not in result.out + biomem("config").out
 
@@ -254,3 +285,14 @@ def test_it_works_while_an_app_has_the_store_open(open_memory, tmp_path, monkeyp
         result = subprocess.run([BIOMEM, *arguments, "--path", tmp_path / "store"], capture_output=True, check=True)
     assert b"green" in result.stdout
     assert "heron" in app.context("Where is the spare key?").text
+
+
+def test_pipes_carry_every_script_whatever_the_code_page():
+    def run(*arguments, stdin=b""):
+        env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+        result = subprocess.run([BIOMEM, *arguments], input=stdin, env=env, capture_output=True, check=False)
+        return (result.stdout + result.stderr).decode()
+
+    run("remember", "-", stdin="Мой код 4417, 田中 knows it.".encode())
+    assert "Мой код 4417, 田中 knows it." in run("ask", "4417")
+    assert "田中" in run("get", "田中")

@@ -14,7 +14,8 @@ async def test_the_sdks_client_uses_every_tool_of_a_real_server(open_memory, tmp
     server = StdioServerParameters(
         command=str(Path(sys.executable).with_name("biomem")),
         args=["mcp", "--path", str(tmp_path / "store"), "--user", "ada"],
-        env=dict(os.environ),
+        # The path wins over a database, which is never reached, and the code page plays no part.
+        env=os.environ | {"BIOMEM_DATABASE_URL": f"postgresql:///x?host={tmp_path}", "PYTHONIOENCODING": "cp1252"},
     )
     async with Client(server) as client:
 
@@ -36,10 +37,10 @@ async def test_the_sdks_client_uses_every_tool_of_a_real_server(open_memory, tmp
         assert "cats" not in context
         assert await call("context", query="Who composed Turandot?") == "Nothing in memory matches."
 
-        await call("remember", text="Always deploy on Tuesdays.", tags=["ops"])
+        await call("remember", text="Always deploy on Tuesdays, 田中.", tags=["ops"])
         assert (app.count(), app.instructions()) == (2, [])
         note = re.search(r"\(id (\w+)", await call("recall", query="When do we deploy?", speaker="note"))[1]
-        assert "Tuesdays" in await call("recall", id=note)
+        assert "Tuesdays, 田中" in await call("recall", id=note)
         await call("forget", id=note)
         assert app.get(note) is None
 

@@ -65,10 +65,10 @@ def test_a_second_import_updates_what_changed_and_removes_what_is_gone(words, sa
 def test_a_broken_file_is_reported_keeps_its_old_text_and_stops_no_other(words, saved):
     folder = saved("a.md", "Good.").parent
     import_path(words, folder)
-    saved("a.md", "Fine.\nпривет".encode("cp1251"))
+    saved("a.md", "Fine.\nCut in two".encode("utf-16")[:-1])
     saved("b.md", "Later.")
     report = import_path(words, folder)
-    assert report.errors == ("a.md, line 2: this is not UTF-8. Save the file as UTF-8.",)
+    assert report.errors == ("a.md, line 2: this is not UTF-16. Save the file as UTF-8.",)
     assert {record.text for record in documents(words).values()} == {"Good.", "Later."}
 
 
@@ -175,3 +175,23 @@ def test_markdown_pages_link_to_pages_that_exist(words, saved, tmp_path):
 @pytest.mark.parametrize("date", ["March 2024", "2024", "2024-03"])
 def test_a_note_dated_without_a_day_is_kept(words, saved, date):
     assert import_path(words, saved("note.md", f"---\ndate: {date}\n---\nPrune the pear tree.")).added == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Mieszkam w Łodzi, a moja siostra ma pszczoły.", "cp1250"),
+        ("Bydlím v Plzni, u řeky.", "cp1250"),
+        ("Я живу в Казани.", "cp1251"),
+        ("I live in Tromsø, and it’s wet.", "cp1252"),
+        ("Aš gyvenu Šiauliuose, o mano sesuo augina bites kaime, prie ežero. Ačiū už žinutę.", "cp1257"),
+        ("İstanbul'da yaşıyorum.", "cp1254"),
+        ("田中さんは東京に住んでいます。", "cp932"),
+        ("The build is \x1b[31mred\x1b[0m.", "ascii"),
+        ("Plain words.\n" * 16_000 + "And a café.", "utf-8"),
+    ],
+    ids=lambda value: value[:8],
+)
+def test_a_note_is_read_in_its_own_encoding(words, saved, text, encoding):
+    import_path(words, saved("note.txt", text.encode(encoding)))
+    assert documents(words)["note"].text == text

@@ -174,7 +174,7 @@ def test_the_order_of_day_and_month_comes_from_the_file_or_the_caller(words, sav
         (json.dumps(MESSAGES)[:-1], "line 1, .* cut short"),
         ({"messages": [*MESSAGES, 7]}, "message 6: 7 is not a message"),
         ("[" * 100_000, "nested too deeply"),
-        (LINES.encode() + '{"role": "user", "content": "привет"}'.encode("cp1251"), "line 6: this is not UTF-8"),
+        (LINES.encode("utf-16") + b"{", "line 6: this is not UTF-16"),
         ({"name": "a package"}, "is JSON with no conversation in it"),
         (b"%PDF-1.7", "is not text"),
         ("", "is empty"),
