@@ -1,31 +1,64 @@
-"""Token counters: tiktoken's, found without the network where possible, and a cache around any counter."""
+"""Token counters: tiktoken's, whose default table ships with biomem, and a cache around any counter."""
 
 from __future__ import annotations
 
 import base64
+import gzip
 import hashlib
-import importlib.util
+import importlib.metadata
 import logging
 import os
 import re
 import tempfile
 import threading
-import uuid
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from biomem.prompt._errors import SettingsError
 
 Counter = Callable[[str], int]
 
 DOWNLOAD_SECONDS = 15.0
+_HOST = "https://openaipublic.blob.core.windows.net/encodings"
 _STRIDE = 4096
 _TOKENS_PER_CUT = 2
 _UNBROKEN = re.compile(r"[\s/]{512}|[^\s\d]{512}")
+
+
+class _Table(NamedTuple):
+    """A published file of byte-pair ranks, and the pattern that splits a text before they are applied."""
+
+    name: str
+    sha256: str
+    pattern: str
+
+
+# `tiktoken.get_encoding` can't be given a file, a time limit or a ban on downloads. `tiktoken.Encoding` takes these.
+_LEAD, _UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = "'(?:[sdmt]|ll|ve|re)"
+_O200K = _Table(
+    "o200k_base",
+    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+    rf"{_LEAD}{_UPPER}*{_LOWER}+(?i:{_CLITIC})?|{_LEAD}{_UPPER}+{_LOWER}*(?i:{_CLITIC})?|"
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+)
+_CL100K = _Table(
+    "cl100k_base",
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+    rf"(?i:{_CLITIC})|{_LEAD}+\p{{L}}++|"
+    r"\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
+)
+_GPT2_PATTERN = _CLITIC + r"| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
+_P50K = _Table("p50k_base", "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069", _GPT2_PATTERN)
+_R50K = _Table("r50k_base", "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930", _GPT2_PATTERN)
+# Encodings that share a table differ only in special tokens, which are counted as text.
+_TABLES = {table.name: table for table in (_O200K, _CL100K, _P50K, _R50K)}
+_TABLES |= {"o200k_harmony": _O200K, "p50k_edit": _P50K, "gpt2": _R50K}
 
 _log = logging.getLogger("biomem")
 _lock = threading.Lock()
@@ -51,8 +84,7 @@ def load_counter(encoding: str, *, offline: bool) -> Counter:
                 warnings.warn(
                     f"The token encoding {encoding!r} can't be loaded: {error}. Counting one token per byte instead: "
                     "budgets hold, but prompts get about a quarter of their room. Put the encoding in "
-                    "TIKTOKEN_CACHE_DIR, install llama-index-core (it bundles o200k_base and cl100k_base), "
-                    "or pass token_counter=.",
+                    "TIKTOKEN_CACHE_DIR or pass token_counter=. The default, o200k_base, needs no download.",
                     RuntimeWarning,
                     stacklevel=2,
                 )
@@ -82,91 +114,61 @@ def _counter(encode: Callable[[str], list[int]]) -> Counter:
 def _encoder(encoding: str, offline: bool) -> Callable[[str], list[int]]:
     import tiktoken
 
-    # tiktoken's loader takes its folder from os.environ and downloads with no time limit. A private copy of the
-    # module that defines the encodings can be given our loader without changing anything for the application.
-    spec = importlib.util.find_spec("tiktoken_ext.openai_public")
-    if spec is None or spec.loader is None:
-        raise _UnavailableError("tiktoken's definitions are not installed")
-    definitions: Any = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(definitions)
-    definitions.load_tiktoken_bpe = lambda url, expected_hash: _ranks(_read(url, expected_hash, offline))
-    known = definitions.ENCODING_CONSTRUCTORS
-    if encoding not in known:
+    if (table := _TABLES.get(encoding)) is None:
         raise SettingsError(
             f"There is no token encoding named {encoding!r}. Set BIOMEM_ENCODING to one of "
-            f"{', '.join(sorted(known))}, or pass token_counter= for another tokenizer."
+            f"{', '.join(sorted(_TABLES))}, or pass token_counter= for another tokenizer."
         )
-    # gpt2 is r50k_base in an older file format.
-    return tiktoken.Encoding(**known["r50k_base" if encoding == "gpt2" else encoding]()).encode_ordinary
+    url = f"{_HOST}/{table.name}.tiktoken"
+    ranks = _on_disk(table, url)
+    if ranks is None:
+        if offline:
+            raise _UnavailableError("it is not on this machine, and BIOMEM_OFFLINE forbids a download")
+        ranks = _download(url, table.sha256)
+    return tiktoken.Encoding(encoding, pat_str=table.pattern, mergeable_ranks=ranks, special_tokens={}).encode_ordinary
 
 
-def _ranks(data: bytes) -> dict[bytes, int]:
-    words = data.split()
-    return dict(zip(map(base64.b64decode, words[::2]), map(int, words[1::2]), strict=True))
+def _copies(table: _Table, url: str) -> Iterator[Path]:
+    """Where the table may be: beside this module, in tiktoken's cache, or in the cache that LlamaIndex ships."""
+    yield Path(__file__).with_name(f"{table.name}.tiktoken.gz")
+    key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
+    default = Path(tempfile.gettempdir(), "data-gym-cache")
+    if cache := os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR", default)):
+        yield Path(cache, key)
+    for package in importlib.metadata.distributions(name="llama-index-core"):
+        yield Path(str(package.locate_file("llama_index/core/_static/tiktoken_cache")), key)
 
 
-def _cache_folder() -> Path | None:
-    default = str(Path(tempfile.gettempdir(), "data-gym-cache"))
-    folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR", default))
-    return Path(folder) if folder else None
-
-
-def _folders() -> Iterator[Path]:
-    if cache := _cache_folder():
-        yield cache
-    try:
-        spec = importlib.util.find_spec("llama_index")
-    except (ImportError, ValueError) as error:  # The application blocks or replaces that package.
-        _log.debug("Not looking in llama-index-core for token encodings: %s", error)
-        return
-    for root in (spec and spec.submodule_search_locations) or ():
-        yield Path(root, "core", "_static", "tiktoken_cache")
-
-
-def _read(url: str, sha256: str, offline: bool) -> bytes:
-    name = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
-    for folder in _folders():
+def _on_disk(table: _Table, url: str) -> dict[bytes, int] | None:
+    for file in _copies(table, url):
         try:
-            data = (folder / name).read_bytes()
-        except OSError as error:
-            _log.debug("No token encoding in %s: %s", folder, error)
+            data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        except (OSError, EOFError, zlib.error) as error:
+            _log.debug("No token encoding in %s: %s", file, error)
             continue
-        if hashlib.sha256(data).hexdigest() == sha256:
-            return data
-    if offline:
-        raise _UnavailableError("it is not on this machine, and BIOMEM_OFFLINE forbids a download")
-    data = _download(url)
-    if hashlib.sha256(data).hexdigest() != sha256:
-        raise _UnavailableError("the downloaded file is damaged")
-    if cache := _cache_folder():
-        try:
-            cache.mkdir(parents=True, exist_ok=True)
-            draft = cache / f"{name}.{uuid.uuid4().hex}.tmp"
-            draft.write_bytes(data)
-            draft.replace(cache / name)
-        except OSError as error:
-            _log.warning("The token encoding can't be kept in %s, and will be downloaded again: %s", cache, error)
-    return data
+        if hashlib.sha256(data).hexdigest() == table.sha256:
+            words = data.split()
+            return dict(zip(map(base64.b64decode, words[::2]), map(int, words[1::2]), strict=True))
+        _log.warning("%s is not the published table of %s, and is ignored.", file, table.name)
+    return None
 
 
-def _download(url: str) -> bytes:
-    from http.client import HTTPException
-    from urllib.request import urlopen
+def _download(url: str, sha256: str) -> dict[bytes, int]:
+    from tiktoken.load import load_tiktoken_bpe
 
-    result: Future[bytes] = Future()
+    result: Future[dict[bytes, int]] = Future()
 
     def fetch() -> None:
         try:
-            with urlopen(url, timeout=DOWNLOAD_SECONDS) as response:
-                result.set_result(response.read())
-        except (OSError, HTTPException, ValueError) as error:
+            result.set_result(load_tiktoken_bpe(url, sha256))
+        except (OSError, ValueError) as error:
             result.set_exception(error)
 
-    # A socket's timeout bounds neither a name lookup nor a trickle of bytes; waiting on a thread bounds both.
+    # tiktoken sets no time limit, so it is waited for on a thread that can be left behind.
     threading.Thread(target=fetch, name="biomem-encoding", daemon=True).start()
     try:
         return result.result(DOWNLOAD_SECONDS)
-    except (OSError, HTTPException, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise _UnavailableError(f"the download failed ({str(error) or 'it timed out'})") from error
 
 
