@@ -12,11 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from biomem import _checks
+from biomem import _checks, _edits
 from biomem._engine import Engine, View
 from biomem._memory import Memory
 from biomem._results import Prompt
 from biomem._settings import Settings
+from biomem._time import instant, to_micros
 from biomem.adapters._threadless import placed
 from biomem.compose import _assembly
 from biomem.prompt._errors import BudgetError, InputError, LimitError, SettingsError, StoreError
@@ -200,7 +201,9 @@ class Guard:
             own = [entry for entry in waiting if entry[0] == view.space]
         for entry in own:
             try:
-                self._store(entry[2], entry[1])
+                ids = self._store(entry[2], entry[1])
+                times = [to_micros(instant(m["at"], view.zone)) if m.get("at") else None for m in entry[2]]
+                _edits.forget_if_erased(view, entry[1], list(zip(ids, times, strict=True)))
             except (InputError, LimitError) as error:
                 self._unstorable(error)
             with _lock:

@@ -1,8 +1,8 @@
-"""Work out which of a conversation's messages a session has already stored, and where the two part ways."""
+"""Work out which of a conversation's messages a session has already stored."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 # Enough places to try for one message, and few enough that a history of identical messages stays linear.
 _TRIES = 16
@@ -25,32 +25,6 @@ def align(stored: Sequence[int], incoming: Sequence[int], anchors: Matches) -> l
         found = _match(digests, sent, joined=new.start > 0, closed=new.stop < len(incoming))
         matches[new.start : new.stop] = [None if k is None else free[k] for k in found]
     return matches
-
-
-def abandoned(
-    matches: Matches, size: int, stored_kind: Callable[[int], str], incoming_kind: Callable[[int], str]
-) -> list[int]:
-    """The stored messages that others have taken the place of. One that was merely left out is not among them.
-
-    A kind is "user", "assistant", "call" or "tool".
-    """
-    left = []
-    for new, passed in _gaps(matches, size):
-        old, kinds = [stored_kind(index) for index in passed], [incoming_kind(i) for i in new]
-        # In the middle, a summary may stand for many messages, so only a like-for-like swap is an edit.
-        if old == kinds if new.stop < len(matches) else new.start > 0 and _takes_over(old, kinds[0]):
-            left += passed
-    return left
-
-
-def _takes_over(old: Sequence[str], kind: str) -> bool:
-    """Whether a message of this kind stands where another question, reply or call did.
-
-    Many apps keep only the questions and replies, so a reply in the place of a tool round shows no more than that.
-    """
-    if kind == "assistant":
-        return next((said for said in old if said not in ("call", "tool")), None) == kind
-    return old[0] == kind or (old[0], kind) == ("assistant", "call")
 
 
 def _gaps(matches: Matches, size: int) -> Iterator[tuple[range, list[int]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,8 @@ from biomem.store._schema import Form, State, engrams, sessions, to_json
 from biomem.store._shelf import Shelf
 
 _UNIQUE_ID_CHARS = 16
+_COUNTED = re.compile(r"[\W_]\d{1,4}$")
+_MASK = re.compile(r"\[[\w :.-]{1,40}\]|<[\w :.-]{1,40}>|[*█•X#x]{3,}")
 
 
 def locate(shelf: Shelf, given: str, session: str | None, digest: int) -> tuple[str, int | None]:
@@ -35,6 +38,29 @@ def locate(shelf: Shelf, given: str, session: str | None, digest: int) -> tuple[
 
 def _is_copy(given: str, stored_digest: int, digest: int) -> bool:
     return stored_digest == digest and len(given) >= _UNIQUE_ID_CHARS
+
+
+def is_unique(given: str) -> bool:
+    """Whether an id names one message for ever. A short or counted one may start again in the next chat."""
+    return len(given) >= _UNIQUE_ID_CHARS and not _COUNTED.search(given)
+
+
+def reused(given: str, session: str | None, digest: int) -> str:
+    """The id of a message whose own id the session has used for other words. A resend gets the same one."""
+    return hashed(session or "", given, str(digest))
+
+
+def masks(text: str, shelf: Shelf, row: int) -> bool:
+    """Whether `text` is a record's own, with parts of it masked."""
+    first, *rest = _MASK.split(text)
+    if not rest or not (old := shelf.contents([row])[0].text).startswith(first):
+        return False
+    place = len(first)
+    for piece in rest[:-1]:
+        if (place := old.find(piece, place)) < 0:
+            return False
+        place += len(piece)
+    return bool(old.endswith(rest[-1], place))
 
 
 def held(shelf: Shelf, record_id: str) -> int | None:
@@ -58,17 +84,19 @@ def redaction(shelf: Shelf, row: int, draft: Draft) -> Draft:
         at=old.at if draft.at is None else draft.at,
         metadata=draft.metadata or old.metadata,
         state=State.LIVE,
+        keep_version=old.text == draft.text,  # The history shows what `update` wrote.
     )
 
 
-def append(shelf: Shelf, drafts: Sequence[Draft], now: int | None, *, revive: bool = False) -> Change:
+def append(shelf: Shelf, drafts: Sequence[Draft], now: int | None, *, by_name: bool = False) -> Change:
     """Messages go to the end of their sessions, dated `now` if they have no time.
 
-    A known id with the same words changes nothing, and with other words replaces them. A forgotten id stays forgotten
-    unless `revive` is set.
+    A known id with the same words changes nothing, and a forgotten message stays forgotten. Other words replace the
+    record if its id is unique or they mask it, and otherwise are a new message. With `by_name`, the caller means
+    that very record: it is replaced, or stored again.
     """
-    change, ends = Change(), {}
-    planned: dict[str, Draft] = {}
+    change, planned = Change(), dict[str, Draft]()
+    ends: dict[str, tuple[float, str | None]] = {}
     for draft in drafts:
         record_id, row = locate(shelf, draft.id, draft.session, draft.digest) if draft.id else (new_id(), None)
         twin = planned.get(record_id)
@@ -78,25 +106,42 @@ def append(shelf: Shelf, drafts: Sequence[Draft], now: int | None, *, revive: bo
                 continue
             record_id = hashed(draft.session or "", record_id)
             twin, row = planned.get(record_id), shelf.by_id.get(record_id)
+        if draft.id and not by_name and _is_another(shelf, row, twin, draft):
+            record_id = reused(draft.id, draft.session, draft.digest)
+            twin, row = planned.get(record_id), shelf.by_id.get(record_id)
         forgotten = row is not None and shelf["state"][row] == State.FORGOTTEN
-        change.ids.append(None if forgotten and not revive else record_id)
+        change.ids.append(None if forgotten and not by_name else record_id)
         if row is not None and not forgotten:
             if shelf.digests[row] != draft.digest:
                 planned[record_id] = redaction(shelf, row, draft)
-        elif revive or not forgotten:
+        elif by_name or not forgotten:
             session = draft.session or ""
             if session not in ends:
-                ends[session] = shelf.positions[line[-1]] if (line := shelf.timelines.get(session)) else 0.0
-            ends[session] += 1
+                line = shelf.timelines.get(session)
+                ends[session] = (shelf.positions[line[-1]], shelf.ids[line[-1]]) if line else (0.0, None)
+            end, last = ends[session]
+            ends[session] = ends[session] if twin else (end + 1, record_id)
             planned[record_id] = replace(
                 draft,
                 id=record_id,
                 at=now if draft.at is None else draft.at,
-                position=twin.position if twin else ends[session],
+                position=twin.position if twin else end + 1,
+                # A reply answers what it follows, but a question may belong to another chat.
+                parent=twin.parent if twin else None if draft.role == "user" or last == record_id else last,
                 seq=None if row is None else int(shelf["seq"][row]),
             )
     change.drafts = list(planned.values())
     return change
+
+
+def _is_another(shelf: Shelf, row: int | None, twin: Draft | None, draft: Draft) -> bool:
+    """Whether the draft only shares its id with a stored message, or with an earlier one of its batch."""
+    unique = is_unique(draft.id or "")
+    if row is None:
+        return twin is not None and twin.digest != draft.digest and not unique
+    if shelf.digests[row] == draft.digest:
+        return False
+    return bool(shelf["state"][row] == State.FORGOTTEN) or not (unique or masks(draft.text, shelf, row))
 
 
 def put(shelf: Shelf, drafts: Sequence[Draft], now: int) -> Change:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sized
+from itertools import islice
+from typing import Any, TypeVar
 
 from biomem.prompt._errors import InputError, LimitError
 
+T = TypeVar("T")
 MAX_TEXT_CHARS = 5_000_000
 MAX_MESSAGE_CHARS = 50_000_000
 MAX_QUERY_CHARS = 1_000_000
@@ -17,13 +19,32 @@ MAX_NAME_CHARS = 512
 MAX_SOURCE_CHARS = 4096
 MAX_METADATA_CHARS = 1_000_000
 MAX_METADATA_DEPTH = 32
+# Python refuses to write a number of more than 4,300 digits.
+MAX_NUMBER_BITS = 14_000
 MAX_TAGS = 256
 MAX_BATCH = 200_000
+
+
+def shown(value: object) -> str:
+    """A value as an error quotes it. `repr` itself fails on a huge number or a deep list."""
+    try:
+        return f"{value!r:.60}"
+    except (ValueError, RecursionError):
+        return f"a huge {type(value).__name__}"
 
 
 def within(what: str, size: int, limit: int, unit: str = "characters") -> None:
     if size > limit:
         raise LimitError(f"{what} has {size:,} {unit}, and the limit is {limit:,}. Split it or shorten it.")
+
+
+def listed(what: str, values: Iterable[T], limit: int) -> list[T]:
+    """An endless generator is refused too, since no more than the limit is read."""
+    if isinstance(values, Sized):
+        within(what, len(values), limit, "entries")
+    entries = list(islice(values, limit + 1))
+    within(what, len(entries), limit, "entries or more")
+    return entries
 
 
 def string(what: str, value: object, limit: int, *, empty: bool = False) -> str:
@@ -46,13 +67,14 @@ def query(value: object) -> str:
 
 def whole(what: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{what}={value!r} won't work. Give a whole number, {least} or more.")
+        raise InputError(f"{what}={shown(value)} won't work. Give a whole number, {least} or more.")
+    within(what, int(value).bit_length(), 63, "bits")
     return int(value)
 
 
 def share(what: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"{what}={value!r} won't work. Give a number from 0 to 1.")
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= value <= 1:  # type: ignore[operator]
+        raise InputError(f"{what}={shown(value)} won't work. Give a number from 0 to 1.")
     return float(value)
 
 
@@ -62,7 +84,7 @@ def names(what: str, values: object) -> tuple[str, ...]:
         values = (values,)
     if not isinstance(values, Iterable) or isinstance(values, Mapping):
         raise InputError(f"{what} must be a list of strings, not {type(values).__name__}.")
-    checked = tuple(dict.fromkeys(name(f"Each of {what}", value) for value in values))
+    checked = tuple(dict.fromkeys(name(f"Each of {what}", value) for value in listed(what, values, MAX_BATCH)))
     within(what, len(checked), MAX_TAGS, "entries")
     return checked
 
@@ -74,7 +96,7 @@ def metadata(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise InputError(f"metadata must be a dict, not {type(value).__name__}.")
     copy: dict[str, Any] = _plain(value, "metadata", 1)
-    within("metadata", len(json.dumps(copy)), MAX_METADATA_CHARS)
+    within("metadata", len(json.dumps(copy, ensure_ascii=False)), MAX_METADATA_CHARS)
     for key in ("importance", "prediction_error"):
         if key in copy:
             share(f"metadata[{key!r}]", copy[key])
@@ -92,7 +114,8 @@ def _plain(value: object, path: str, depth: int) -> Any:
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, numbers.Integral):
+        within(f"The number in {path}", int(value).bit_length(), MAX_NUMBER_BITS, "bits")
         return int(value)
     if isinstance(value, numbers.Real) and math.isfinite(value):
         return float(value)
-    raise InputError(f"{path} is {value!r:.60}. Use strings, finite numbers, booleans, None, lists and dicts.")
+    raise InputError(f"{path} is {shown(value)}. Use strings, finite numbers, booleans, None, lists and dicts.")

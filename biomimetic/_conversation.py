@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
+from itertools import chain
 
 import numpy as np
 
-from biomem._alignment import abandoned, align
-from biomem._changes import locate, redaction
+from biomem._alignment import align
+from biomem._branches import abandoned, asked, lineage
+from biomem._changes import is_unique, locate, masks, redaction, reused
 from biomem._drafts import Draft, from_message, message_digest, new_id
+from biomem._tombstones import is_stale, resent
 from biomem._writing import Change
 from biomem.prompt._echoes import is_shortened, names_its_record
 from biomem.prompt._errors import BiomemError, InputError, LimitError
 from biomem.prompt._levels import CUT
-from biomem.prompt._messages import SYSTEM_ROLES, Message, message_calls, message_text, speaker
+from biomem.prompt._messages import SYSTEM_ROLES, Message, message_text, speaker
 from biomem.store._schema import State
 from biomem.store._shelf import UNDATED, Shelf
 
 _RESULT_ROLES = ("tool", "function")
-_MOST_COMPARED = 200
+_MOST_COMPARED, _TRIES = 200, 16
 # An opening question that comes again so soon, and is more than a "yes", asks for another reply.
-_RETRY_MICROS, _RETRY_WORDS = 3600 * 10**6, 4
+_RETRY_WORDS = 4
 
 Rows = list[int | None]
 
@@ -48,7 +51,22 @@ class Conversation:
         """`ids` has each message's record id, or None for one that isn't stored."""
         change = Change(ids=[None] * self._size)
         rows = self._by_id(shelf, change)
-        self._by_order(shelf, rows, change)
+        timeline = np.array(shelf.timelines.get(self._session, []), np.int64)
+        for role in SYSTEM_ROLES:  # `add_messages` stores them, and nothing here is compared with them.
+            if role in shelf.codes:
+                timeline = timeline[shelf["role"][timeline] != shelf.codes[role]]
+        sure = {row for k, row in enumerate(rows) if row is not None and is_unique(self._messages[k]["id"])}
+        branched = shelf["state"][timeline] == State.BRANCHED
+        # A branch that the caller has gone back to is recalled again.
+        returned = set(timeline[branched].tolist()).intersection(rows)
+        trunk: list[int] = timeline[~branched | np.isin(timeline, list(returned)) if returned else ~branched].tolist()
+        if trunk and not sure.issuperset(rows):
+            self._by_order(shelf, trunk, rows, sure)
+        returned.intersection_update(rows)
+        if returned or None in rows:
+            left = abandoned(shelf, timeline.tolist(), self._messages, rows, sure)
+            for wanted, changed in ((State.BRANCHED, left), (State.LIVE, returned)):
+                change.states |= {int(shelf["seq"][r]): wanted for r in changed if shelf["state"][r] != State.FORGOTTEN}
         if None in rows:
             self._add_new(shelf, rows, change)
         erased = set(self._forgotten(shelf, [row for row in rows if row is not None]))
@@ -79,75 +97,123 @@ class Conversation:
     def _by_id(self, shelf: Shelf, change: Change) -> Rows:
         rows: Rows = [None] * len(self._messages)
         claimed: set[str] = set()
-        own = set(shelf.timelines.get(self._session, ()))
+        own, renumbered = set(shelf.timelines.get(self._session, ())), False
         for k, message in enumerate(self._messages):
-            given = message.get("id")
+            given, digest, index = message.get("id"), self._digests[k], self._indexes[k]
             if not isinstance(given, str) or given in claimed:
                 continue
             claimed.add(given)
             row = shelf.by_id.get(given)
-            if row is None or row not in own or shelf.digests[row] != self._digests[k]:
-                change.ids[self._indexes[k]], row = locate(shelf, given, self._session, self._digests[k])
-            rows[k] = row
-            if row is None or shelf.digests[row] == self._digests[k] or shelf["state"][row] == State.FORGOTTEN:
-                continue
-            if not names_its_record(message_text(message)) and (draft := self._draft(k)):
-                change.drafts.append(redaction(shelf, row, draft))
+            if row is None or row not in own or shelf.digests[row] != digest:
+                change.ids[index], row = locate(shelf, given, self._session, digest)
+            if row is None or shelf.digests[row] == digest:
+                # Once the ids have started again, the same number and words are a coincidence.
+                rows[k] = None if renumbered and not is_unique(given) else row
+            elif names_its_record(message_text(message)):
+                rows[k] = row
+            elif (other := reused(given, self._session, digest)) in shelf.by_id:
+                follows = shelf.by_id.get(shelf.parents[shelf.by_id[other]] or "", -1) == rows[k - 1]
+                rows[k], renumbered = shelf.by_id[other] if follows or not renumbered else None, True
+            elif self._replaces(shelf, k, row, rows, renumbered):
+                rows[k] = row
+                change.drafts += [redaction(shelf, row, draft)] if (draft := self._draft(k)) else []
+            else:
+                change.ids[index], renumbered = other, True
         return rows
 
-    def _by_order(self, shelf: Shelf, rows: Rows, change: Change) -> None:
-        timeline = np.array(shelf.timelines.get(self._session, []), np.int64)
-        for role in SYSTEM_ROLES:  # `add_messages` stores them, and nothing here is compared with them.
-            if role in shelf.codes:
-                timeline = timeline[shelf["role"][timeline] != shelf.codes[role]]
-        branched = shelf["state"][timeline] == State.BRANCHED
-        # A branch that the caller has gone back to is recalled again, and the one that it left is not.
-        returned = set(timeline[branched].tolist()).intersection(rows)
-        trunk: list[int] = timeline[~branched | np.isin(timeline, list(returned)) if returned else ~branched].tolist()
-        left = self._aligned(shelf, trunk, rows) if None in rows else []
-        if returned:
-            sent = set(rows)
-            first = next(i for i, row in enumerate(trunk) if row in returned)
-            fork = max((i for i in range(first) if trunk[i] in sent), default=first - 1)
-            left += [row for row in trunk[fork + 1 :] if row not in sent]
-        for wanted, changed in ((State.BRANCHED, left), (State.LIVE, list(returned))):
-            change.states |= {int(shelf["seq"][r]): wanted for r in changed if shelf["state"][r] != State.FORGOTTEN}
+    def _replaces(self, shelf: Shelf, k: int, row: int, rows: Rows, renumbered: bool) -> bool:
+        """Whether message `k` is the record with its id, reworded. Otherwise a new chat has used the id again."""
+        message = self._messages[k]
+        if shelf["state"][row] == State.FORGOTTEN:
+            return False
+        if is_unique(message["id"]) or masks(message_text(message), shelf, row):
+            return True
+        if renumbered:
+            return False
+        timeline, before = shelf.timelines[self._session], rows[k - 1] if k else None
+        if speaker(message) != "user" and row == timeline[-1] and before is not None:
+            return shelf.parents[row] == shelf.ids[before]
+        # The conversation goes on as it did, up to the question that the session heard last.
+        last = next((r for r in reversed(timeline) if asked(shelf, r)), row)
+        later = zip(self._messages[k + 1 :], self._digests[k + 1 :], strict=True)
+        return any(
+            digest == shelf.digests[last] and "id" in m and locate(shelf, m["id"], self._session, digest)[1] == last
+            for m, digest in later
+        )
 
-    def _aligned(self, shelf: Shelf, trunk: list[int], rows: Rows) -> list[int]:
-        """Fill in the rows that their order shows. Returns those that the conversation has abandoned."""
+    def _by_order(self, shelf: Shelf, trunk: list[int], rows: Rows, sure: set[int]) -> None:
+        """Fill in the rows that their order shows."""
+        # The newest chat is tried before the rest, since an older one may have opened with the same words.
+        newest = lineage(shelf, trunk[-1], len(rows))
+        starts = [i for i, row in enumerate(newest) if shelf.digests[row] == self._digests[0]][:_TRIES]
+        ends = (newest[i:] for i in starts if i + 1 < len(newest) or shelf.parents[newest[i]] is None)
+        for line in chain([trunk], ends):
+            if len(line) <= len(rows) and all(
+                row == old
+                or (row not in sure and shelf.digests[old] == digest and shelf["state"][old] != State.BRANCHED)
+                for old, row, digest in zip(line, rows, self._digests, strict=False)
+            ):
+                taken = set(line)
+                rows[:] = [*line, *(None if row in taken else row for row in rows[len(line) :])]
+                break
+        retry = self._asks_again(shelf, trunk)
+        if retry:
+            rows[0] = trunk[0]
+        elif None in rows:
+            self._align(shelf, trunk, rows)
+            self._by_parent(shelf, trunk, rows)
+        if not retry and rows[-1] not in sure and self._opens_anew(shelf, trunk, rows):
+            rows[-1] = None
+
+    def _align(self, shelf: Shelf, trunk: list[int], rows: Rows) -> None:
         # A tombstone that wasn't resent may be of a branch left long ago, and then it would only break up a run.
         sent, digests = set(rows), set(self._digests)
         stale = {r for r in self._forgotten(shelf, trunk[:-1]) if r not in sent and shelf.digests[r] not in digests}
         line = [row for row in trunk if row not in stale] if stale else trunk
-        place = _places(line)
+        place: dict[int | None, int] = dict(zip(line, range(len(line)), strict=True))
         own = [k for k, row in enumerate(rows) if row is None or row in place]
         stored, incoming = [shelf.digests[row] for row in line], [self._digests[k] for k in own]
-        anchors: Rows = [0] if self._asks_again(shelf, line) else [place.get(rows[k]) for k in own]
+        anchors: Rows = [place.get(rows[k]) for k in own]
         matches = align(stored, incoming, anchors)
         if wholes := self._wholes(shelf, line, own, matches):
             matches = align(stored, [wholes.get(k, self._digests[k]) for k in own], anchors)
         for k, match in zip(own, matches, strict=True):
             rows[k] = None if match is None else line[match]
-        left = self._abandoned(shelf, line, own, matches)
-        if stale:
-            place = _places(trunk)
-            left += self._abandoned(shelf, trunk, own, [place.get(rows[k]) for k in own])
-        return left
 
-    def _abandoned(self, shelf: Shelf, line: list[int], own: list[int], matches: Rows) -> list[int]:
-        kinds = (lambda i: _stored_kind(shelf, line, i)), (lambda i: _kind(self._messages[own[i]]))
-        return [line[i] for i in abandoned(matches, len(line), *kinds)]
+    def _by_parent(self, shelf: Shelf, trunk: list[int], rows: Rows) -> None:
+        """Other chats may lie between a message and the one that it followed, where they break up a run."""
+        sent = set(rows)
+        children = {(shelf.parents[row], shelf.digests[row]): row for row in trunk if row not in sent}
+        for k in range(1, len(rows)):
+            if rows[k] is None and (before := rows[k - 1]) is not None:
+                rows[k] = children.get((shelf.ids[before], self._digests[k]))
 
     def _asks_again(self, shelf: Shelf, trunk: list[int]) -> bool:
         """Whether this is the session's first and only question, sent again for a new reply."""
-        if len(self._messages) != 1 or not trunk or "id" in self._messages[0]:
-            return False
         return (
-            shelf.digests[trunk[0]] == self._digests[0]
-            and 0 <= self._now - int(shelf["at"][trunk[0]]) < _RETRY_MICROS
+            len(self._messages) == 1
+            and "id" not in self._messages[0]
+            and shelf.digests[trunk[0]] == self._digests[0]
+            and shelf["at"][trunk[0]] != UNDATED
+            and not is_stale(shelf, trunk[0], self._now)
             and shelf.codes.get("user") not in shelf["role"][trunk[1:]].tolist()
             and len(message_text(self._messages[0]).split()) >= _RETRY_WORDS
         )
+
+    def _opens_anew(self, shelf: Shelf, trunk: list[int], rows: Rows) -> bool:
+        """Whether the last message is a new chat's first question, in words that an old chat's had."""
+        *before, row = rows
+        if row not in trunk or speaker(self._messages[-1]) != "user":
+            return False
+        if not asked(shelf, row) and shelf["state"][row] != State.FORGOTTEN:
+            return False
+        if any(earlier is not None and asked(shelf, earlier) for earlier in before) or not (
+            draft := self._draft(len(before))
+        ):
+            return False
+        if draft.at is not None:
+            return is_stale(shelf, row, draft.at)
+        return is_stale(shelf, row, self._now) or any(asked(shelf, later) for later in trunk[trunk.index(row) + 1 :])
 
     def _wholes(self, shelf: Shelf, trunk: list[int], own: list[int], matches: Rows) -> dict[int, int]:
         """An app may send back a prompt that we wrote. For each message that it shortened, the original's digest."""
@@ -168,14 +234,19 @@ class Conversation:
     def _add_new(self, shelf: Shelf, rows: Rows, change: Change) -> None:
         timeline = shelf.timelines.get(self._session, [])
         turn = next((k for k in reversed(range(len(rows))) if speaker(self._messages[k]) == "user"), 0)
-        erased = {shelf.digests[row]: row for row in self._forgotten(shelf, timeline)}
+        said = [(speaker(message), digest) for message, digest in zip(self._messages, self._digests, strict=True)]
+        erased = resent(shelf, said, rows, self._now)
         pending: list[Draft] = []
-        for k in range(rows.index(None), len(rows)):
+        first = rows.index(None)
+        parent = None if not first or (row := rows[first - 1]) is None else shelf.ids[row]
+        for k in range(first, len(rows)):
             row, index = rows[k], self._indexes[k]
-            if row is None and k < turn and self._digests[k] in erased:
-                rows[k] = erased[self._digests[k]]
+            if row is None and k in erased:
+                rows[k] = erased[k]
             elif row is None and (draft := self._draft(k)):
-                draft.id = change.ids[index] = change.ids[index] or new_id()
+                given = change.ids[index]
+                draft.id = change.ids[index] = given if given and given not in shelf.by_id else new_id()
+                draft.parent, parent = parent, draft.id
                 if draft.at is None:
                     draft.at = self._now if k >= turn else self._answered_at(shelf, rows, k)
                 pending.append(draft)
@@ -186,6 +257,7 @@ class Conversation:
                 place, high = timeline.index(row), shelf.positions[row]
                 _spread(pending, shelf.positions[timeline[place - 1]] if place else high - 1, high)
                 pending = []
+            parent = parent if (row := rows[k]) is None else shelf.ids[row]
         end = shelf.positions[timeline[-1]] if timeline else 0.0
         _spread(pending, end, end + len(pending) + 1)
 
@@ -199,25 +271,9 @@ class Conversation:
         return None
 
 
-def _places(line: list[int]) -> dict[int | None, int]:
-    return dict(zip(line, range(len(line)), strict=True))
-
-
 def _spread(drafts: list[Draft], low: float, high: float) -> None:
     for step, draft in enumerate(drafts, 1):
         draft.position = low + (high - low) * step / (len(drafts) + 1)
-
-
-def _kind(message: Message) -> str:
-    role = speaker(message)
-    return "tool" if role in _RESULT_ROLES else "call" if message_calls(message) else role
-
-
-def _stored_kind(shelf: Shelf, trunk: list[int], i: int) -> str:
-    role, *after = (shelf.strings[shelf["role"][row]] or "" for row in trunk[i : i + 2])
-    if role in _RESULT_ROLES:
-        return "tool"
-    return "call" if role == "assistant" and after and after[0] in _RESULT_ROLES else role
 
 
 def is_blank(message: Message) -> bool:

@@ -41,6 +41,7 @@ class Draft:
     state: State = State.LIVE
     digest: int = 0
     position: float = 0.0
+    parent: str | None = None
     seq: int | None = None
     keep_version: bool = False
 
@@ -49,7 +50,7 @@ class Draft:
         """A stored record, to be written again with changes."""
         same = ("text", "role", "id", "name", "session", "at", "source", "title", "importance", "message")
         return cls(
-            **{name: getattr(row, name) for name in (*same, "digest", "position", "seq")},
+            **{name: getattr(row, name) for name in (*same, "digest", "position", "parent", "seq")},
             form=Form(row.form),
             state=State(row.state),
             tags=tuple(json.loads(row.tags or "[]")),
@@ -93,8 +94,7 @@ def checked(messages: object) -> list[Message]:
     """Checked copies of the caller's messages, without what an earlier prompt put in them."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"messages must be a list of dicts, not {type(messages).__name__}. Put one message in a list.")
-    listed = list(messages)
-    _checks.within("messages", len(listed), _checks.MAX_BATCH, "entries")
+    listed = _checks.listed("messages", messages, _checks.MAX_BATCH)
     return [to_send(check_message(message, i)) for i, message in enumerate(listed)]
 
 
@@ -128,5 +128,8 @@ def _serialised(message: Message) -> str:
         text = json.dumps(message, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"It can't be stored as JSON ({error}). Give bytes as base64 text.") from error
-    _checks.within("It", len(text), _checks.MAX_MESSAGE_CHARS)
+    if len(text) > _checks.MAX_MESSAGE_CHARS:  # Escapes make it up to twelve times its true size.
+        _checks.within(
+            "It", len(json.dumps(message, separators=(",", ":"), ensure_ascii=False)), _checks.MAX_MESSAGE_CHARS
+        )
     return text

@@ -14,7 +14,7 @@ from biomem._engine import View
 from biomem._filters import Filter
 from biomem._results import Record
 from biomem._time import When, instant, to_micros
-from biomem._writing import Change, commit
+from biomem._writing import ERASURE, Change, commit
 from biomem.prompt._echoes import to_store
 from biomem.prompt._errors import InputError, StoreError
 from biomem.prompt._messages import message_role
@@ -23,6 +23,7 @@ from biomem.store._schema import Form, State
 from biomem.store._shelf import Shelf
 
 Metadata = Mapping[str, Any] | None
+NESTED_PREFIX_CHARS = 400
 
 
 def _text(text: object) -> str:
@@ -44,7 +45,7 @@ def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Rec
         raise InputError(f"text must be a string, not {type(text).__name__}. For messages, call add_messages().")
     message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
     draft = from_message(message, None, _checks.name("session", session), view.zone)
-    return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), revive=True)).ids)[0]
+    return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), by_name=True)).ids)[0]
 
 
 def add_messages(view: View, messages: object, session: str, *, dated: bool = True) -> list[str | None]:
@@ -116,16 +117,45 @@ def forget_all(view: View) -> int:
     return _erase(view, Filter(), everything=True)
 
 
+def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str | None, int | None]]) -> None:
+    """Forget the records, stored late, that were said before their session or the whole memory was erased.
+
+    `said` has each one's id and time. One with no time is older than the rest.
+    """
+
+    def covered(shelf: Shelf) -> list[str]:
+        marks = np.flatnonzero(shelf["role"] == shelf.codes.get(ERASURE, -1)).tolist()
+        names = ((row, shelf.strings[shelf["session"][row]]) for row in marks)
+        times = [shelf["stored_at"][row] for row, name in names if name is None or _within(session, name)]
+        dated = [at for _, at in said if at is not None]
+        if not times or not dated or min(dated) > max(times):
+            return []
+        return [record_id for record_id, at in said if record_id and (at is None or at <= max(times))]
+
+    if ids := view.read(covered):
+        _erase(view, Filter((("id", tuple(ids)),)), everything=False)
+
+
+def _within(session: str | None, thread: str) -> bool:
+    """An agent that a thread's agent calls has a session under the thread's name."""
+    return session is not None and (session == thread or session.startswith(f"{thread[:NESTED_PREFIX_CHARS]}/"))
+
+
 def _erase(view: View, where: Filter, *, everything: bool) -> int:
+    threads = [name for field, names in where.fields if field == "session" for name in names]
+    whole = not where.span and [field for field, _ in where.fields] == ["session"]
+
     def plan(shelf: Shelf) -> Change:
-        rows = np.flatnonzero(where.narrow(shelf, shelf["state"] < State.FORGOTTEN))
-        whole = not where.span and [field for field, _ in where.fields] == ["session"]
-        named = [name for name in where.fields[0][1] if isinstance(name, str)] if whole else []
-        change = _changes.forget(shelf, rows.tolist(), everything=everything, named=named)
-        asked = (
-            rows if dict(where.fields).keys() & {"id", "role", "tags"} else rows[shelf["form"][rows] != Form.DERIVED]
+        nested = (name for name in shelf.strings if name and any(_within(name, thread) for thread in threads))
+        sessions = tuple(dict.fromkeys((*threads, *nested)))
+        fields = tuple((field, sessions if field == "session" else values) for field, values in where.fields)
+        rows = np.flatnonzero(
+            Filter(fields, where.span).narrow(shelf, shelf["state"] < State.FORGOTTEN, by_storing=True)
         )
+        change = _changes.forget(shelf, rows.tolist(), everything=everything, named=sessions if whole else ())
+        asked = rows if dict(fields).keys() & {"id", "role", "tags"} else rows[shelf["form"][rows] != Form.DERIVED]
         change.ids = [shelf.ids[row] for row in asked.tolist()]
+        change.erasures = [None] if everything else threads if whole else []
         return change
 
     return len(commit(view, plan).ids)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import threading
 import weakref
 from collections import OrderedDict
@@ -56,6 +57,7 @@ class Engine:
         self.embedder = Embedder(settings.embedder if embedder is None else embedder, offline=settings.offline)
         self.backgrounds: dict[Space | None, dict[str, Section]] = {}
         """Each user's sections, and under None those of every user."""
+        self._warned: set[str] = set()
         self.ledger = Ledger(path, settings)
         try:
             if not any_embedder:
@@ -102,6 +104,14 @@ class Engine:
                 self._sizes[shelf.space] = size
             while self._bytes > self.settings.cache_megabytes * 2**20 and len(self._shelves) > 1:
                 self._bytes -= self._sizes.pop(self._shelves.popitem(last=False)[0], 0)
+
+    def warn_of_empty(self, library: str) -> None:
+        """Once for each name. It is no error, since the library may be filled later."""
+        if library not in self._warned:
+            self._warned.add(library)
+            nearest = difflib.get_close_matches(library, self.ledger.names("library"), n=1, cutoff=0)
+            advice = f"Did you mean {nearest[0]!r}?" if nearest else "The store has no library yet."
+            log.warning("The library %r holds nothing. %s", library, advice)
 
     def convert(self, embedder: Embedder, generation: str) -> None:
         """Go on with the embedder that the store has just been converted to."""
@@ -155,7 +165,14 @@ class View:
 
     def read_all(self, work: Callable[[list[Shelf]], T]) -> T:
         """As `read`, with the libraries' shelves after this memory's."""
-        return self._read((self.space, *self.libraries), work)
+
+        def checked(shelves: list[Shelf]) -> T:
+            for shelf in shelves[1:]:
+                if not shelf["live"].any():
+                    self.engine.warn_of_empty(shelf.space.name)
+            return work(shelves)
+
+        return self._read((self.space, *self.libraries), checked)
 
     def _read(self, spaces: tuple[Space, ...], work: Callable[[list[Shelf]], T]) -> T:
         shelves = [self.engine.shelf(space) for space in spaces]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from biomem._checks import shown
 from biomem._time import to_micros
 from biomem.prompt._errors import InputError
 from biomem.recall._dates import parse_range
@@ -38,11 +39,11 @@ class Filter:
         for field, wanted in flat.items():
             values = tuple(wanted) if isinstance(wanted, list | tuple | set | frozenset) else (wanted,)
             if not isinstance(field, str) or not all(isinstance(value, _SCALAR) for value in values):
-                raise InputError(f"where[{field!r}] is {wanted!r:.60}. Give a value, or a list of allowed values.")
+                raise InputError(f"where[{field!r}] is {shown(wanted)}. Give a value, or a list of allowed values.")
             if field in ("at", "text"):
                 raise InputError(f"where can't match {field!r}. Use time_range= for times, and the query for text.")
             if field in (*_CODED, *_LABELS, "id") and not all(isinstance(value, str | None) for value in values):
-                raise InputError(f"where[{field!r}] is {wanted!r:.60}. Give a string, or a list of strings.")
+                raise InputError(f"where[{field!r}] is {shown(wanted)}. Give a string, or a list of strings.")
             fields.append((field, values))
         if time_range is None:
             return cls(tuple(fields))
@@ -52,11 +53,12 @@ class Filter:
     def __bool__(self) -> bool:
         return bool(self.fields or self.span)
 
-    def narrow(self, shelf: Shelf, among: Array) -> Array:
-        """A new mask: the rows of `among` that match."""
+    def narrow(self, shelf: Shelf, among: Array, *, by_storing: bool = False) -> Array:
+        """A new mask: the rows of `among` that match. With `by_storing`, an undated row has the time it was stored."""
         mask = among.copy()
         if self.span:
-            mask &= (shelf["at"] >= self.span[0]) & (shelf["at"] < self.span[1]) & (shelf["at"] != UNDATED)
+            at = np.where(shelf["at"] == UNDATED, shelf["stored_at"], shelf["at"]) if by_storing else shelf["at"]
+            mask &= (at >= self.span[0]) & (at < self.span[1]) & (at != UNDATED)
         for field, values in self.fields:
             if field in _CODED:
                 mask &= np.isin(shelf[field], [shelf.codes[value] for value in values if value in shelf.codes])

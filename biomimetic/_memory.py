@@ -33,12 +33,19 @@ Where = Mapping[str, Any] | None
 TimeRange = str | tuple[When | None, When | None] | None
 
 
+class _Default(str):
+    """The user of a `Memory` that was given none, as told from one that was given this name."""
+
+
+_LEFT_OUT = _Default("default")
+
+
 class Memory:
     """One user's memory in a store. It is safe to share between threads.
 
     Args:
         path: the store's folder. The default is `BIOMEM_PATH`, or `.biomem`.
-        user: whose memory this is. Without one it is the user "default".
+        user: whose memory this is. Left out, it is the user "default". None is refused, since a failed login gives it.
         timezone: an IANA name, for the dates in prompts and for times that have no zone.
         embedder: a Hugging Face name or a folder of an ONNX model, "none", a function from a list of texts to their
             vectors, or a LangChain or LlamaIndex embedding.
@@ -51,7 +58,7 @@ class Memory:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        user: str | None = None,
+        user: str = _LEFT_OUT,
         timezone: str | tzinfo | None = None,
         embedder: Any = None,
         token_counter: Callable[[str], int] | None = None,
@@ -63,15 +70,19 @@ class Memory:
         if path is not None and (not isinstance(path, str | os.PathLike) or path == ""):
             raise SettingsError(f"path={path!r} won't work. Give a folder's path.")
         settings = settings or Settings()
-        space = self._space("user", "default" if user is None else user)
+        space = self._space("user", user)
         local = zone(settings.timezone if timezone is None else timezone)
         folder = Path(settings.path if path is None else path).expanduser().absolute()
+        if path is not None:
+            settings.check_names_no_other_store(folder)
         engine = Engine(settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock)
-        self._view, self._named, self._owner = View(engine, space, local), user is not None, True
+        self._view, self._named, self._owner = View(engine, space, local), user is not _LEFT_OUT, True
 
     @staticmethod
     def _space(kind: str, name: object) -> Space:
-        return Space(kind, _checks.name(kind, name))
+        if name is None:
+            raise InputError(f"{kind} is None, as after a failed login. Give a name: all who gave None would share it.")
+        return Space(kind, "default" if name is _LEFT_OUT else _checks.name(kind, name))
 
     def _as(self, space: Space, libraries: Iterable[str] = (), *, inherit: bool = True) -> Self:
         shared = [self._space("library", name) for name in _checks.names("libraries", libraries)]

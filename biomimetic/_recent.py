@@ -20,6 +20,7 @@ from biomem._conversation import is_blank
 from biomem._drafts import Draft, checked, from_message, new_id
 from biomem._engine import View
 from biomem._results import Context
+from biomem._tombstones import is_stale, resent
 from biomem._writing import Change, commit
 from biomem.compose._answering import topic_of
 from biomem.compose._background import Background
@@ -172,7 +173,15 @@ class Recent:
 
     def _matched(self, shelf: Shelf, history: list[int], drafts: list[Draft]) -> list[int | None]:
         """Each draft's row, if the session has it. A forgotten message matches its tombstone, and so stays out."""
-        rows: list[int | None] = [shelf.by_id.get(draft.id or "") for draft in drafts]
+        rows = [shelf.by_id.get(draft.id or "") for draft in drafts]
+        # An id that has been used for other words names the record only if it is unique.
+        for i, (row, draft) in enumerate(zip(rows, drafts, strict=True)):
+            if (
+                row is not None
+                and shelf.digests[row] != draft.digest
+                and not (shelf["live"][row] and _changes.is_unique(draft.id or ""))
+            ):
+                rows[i] = None
         for i, (row, draft) in enumerate(zip(history, drafts, strict=False)):
             if shelf.digests[row] != draft.digest:
                 break
@@ -184,11 +193,11 @@ class Recent:
         place = {row: i for i, row in enumerate(line)}
         anchors = [None if row is None else place.get(row) for row in rows]
         matches = align([shelf.digests[row] for row in line], [draft.digest for draft in drafts], anchors)
-        erased = {shelf.digests[row]: row for row in line if state[row] == State.FORGOTTEN}
-        rows = [erased.get(d.digest) if i is None else line[i] for d, i in zip(drafts, matches, strict=True)]
-        if drafts[-1].role == "user" and rows[-1] in erased.values():
-            rows[-1] = None  # The user says it anew.
-        return rows
+        rows = [None if i is None else line[i] for i in matches]
+        if drafts[-1].role == "user" and (row := rows[-1]) is not None and state[row] == State.FORGOTTEN:
+            rows[-1] = None if len(rows) == 1 or is_stale(shelf, row, self._view.micros()) else row
+        erased = resent(shelf, [(draft.role, draft.digest) for draft in drafts], rows, self._view.micros())
+        return [erased.get(i, row) for i, row in enumerate(rows)]
 
     def _drafts(self, messages: Sequence[Message]) -> list[tuple[Message, Draft | None]]:
         """Each message that says something, with its draft unless it is a system message."""

@@ -104,11 +104,23 @@ class Settings(_Mechanisms):
     allowed_hosts: str = ""
     max_request_megabytes: Annotated[float, Field(gt=0)] = 16
 
+    _url_given: bool = False
+
     def __init__(self, **values: Any) -> None:
         try:
             super().__init__(**values)
         except ValidationError as error:
             raise SettingsError(describe(error, values, Environment(type(self), _Mechanisms))) from None
+        self._url_given = "database_url" in values
+
+    def check_names_no_other_store(self, folder: Path) -> None:
+        """Refuse a folder beside a database from the environment: a forget meant for one would erase the other."""
+        configured = "path" in self.model_fields_set and self.path.expanduser().absolute() == folder
+        if self.database_url and not self._url_given and not configured:
+            raise SettingsError(
+                f"path= names the store in {folder}, and BIOMEM_DATABASE_URL names another. To open the folder, give "
+                "settings=Settings(database_url=None) or unset the variable. To open the database, leave out path=."
+            )
 
     @classmethod
     def settings_customise_sources(

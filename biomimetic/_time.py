@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dateutil import parser
 
+from biomem._checks import shown
 from biomem.prompt._errors import InputError, SettingsError
 
 When = datetime | date | str | int | float
@@ -40,7 +41,7 @@ def instant(value: When, local: tzinfo, what: str = "at") -> datetime:
         return (value if value.utcoffset() is not None else value.replace(tzinfo=local)).astimezone(UTC)
     except (ValueError, OverflowError) as error:
         advice = "Give a datetime, '2024-03-02T09:30' or Unix seconds."
-        raise InputError(f"{what}={value!r:.80} is not a time ({error!s:.120}). {advice}") from error
+        raise InputError(f"{what}={shown(value)} is not a time ({error!s:.120}). {advice}") from error
 
 
 def _parse(text: str) -> datetime:

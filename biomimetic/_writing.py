@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from biomem._drafts import Draft
+from biomem._drafts import Draft, new_id
 from biomem._engine import View
 from biomem._settings import Settings
 from biomem._time import from_micros, to_micros
@@ -22,6 +22,8 @@ from biomem.store._ledger import Transaction, batches
 from biomem.store._schema import Form, State, engrams, records, sessions, to_json, versions
 from biomem.store._shelf import Shelf
 
+ERASURE = "erasure"
+"""The role of a tombstone that dates the erasure of a session or a memory, for what was said but not yet stored."""
 _TOMBSTONE = {
     **dict.fromkeys(("name", "at", "source", "title", "type", "importance", "message")),
     **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings")),
@@ -40,12 +42,14 @@ class Change:
     drafts: list[Draft] = field(default_factory=list)
     states: dict[int, State] = field(default_factory=dict)
     forget: list[int] = field(default_factory=list)
+    erasures: Sequence[str | None] = ()
+    """The sessions that go as a whole, or None for the whole memory."""
     also: Callable[[Transaction], object] | None = None
     ids: list[str | None] = field(default_factory=list)
     """For the caller: the record that each of its inputs is."""
 
     def __bool__(self) -> bool:
-        return bool(self.drafts or self.states or self.forget or self.also)
+        return bool(self.drafts or self.states or self.forget or self.erasures or self.also)
 
 
 def commit(view: View, plan: Callable[[Shelf], Change]) -> Change:
@@ -125,7 +129,7 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
     """A draft's ledger columns, all but those that the transaction stamps."""
     same = ("id", "session", "position", "digest", "role", "name", "at", "source", "title", "text", "message")
     return {
-        **{name: getattr(draft, name) for name in same},
+        **{name: getattr(draft, name) for name in (*same, "parent")},
         **{name: to_json(getattr(draft, name)) for name in ("tags", "triggers", "metadata", "links")},
         "state": draft.state.value,
         "form": draft.form.value,
@@ -161,6 +165,8 @@ def _apply(view: View, shelf: Shelf, transaction: Transaction, change: Change, a
                     transaction.erased()
             transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now))
     transaction.add(new)
+    mark = {**_TOMBSTONE, "form": Form.NOTE.value, "role": ERASURE, "position": 0.0, "digest": 0, "stored_at": now}
+    transaction.add([{**mark, "id": new_id(), "session": session} for session in change.erasures])
     for state in set(change.states.values()):
         transaction.mark([seq for seq, wanted in change.states.items() if wanted == state], state=state.value)
     abandoned = [seq for seq, state in change.states.items() if state == State.BRANCHED]

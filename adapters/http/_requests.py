@@ -164,6 +164,7 @@ class Update(Body):
     text: Text | None = None
     metadata: Metadata | None = None
     tags: Names | None = None
+    keep_version: bool = Field(True, description="False erases the old text and the earlier versions, to redact.")
 
 
 class Link(Body):

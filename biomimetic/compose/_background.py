@@ -52,7 +52,12 @@ class Section:
 
     def load(self, view: View) -> Shelf:
         """A row for a persona, or for each entry of an FAQ. The text is analysed again only when it has changed."""
-        text, built = view.engine.mechanisms.cached(self.kind, self, self._text), self._built
+        # A loader may read who is signed in, so one user's text never serves another.
+        key = (self, view.space if callable(self._source) else None)
+        return view.engine.mechanisms.cached(self.kind, key, lambda: self._shelf(view))
+
+    def _shelf(self, view: View) -> Shelf:
+        text, built = self._text(), self._built
         if built is None or built[0] != text:
             entries = [entry.strip() for entry in (_entries(text) if self.kind == "faq" else [text]) if entry.strip()]
             drafts = [

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from biomem._changes import held
 from biomem._drafts import Draft, hashed
 from biomem._engine import View
 from biomem._writing import Change, commit, strengthen
@@ -121,16 +122,24 @@ class Session:
             strengthen(transaction, self._used)
 
         def plan(shelf: Shelf) -> Change:
-            if self._had_topic and shelf.revision != self._revision:
-                row = self._view.engine.ledger.session(shelf.number, self.name)
-                if not (row and row.topic):  # A `forget` came during this turn, and the topic may quote what it erased.
-                    self._topic, self._crystal = {}, None
+            if shelf.revision != self._revision and self._overtaken(shelf):
+                self._topic, self._crystal = {}, None
+            if turn_key and held(shelf, turn_key) is None:  # Its session may be gone too, and must not come back.
+                return Change()
             note = self._crystal and self._note(
                 shelf, self._crystal[0].items, self._crystal[0].sources, self._crystal[1]
             )
             return Change(drafts=[note] if note else [], also=write)
 
         commit(self._view, plan)
+
+    def _overtaken(self, shelf: Shelf) -> bool:
+        """Whether text was forgotten or replaced during this turn. The topic may quote it."""
+        asking = shelf["seq"] == (self._topic.get("source") or -1)
+        if ((shelf["written"] > self._revision) & (asking | (shelf["state"] == State.FORGOTTEN))).any():
+            return True
+        row = self._view.engine.ledger.session(shelf.number, self.name)
+        return self._had_topic and not (row and row.topic)
 
     def crystallize(self) -> str | None:
         """Write the note now, from what is active. Returns its id."""
@@ -152,7 +161,7 @@ class Session:
             rows = [shelf.by_seq[seq] for seq in seqs if seq in shelf.by_seq]
             return [row for row in rows if shelf["live"][row] and shelf["form"][row] != Form.DERIVED]
 
-        quoted, questions = live(items)[:_QUOTED_ITEMS], live(sources)
+        quoted, questions, askers = live(items)[:_QUOTED_ITEMS], live(sources), _askers(shelf, self.name, asked)
         note_id = hashed("crystal", self.name, asked, *sorted(shelf.ids[row] for row in quoted))
         if not quoted or (note_id in shelf.by_id and not (again and shelf["live"][shelf.by_id[note_id]])):
             return None
@@ -162,15 +171,14 @@ class Session:
         ]
         return Draft(
             id=note_id,
-            text="\n".join([*([f"Asked: {' '.join(asked.split())}"] if asked else []), "Settled on:", *settled]),
+            # A question that no record holds could never be forgotten.
+            text="\n".join([*([f"Asked: {' '.join(asked.split())}"] if askers else []), "Settled on:", *settled]),
             role="summary",
             form=Form.DERIVED,
             session=self.name,
             at=self._view.micros(),
             tags=("crystal",),
-            links=[
-                (int(shelf["seq"][row]), 1.0) for row in dict.fromkeys([*quoted, *questions, *_askers(shelf, asked)])
-            ],
+            links=[(int(shelf["seq"][row]), 1.0) for row in dict.fromkeys([*quoted, *questions, *askers])],
         )
 
 
@@ -179,10 +187,12 @@ def _is_answered(shelf: Shelf, seq: int) -> bool:
     return reply >= 0 and shelf.strings[shelf["role"][reply]] == "assistant"
 
 
-def _askers(shelf: Shelf, asked: str) -> list[int]:
+def _askers(shelf: Shelf, session: str, asked: str) -> list[int]:
     """The recent messages that have the quoted question. An app may store it apart from asking it."""
     said = (shelf["role"] == shelf.codes.get("user", -1)) & (shelf["state"] < State.FORGOTTEN)
-    rows = np.flatnonzero(said)[-_SEARCHED_FOR_ASKER:].tolist() if asked else []
+    own = said & (shelf["session"] == shelf.codes.get(session, -1))
+    recent = (np.flatnonzero(among)[-_SEARCHED_FOR_ASKER:] for among in (said, own))
+    rows = np.union1d(*recent).tolist() if asked else []
     return [row for row, content in zip(rows, shelf.contents(rows), strict=True) if asked in gist_of(content.text)]
 
 

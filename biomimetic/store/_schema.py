@@ -87,6 +87,7 @@ records = sa.Table(
     sa.Column("form", sa.SmallInteger, nullable=False),
     sa.Column("session", AnyText),
     sa.Column("position", sa.Double, nullable=False),  # orders a session
+    sa.Column("parent", AnyText),  # the id of the message before it in the caller's history, if that is known
     sa.Column("digest", sa.BigInteger, nullable=False),  # of the message as it arrived, to know it when resent
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("name", AnyText),

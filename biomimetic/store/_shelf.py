@@ -77,6 +77,7 @@ class Shelf:
         self.ids: list[str] = []
         self.digests: list[int] = []
         self.positions: list[float] = []
+        self.parents: list[str | None] = []
         self.by_id: dict[str, int] = {}
         self.by_seq: dict[int, int] = {}
         self.timelines: dict[str, list[int]] = {}
@@ -209,6 +210,7 @@ class Shelf:
         self.ids += given["id"]
         self.digests += given["digest"]
         self.positions += given["position"]
+        self.parents += given["parent"]
         self.by_id.update(zip(given["id"], rows, strict=True))
         self.by_seq.update(zip(given["seq"], rows, strict=True))
         self._append_labels(given, rows)

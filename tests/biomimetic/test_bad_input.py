@@ -1,5 +1,6 @@
 """Bad input gets an error that names its cause, and leaves the store as it was."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -85,7 +86,7 @@ CALLS = [
     (lambda m: m.forget(where={}), InputError, "forget_all"),
     (lambda m: m.forget(where={"customer": None}), InputError, "None"),
     (lambda m: m.forget(["k"]), InputError, "id must be a string"),
-    (lambda m: m.for_user(None), InputError, "user must be a string"),
+    (lambda m: m.for_user(None), InputError, "user is None"),
     (lambda m: m.for_user("ann", libraries=[m]), InputError, "libraries"),
     (lambda m: m.for_user("ann", timezone="Mars/Base"), SettingsError, "Europe/Oslo"),
 ]
@@ -151,3 +152,21 @@ def test_a_budget_error_keeps_the_question_and_its_retry_stores_nothing_twice(wo
     assert words.count() == 1
     assert words.assemble(messages, session="s", budget=caught.value.needed).messages == messages
     assert words.count() == 1
+
+
+def test_a_huge_number_or_an_endless_generator_is_over_a_limit(words):
+    for call in (
+        lambda: words.add("x", metadata={"n": 10**5000}),
+        lambda: words.recall("x", limit=10**5000),
+        lambda: words.add_messages(itertools.repeat({"role": "user", "content": "x"})),
+        lambda: words.remember("x", tags=itertools.repeat("tag")),
+    ):
+        with pytest.raises(LimitError):
+            call()
+    assert words.count() == 0
+
+
+def test_metadata_is_measured_in_characters_whatever_their_script(words):
+    assert len(words.add("x", metadata={"note": "語" * 900_000}).metadata["note"]) == 900_000
+    with pytest.raises(LimitError):
+        words.add("x", metadata={"note": "語" * 1_000_001})

@@ -1,5 +1,6 @@
 """What `assemble` stores of a conversation that the caller resends."""
 
+import hashlib
 import json
 from datetime import timedelta
 
@@ -43,10 +44,26 @@ def recalled(memory, query):
         pytest.param(["A k", "B k"], "A k B k", id="the same reply twice"),
         pytest.param(["A b Y k Y", "Y k Y", "Y n C"], "A b Y k Y n C", id="a window resent"),
         pytest.param(["A b Y k Y n Y", "Y k Y"], "A b Y k Y n Y k Y", id="a window that an older one resembles"),
-        pytest.param(["A b C d", "A b X"], "A b X", id="the last question edited"),
-        pytest.param(["A b C d E f G", "A b X"], "A b X", id="an old question edited"),
-        pytest.param(["A b C d E", "A b X d E"], "A b X d E", id="edited in place"),
-        pytest.param(["A b C d E", "X b C d E"], "X b C d E", id="the first edited in place"),
+        pytest.param(["A", "A b C", "A b C d E", "A b C d X"], "A b C d X", id="the last question edited"),
+        pytest.param(["A", "A b C", "A b C d E", "A b C d E f G", "A b C d X f G"], "A b C d X f G", id="in place"),
+        pytest.param(
+            ["A", "A b C", "A b C d E", "A b C d E f G", "A b C d E f G h I", "A b C d E f X"],
+            "A b C d E f X",
+            id="an old question edited",
+        ),
+        pytest.param(["g A", "g A b C", "g X", "g X y Z"], "g A b C X y Z", id="a reload, with a fixed greeting"),
+        pytest.param(["A b C d Q", "A b C d R", "A b C d S"], "A b C d Q R S", id="example turns, and one question"),
+        pytest.param(["H", "H g A", "H g X"], "H g A X", id="an opening that was asked once, and then kept"),
+        pytest.param(["H", "H g A", "H", "H g X"], "H g A H g X", id="hi twice"),
+        pytest.param(["g H", "g H i A", "g H", "g H", "g H j X"], "g H i A H j X", id="hi twice, after a greeting"),
+        pytest.param(
+            ["H", "H m B", "H m B n Q", "H", "H m B", "H m B n X"], "H m B n Q H m B n X", id="the same buttons twice"
+        ),
+        pytest.param(
+            ["A", "A b C", "A b C d", "P", "P q", "A b C d E", "P q R", "A b C d E f G"],
+            "A b C d P q E R f G",
+            id="two tabs",
+        ),
         pytest.param(["A b C d", "A b C", "A b C x E"], "A b C x E", id="regenerated"),
         pytest.param(["A b C d", "A b C x", "A b C d E"], "A b C d E", id="back to the first reply"),
         pytest.param(["A b C d E f G", "S f G h I"], "A b C d E S f G h I", id="a summary for the start"),
@@ -58,6 +75,53 @@ def test_histories_without_ids(words, calls, history):
     for letters in calls:
         stored = send(words, [(user if x.isupper() else assistant)(x) for x in letters.split()])
     assert stored == history.split()
+
+
+def unique(messages):
+    return [{**message, "id": hashlib.md5(message["content"].encode()).hexdigest()} for message in messages]
+
+
+def test_one_question_shared_by_a_unique_id_shows_an_edit(words):
+    for texts in (["A"], ["A", "b", "C"], ["A", "b", "C", "d", "E"]):
+        send(words, unique(chat(*texts)))
+    assert send(words, unique(chat("A", "b", "X"))) == ["A", "b", "X"]
+
+
+def test_example_turns_with_fixed_ids_show_no_edit(words):
+    for question in "QRS":
+        history = send(words, unique(chat("A", "b", "C", "d", question)))
+    assert history == list("AbCdQRS")
+
+
+def test_a_message_that_the_app_added_beside_its_history_stays(words):
+    for texts in (["A"], ["A", "b", "C"], ["A", "b", "C", "d"]):
+        send(words, unique(chat(*texts)))
+    words.add("Aside", session="s")
+    assert send(words, unique(chat("A", "b", "C", "d", "E"))) == ["A", "b", "C", "d", "Aside", "E"]
+
+
+@pytest.mark.parametrize("prefix", ["", "a-long-name-of-a-thread-"])
+def test_a_new_chat_that_numbers_its_messages_again_replaces_nothing(words, prefix):
+    chats = (["My code is 4417", "Noted", "Thanks"], ["My cat is Tom", "Noted", "Thanks", "Welcome", "Bye"])
+    for texts in chats:
+        messages = [{**message, "id": f"{prefix}{i}"} for i, message in enumerate(chat(*texts))]
+        for end in range(1, len(texts) + 1, 2):
+            send(words, messages[:end])
+            history = send(words, messages[:end])
+    assert history == [*chats[0], *chats[1]]
+
+
+def test_a_counted_id_with_other_words_is_added_beside_the_old_message(words):
+    for text in ("My code is 4417", "My cat is Tom", "My cat is Tom"):
+        words.add_messages([user(text, id="1")])
+    assert [record.text for record in words.history()] == ["My code is 4417", "My cat is Tom"]
+
+
+@pytest.mark.parametrize("mask", ["[REDACTED_CARD]", "<card>", "****-2222"])
+def test_a_mask_redacts_the_newest_question_whatever_its_id(words, mask):
+    send(words, [user("My card is 4111-2222, thanks", id="1")])
+    assert send(words, [user(f"My card is {mask}, thanks", id="1")]) == [f"My card is {mask}, thanks"]
+    assert (words.versions("1"), recalled(words, "4111")) == ([], [])
 
 
 def test_a_reply_that_was_added_is_not_stored_twice(words):
@@ -128,6 +192,46 @@ def test_forgotten_words_can_be_said_again(words):
     send(words, chat("I like tea", "Noted"))
     words.forget(words.history("s")[0].id)
     assert send(words, chat("I like tea", "Noted", "I like tea")) == ["Noted", "I like tea"]
+
+
+@pytest.mark.parametrize("store", [send, lambda memory, messages: memory.add_messages(messages, session="s")])
+@pytest.mark.parametrize("name", ["1", "6f1c2b9e-0d4a-4c57-9a3e-5b1d7c90aa41"])
+def test_a_tombstone_stops_its_own_message_and_no_other_with_its_id(words, store, name):
+    store(words, [user("An old secret", id=name)])
+    words.forget_all()
+    store(words, [user("An old secret", id=name)])
+    assert words.count() == 0
+    for _ in range(2):
+        store(words, [user("I am allergic to peanuts", id=name)])
+    assert [record.text for record in words.history("s")] == ["I am allergic to peanuts"]
+
+
+@pytest.mark.parametrize("opening", [[], [assistant("Hello!")], chat("2+2?", "4")])
+@pytest.mark.parametrize("label", [list, numbered])
+def test_forgotten_words_are_a_retry_at_once_and_new_on_another_day(words, opening, label):
+    messages = label([*opening, user("I am allergic to peanuts")])
+    send(words, messages)
+    words.forget_all()
+    assert send(words, messages) == []
+    for _ in range(2):
+        assert send(words, messages, now=NOW + timedelta(days=90)) == ["I am allergic to peanuts"]
+
+
+@pytest.mark.parametrize("label", [list, numbered])
+def test_a_forgotten_history_stays_out_of_another_session(words, label):
+    messages = label(chat("My PIN is 4417", "Noted, 4417", "And my door is 9001", "Noted, 9001", "Bye"))
+    send(words, messages[:3])
+    send(words, messages[:4])
+    words.forget_all()
+    assert send(words, messages[:3], "b") == send(words, messages[:4], "c") == []
+    assert send(words, messages, "b") == ["Bye"]
+    assert send(words, chat("My PIN is 4417"), "d") == ["My PIN is 4417"]
+
+
+def test_a_common_reply_is_stored_though_another_like_it_was_forgotten(words):
+    send(words, chat("A", "Noted", "C"))
+    words.forget(words.history("s")[1].id)
+    assert send(words, chat("A", "Noted", "C", "Noted", "E")) == ["A", "C", "Noted", "E"]
 
 
 def test_old_messages_have_no_date_and_supersede_no_fact(words):

@@ -26,7 +26,7 @@ def anthropic(name, text):
 @pytest.fixture
 def sent(open_memory):
     memory = open_memory(embedder="none")
-    return lambda messages: memory.assemble(messages, session="s").messages
+    return lambda messages: memory.assemble(messages, session="s", advance=False).messages
 
 
 @pytest.mark.parametrize("shape", [openai, anthropic])

@@ -25,6 +25,8 @@ def test_a_record_is_added_read_updated_and_forgotten(client, own):
     changed = client.patch(path, json={"text": "My kayak is blue.", "tags": ["boats"]}).json()
     assert (changed["text"], changed["tags"], changed["metadata"]) == ("My kayak is blue.", ["boats"], {"n": 1})
     assert [version.text for version in own.versions(added["id"])] == ["My kayak is red."]
+    client.patch(path, json={"text": "My kayak is [hidden].", "keep_version": False})
+    assert own.versions(added["id"]) == []
     assert client.delete(path).status_code == 204
     assert own.count() == 0
     for gone in (client.get(path), client.patch(path, json={}), client.delete(path)):

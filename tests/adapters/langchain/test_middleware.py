@@ -113,9 +113,9 @@ def test_a_regenerated_reply_takes_the_place_of_the_first(plain):
 
 def test_an_edited_question_takes_the_place_of_the_first(plain):
     agent, _ = agent_for(plain, "Hi", "A zeppelin it is.", "A train it is.", saved=False)
-    agent.invoke(says("Hello"), on())
+    history = agent.invoke(says("Hello"), on())["messages"]
     for text in ("Book a zeppelin", "Book a train"):
-        agent.invoke({"messages": [("user", "Hello"), ("assistant", "Hi"), ("user", text)]}, on())
+        agent.invoke({"messages": [*history, ("user", text)]}, on())
     assert texts(plain) == ["Hello", "Hi", "Book a train", "A train it is."]
 
 

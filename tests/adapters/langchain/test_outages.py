@@ -68,6 +68,19 @@ def test_missed_messages_are_stored_later_with_their_own_time_though_their_threa
     assert fragile.count() == 8
 
 
+@pytest.mark.parametrize("forget", [lambda m: m.forget_all(), lambda m: m.forget(where={"session": "t"})])
+def test_what_was_missed_before_a_forget_is_not_stored_after_it(fragile, service, clock, forget):
+    agent, _ = agent_for(fragile, on_error="degrade", saved=False)
+    agent.invoke(says("Hello"), on("t"))
+    service.down = True
+    agent.invoke(says(CAT), on("t"))
+    service.down, clock[0] = False, NOW + timedelta(hours=1)
+    forget(fragile)
+    clock[0] += timedelta(hours=1)
+    agent.invoke(says("Something else."), on("other"))
+    assert fragile.sessions() == ["other"]
+
+
 def test_a_chain_that_keeps_no_history_loses_no_turn_to_an_outage(fragile, service):
     model = Scripted()
     chat = BiomemChat(model, memory=fragile, on_error="degrade")

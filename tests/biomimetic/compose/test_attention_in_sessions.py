@@ -90,6 +90,7 @@ def test_pressure_builds_a_basin_and_questions_build_tension(configured):
 
 def test_a_finished_topic_leaves_a_note_that_goes_with_its_sources(configured):
     memory = configured()
+    memory.add(TRAIN, session="s")
     count = memory.count()
     for text in (TRAIN, "Tell me more.", "And when was that?", SISTER):
         memory.context(text, session="s")
