@@ -69,6 +69,8 @@ class Engine:
         self._start()
         _forks.watch(self)
         weakref.finalize(self, self.index.abandon)
+        # At exit, other handlers may still be using the store.
+        weakref.finalize(self, self.ledger.database.close).atexit = False
 
     def after_fork(self) -> None:
         """Another thread's lock would stay held for ever in the child."""

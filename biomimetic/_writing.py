@@ -55,7 +55,7 @@ class Change:
 def commit(view: View, plan: Callable[[Shelf], Change]) -> Change:
     """Carry out `plan` wholly or not at all. It is planned again if another writer got in first."""
     engine = view.engine
-    change, planned_at = view.read(lambda shelf: (plan(shelf), shelf.revision))
+    change, planned_at = view.read(lambda shelf: (plan(shelf), (shelf.revision, shelf.stamp)))
     if not change:
         return change
     # The slow work comes before the locks, and a second plan reuses it.
@@ -65,7 +65,7 @@ def commit(view: View, plan: Callable[[Shelf], Change]) -> Change:
     def write(shelf: Shelf) -> Change:
         with engine.ledger.writing(view.space) as transaction:
             final = change
-            if transaction.revision != planned_at + 1:
+            if transaction.follows != planned_at:
                 shelf.refresh()
                 final = plan(shelf)
             _apply(view, shelf, transaction, final, analyses.of(final.drafts))

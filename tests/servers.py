@@ -1,5 +1,6 @@
-"""Real servers on loopback: PostgreSQL, `chroma run`, and a TLS proxy that asks for a token."""
+"""Real servers on loopback: PostgreSQL, PgBouncer, `chroma run`, and a TLS proxy with a token and a quota."""
 
+import json
 import os
 import shutil
 import signal
@@ -24,6 +25,7 @@ import trustme
 PASSWORD = "correct-horse"
 TOKEN = "battery-staple"
 START_SECONDS = 60
+QUOTA = 300  # Chroma Cloud's, in records a request.
 
 
 def free_port():
@@ -130,6 +132,30 @@ class Postgres(Server):
         return f"{self.url()}?options=-csearch_path%3D{name}"
 
 
+class PgBouncer(Server):
+    """Two server connections in transaction mode, before a database of its own."""
+
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    url, answers = Postgres.url, Postgres.answers
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.user, self.database = postgres.user, f"pooled_{uuid.uuid4().hex}"
+        with psycopg.connect(postgres.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {self.database}")
+        (self.folder / "users").write_text(f'"biomem" "{PASSWORD}"')
+        (self.folder / "ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={postgres.port} dbname={self.database}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = plain\n"
+            "auth_file = users\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        if self.user:
+            shutil.chown(self.folder, self.user)
+
+    def command(self):
+        return [self.program, "ini"]
+
+
 class Chroma(Server):
     @property
     def url(self):
@@ -146,14 +172,17 @@ class Chroma(Server):
 
 
 @contextmanager
-def guarded(upstream, authority_file):
-    """The URL of a proxy before `upstream` that speaks TLS and wants `TOKEN`, as a deployment's would."""
+def guarded(upstream, authority_file, quota=QUOTA):
+    """The URL of a proxy before `upstream` that speaks TLS, wants `TOKEN` and has a quota, as a deployment's would."""
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             reply = httpx.Response(401)
-            if self.headers.get("Authorization") == f"Bearer {TOKEN}":
+            asked = json.loads(body or "{}") or {}
+            if max(len(asked.get("ids", ())), asked.get("limit", 0), asked.get("n_results", 0)) > quota:
+                reply = httpx.Response(422, json={"message": f"Quota exceeded: {quota} records a request"})
+            elif self.headers.get("Authorization") == f"Bearer {TOKEN}":
                 reply = client.request(self.command, upstream + self.path, content=body)
             self.send_response(reply.status_code)
             self.send_header("Content-Length", str(len(reply.content)))
@@ -185,6 +214,14 @@ def postgres():
     if (programs := Postgres.find()) is None:
         pytest.skip("PostgreSQL's server isn't installed (on Debian: apt-get install postgresql)")
     with Postgres(programs).running() as server:
+        yield server
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    if PgBouncer.program is None:
+        pytest.skip("PgBouncer isn't installed (on Debian: apt-get install pgbouncer)")
+    with PgBouncer(postgres).running() as server:
         yield server
 
 

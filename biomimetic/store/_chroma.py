@@ -6,6 +6,7 @@ A thread feeds it, so that no write waits for it. `search` gives None wherever a
 from __future__ import annotations
 
 import math
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -58,7 +59,7 @@ class ChromaIndex:
         """A forked child starts with nothing of its parent's Chroma."""
         self._working = threading.Lock()  # Held while Chroma is opened, fed or closed.
         self._noting = threading.Lock()
-        self._wake = threading.Event()
+        self._wake = queue.SimpleQueue[None]()  # Unlike an event, it is safe in a finalizer.
         self._thread: threading.Thread | None = None
         self._feeder: Feeder | None = None
         self._wanted: set[int] = set()
@@ -85,8 +86,8 @@ class ChromaIndex:
             if searched:
                 self._searched.add(space)
         self._keep_working()
-        if now:
-            self._wake.set()
+        if now and self._wake.empty():
+            self._wake.put(None)
 
     def _keep_working(self) -> None:
         with self._noting:
@@ -134,6 +135,10 @@ class ChromaIndex:
             return None
         if (progress := feeder.fed.get(shelf.number)) is None:
             return None
+        if (progress.latest, progress.stamp) != (shelf.revision, shelf.stamp) and not progress.fits(
+            self._ledger, shelf.number
+        ):
+            return None
         unfed = np.flatnonzero(shelf["written"] > progress.complete)
         return (feeder, unfed) if len(unfed) <= MAX_UNFED else None
 
@@ -141,8 +146,8 @@ class ChromaIndex:
         wake = self._wake
         while not self._closing:
             pause = self._retry_at - time.monotonic() if self._failures else INTERVAL_SECONDS
-            wake.wait(min(max(pause, _POLL_SECONDS), INTERVAL_SECONDS))
-            wake.clear()
+            with suppress(queue.Empty):
+                wake.get(timeout=min(max(pause, _POLL_SECONDS), INTERVAL_SECONDS))
             # The holder of embedded Chroma also feeds what the other processes write.
             holding = self._feeder is not None and not self._shared
             if not self._closing and (self._wanted or self._behind or holding):
@@ -274,11 +279,12 @@ class ChromaIndex:
     def abandon(self) -> None:
         """For a store that was dropped without `close`. It takes no lock, since the garbage collector calls it."""
         self._closing, self._thread = True, None
+        self._wake.put(None)
 
     def close(self) -> None:
         """Feed what this process wrote, unless Chroma would have to be started for less than a batch."""
         self._closing = True
-        self._wake.set()
+        self._wake.put(None)
         if (thread := self._thread) is not None:
             thread.join()
         # Someone else's backlog, such as a rebuild, is not this caller's to wait for.

@@ -12,8 +12,11 @@ import httpx
 
 from biomem.store._arrays import Array
 from biomem.store._collections import ChromaError, Labels
+from biomem.store._ledger import batches
 
-_PAGE = 500
+_PAGE = 300  # Chroma Cloud takes no more records in a write, and gives no more in a read.
+_LISTED = 100
+_REASON_CHARS = 300
 
 
 class ChromaServer:
@@ -27,6 +30,7 @@ class ChromaServer:
         self._base = f"{self._where}{parts.path.rstrip('/')}/api/v2/tenants/{tenant}/databases/{database}/collections"
         self._handles: dict[str, str] = {}
         credentials = httpx.URL(url)
+        self._secrets = [secret for secret in (token, credentials.password) if secret]
         self._http = httpx.Client(
             # Proxies look for the first, and Chroma Cloud for the second.
             headers={"Authorization": f"Bearer {token}", "X-Chroma-Token": token} if token else None,
@@ -40,14 +44,19 @@ class ChromaServer:
             response = self._http.request(method, self._base + path, json=body)
         except (httpx.HTTPError, RuntimeError) as error:  # The second is from a client that another thread closed.
             raise ChromaError(f"{self._where} gave no answer ({type(error).__name__}: {error})") from error
-        if response.status_code in (401, 403):
-            raise ChromaError(f"{self._where} answered {response.status_code}; check BIOMEM_CHROMA_TOKEN")
         if not response.is_success:
-            raise ChromaError(f"{self._where} answered {response.status_code} {response.reason_phrase}")
+            advice = "; check BIOMEM_CHROMA_TOKEN" if response.status_code in (401, 403) else ""
+            raise ChromaError(f"{self._where} answered {response.status_code} {self._reason(response)}{advice}")
         try:
             return read(response.json())
         except (ValueError, LookupError, TypeError) as error:
             raise ChromaError(f"{self._where} doesn't answer as Chroma does; check BIOMEM_CHROMA_URL") from error
+
+    def _reason(self, response: httpx.Response) -> str:
+        said = response.text
+        for secret in self._secrets:  # A proxy may quote the request.
+            said = said.replace(secret, "***")
+        return f"{response.reason_phrase} {' '.join(said.split())[:_REASON_CHARS]}".strip()
 
     def _at(self, name: str, action: str = "") -> str:
         if (handle := self._handles.get(name)) is None:
@@ -57,10 +66,10 @@ class ChromaServer:
     def listing(self) -> dict[str, Labels]:
         found: list[tuple[str, str, Labels]] = []
         while True:
-            path = f"?limit={_PAGE}&offset={len(found)}"
+            path = f"?limit={_LISTED}&offset={len(found)}"
             page = self._request("GET", path, read=lambda all_: [(c["name"], c["id"], c["metadata"]) for c in all_])
             found += page
-            if len(page) < _PAGE:
+            if len(page) < _LISTED:
                 break
         self._handles = {name: handle for name, handle, _ in found}
         return {name: labels or {} for name, _, labels in found}
@@ -73,11 +82,14 @@ class ChromaServer:
         self._request("DELETE", f"/{name}")
 
     def put(self, name: str, replaced: list[int], ids: list[str], owners: list[int], vectors: Array) -> None:
-        if replaced:
-            self._request("POST", self._at(name, "/delete"), {"where": {"seq": {"$in": replaced}}})
-        if ids:
-            packed = [base64.b64encode(vector.astype("<f4").tobytes()).decode() for vector in vectors]
-            body = {"ids": ids, "embeddings": packed, "metadatas": [{"seq": seq} for seq in owners]}
+        for seqs in batches(replaced, _PAGE):
+            self._request("POST", self._at(name, "/delete"), {"where": {"seq": {"$in": seqs}}})
+        for part in batches(range(len(ids)), _PAGE):
+            body = {
+                "ids": [ids[i] for i in part],
+                "embeddings": [base64.b64encode(vectors[i].astype("<f4").tobytes()).decode() for i in part],
+                "metadatas": [{"seq": owners[i]} for i in part],
+            }
             self._request("POST", self._at(name, "/upsert"), body)
 
     def label(self, name: str, labels: Labels) -> None:
@@ -87,11 +99,11 @@ class ChromaServer:
         return int(self._request("GET", self._at(name, "/count"), read=int))
 
     def ids(self, name: str, offset: int, limit: int) -> list[str]:
-        body = {"offset": offset, "limit": limit, "include": []}
+        body = {"offset": offset, "limit": min(limit, _PAGE), "include": []}
         return list(self._request("POST", self._at(name, "/get"), body, lambda found: found["ids"]))
 
     def nearest(self, name: str, vector: Array, count: int, *, wait: bool) -> list[str]:
-        body = {"query_embeddings": [vector.tolist()], "n_results": count, "include": []}
+        body = {"query_embeddings": [vector.tolist()], "n_results": min(count, _PAGE), "include": []}
         return list(self._request("POST", self._at(name, "/query"), body, lambda found: found["ids"][0]))
 
     def rest(self) -> None:

@@ -32,6 +32,14 @@ class Progress(NamedTuple):
     seq: int = 0
     """With `revision`, the last row that was passed."""
     vectors: int = 0
+    latest: int = 0
+    stamp: int = 0
+    """With `latest`, the space's last write when the collection was fed."""
+
+    def fits(self, ledger: Ledger, space: int) -> bool:
+        """False if it knows of writes that a restored ledger doesn't."""
+        # Format 1 kept no `latest`.
+        return ledger.stamp(space, max(self.latest, self.complete, self.revision)) == self.stamp
 
 
 def current_label(ledger: Ledger) -> str:
@@ -63,7 +71,7 @@ class Feeder:
         if not self._shared:
             yield
             return
-        with self._ledger.guarded(), self._ledger.database.lease() as ours:
+        with self._ledger.lease() as ours:
             if not ours:
                 raise BusyError
             self._list()
@@ -92,8 +100,11 @@ class Feeder:
                 return False
             for name in self._list():
                 self.chroma.drop(name)
-            for space in wanted & self.fed.keys() - self._verified:
-                self._verify(space)
+            for space in self.fed.keys() - self._revisions(list(self.fed)).keys():  # A restore has undone them.
+                self._drop(space)
+            for space, progress in self.fed.items():
+                if space in wanted - self._verified or not progress.fits(self._ledger, space):
+                    self._verify(space)
             self._admit(wanted)
             revisions = self._revisions(list(self.fed))
         behind = [space for space, progress in self.fed.items() if progress.complete != revisions.get(space, 0)]
@@ -173,7 +184,7 @@ class Feeder:
     def _verify(self, space: int) -> None:
         """Start a collection again if it has lost vectors, or knows of writes that a restored ledger doesn't."""
         progress = self.fed[space]
-        if max(progress.complete, progress.revision) > self._revisions([space]).get(space, 0) or (
+        if not progress.fits(self._ledger, space) or (
             space not in self._verified and self.chroma.count(self.name(space)) < progress.vectors
         ):
             log.warning("Chroma's collection %s doesn't match the ledger. It is being rebuilt.", self.name(space))
@@ -187,6 +198,8 @@ class Feeder:
         before, name = self.fed[space], self.name(space)
         latest = self._revisions([space]).get(space, 0)
         rows, last = self._page(space, before)
+        newest = self._revisions([space]).get(space, 0)
+        source = newest, self._ledger.stamp(space, newest) or 0
         changed = [row for row in rows if row.written > before.complete]
         ids, owners, vectors = _vectors(changed)
         # The first call removes the old vectors, which a shorter text wouldn't overwrite.
@@ -195,9 +208,9 @@ class Feeder:
             self.chroma.put(name, [] if start else [row.seq for row in changed], ids[part], owners[part], vectors[part])
         count = self.chroma.count(name) if changed else before.vectors
         if last:
-            after = Progress(latest, latest, _LAST, count)
+            after = Progress(latest, latest, _LAST, count, *source)
         else:
-            after = Progress(before.complete, rows[-1].revision, rows[-1].seq, count)
+            after = Progress(before.complete, rows[-1].revision, rows[-1].seq, count, *source)
         self.chroma.label(name, after._asdict())
         self.fed = {**self.fed, space: after}
         return last, len(ids)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import secrets
+import threading
 import uuid
 from collections import namedtuple
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,8 +18,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from biomem.prompt._errors import StoreError
-from biomem.store import _migrations, _schema
-from biomem.store._schema import meta, records, sessions, spaces
+from biomem.store import _forks, _migrations, _schema
+from biomem.store._schema import meta, records, sessions, spaces, stamps
 from biomem.store._sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -25,8 +27,8 @@ if TYPE_CHECKING:
     from biomem.store._postgres import Postgres
 
 Row = Any  # A result row, read by column name.
-# Random marks in the meta table. "store" names the ledger, "generation" changes with its embedder, and "index" changes
-# whenever Chroma is to be built anew.
+# Random marks in the meta table. "store" names the ledger, "generation" changes with its embedder or format, and
+# "index" changes whenever Chroma is to be built anew.
 MARKS = ("store", "generation", "index")
 # Set while SQLite's file may hold a copy of erased text. It overwrites a row that is deleted, but not the place that a
 # row left when pages were rebalanced.
@@ -40,16 +42,36 @@ class Space(NamedTuple):
     name: str
 
 
+class Head(NamedTuple):
+    """Where a space's history ends. All are 0 if nothing was ever written to it."""
+
+    number: int
+    revision: int
+    stamp: int
+    earlier_stamp: int
+    """That of the revision that the caller asked about."""
+
+
+def _stamp_at(revision: sa.ColumnElement[int]) -> sa.ScalarSelect[int]:
+    return (
+        sa.select(stamps.c.stamp).where(stamps.c.space == spaces.c.id, stamps.c.revision == revision).scalar_subquery()
+    )
+
+
+_RANDOM_BITS = 52  # JSON carries this many exactly.
 _IS_SPACE = (spaces.c.kind == sa.bindparam("of_kind")) & (spaces.c.name == sa.bindparam("of_name"))
 _SETTING = sa.select(meta.c.value).where(meta.c.key == sa.bindparam("key"))
-_REVISION = (
-    sa.select(meta.c.value, spaces.c.id, spaces.c.revision)
+_HEAD = (
+    sa.select(
+        meta.c.value, spaces.c.id, spaces.c.revision, *map(_stamp_at, (spaces.c.revision, sa.bindparam("earlier")))
+    )
     .select_from(meta.outerjoin(spaces, _IS_SPACE))
     .where(meta.c.key == "generation")
 )
-_ADVANCE = (
-    spaces.update().where(_IS_SPACE).values(revision=spaces.c.revision + 1).returning(spaces.c.id, spaces.c.revision)
+_STAMP = sa.select(_stamp_at(sa.bindparam("revision"))).where(
+    spaces.c.id == sa.bindparam("space"), spaces.c.revision >= sa.bindparam("revision")
 )
+_ADVANCE = spaces.update().where(_IS_SPACE).values(revision=spaces.c.revision + sa.bindparam("step"))
 # The subquery spares the database from sorting whole rows.
 _CHANGED = sa.select(records.c.seq).where(
     records.c.space == sa.bindparam("space"), records.c.revision > sa.bindparam("after")
@@ -84,16 +106,18 @@ def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
 class Transaction:
     """A write to one space, which no other write to that space overlaps."""
 
-    def __init__(self, connection: sa.Connection, space: int, revision: int) -> None:
+    def __init__(self, connection: sa.Connection, head: Head) -> None:
         self.connection = connection
-        self.space = space
-        self.revision = revision
+        self.space = head.number
+        self.revision = head.revision + 1
+        self.follows = head.revision, head.stamp
+        """The write before this one."""
         self.erasing = False
 
     def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        stamp = {"space": self.space, "revision": self.revision, "written": self.revision}
+        shared = {"space": self.space, "revision": self.revision, "written": self.revision}
         if rows:
-            self.connection.execute(records.insert(), [{**row, **stamp} for row in rows])
+            self.connection.execute(records.insert(), [{**row, **shared} for row in rows])
 
     def mark(self, seqs: Sequence[int], **values: Any) -> None:
         """Change records' state, uses or links."""
@@ -149,6 +173,8 @@ class Ledger:
             self.database = Sqlite(folder, settings.database_timeout)
         self.where, self.closed, self.wrote = self.database.where, False, False
         self._folder, self._timeout = folder, settings.database_timeout
+        self.after_fork()
+        _forks.watch(self)
         try:
             with self.guarded():
                 self.database.establish(initialise)
@@ -157,6 +183,9 @@ class Ledger:
         except BaseException:
             self.close()
             raise
+
+    def after_fork(self) -> None:
+        self._held = threading.local()
 
     def _migrate(self) -> None:
         with self.reading() as connection:
@@ -167,6 +196,7 @@ class Ledger:
                 for step in _migrations.MIGRATIONS[version]:
                     step(connection)
                 put_setting(connection, "format", str(version + 1))
+                renew(connection, "generation")  # This stops the processes that still run the older version.
 
     def _format(self, connection: sa.Connection) -> int:
         found = sa.inspect(connection).has_table(meta.name) and connection.execute(_SETTING, {"key": "format"}).scalar()
@@ -198,8 +228,26 @@ class Ledger:
     @contextmanager
     def reading(self, *, patient: bool = False) -> Iterator[sa.Connection]:
         """A connection. Whatever isn't committed is rolled back. `patient` is for statements that take minutes."""
-        with self.guarded(), self.database.connect(patient=patient) as connection:
+        held = getattr(self._held, "connection", None)
+        with (
+            self.guarded(),
+            nullcontext(held) if held else self.database.connect() as connection,
+            self.database.patience(connection) if patient else nullcontext(),
+        ):
             yield connection
+
+    @contextmanager
+    def _holding(self, connection: sa.Connection) -> Iterator[None]:
+        """This thread's reads use the connection meanwhile.
+
+        Behind a pooler, those who wait for its lock may have taken all the others.
+        """
+        held = self._held
+        before, held.connection = getattr(held, "connection", None), connection
+        try:
+            yield
+        finally:
+            held.connection = before
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
@@ -209,8 +257,20 @@ class Ledger:
             yield connection
 
     @contextmanager
+    def lease(self) -> Iterator[bool]:
+        """Whether this is the one process that may feed a Chroma server for now."""
+        with self.reading() as connection, self._holding(connection), self.database.lease(connection) as ours:
+            yield ours
+
+    @contextmanager
     def _committing(self, *, patient: bool = False) -> Iterator[sa.Connection]:
-        with self.guarded(), self.database.turn(), self.database.connect(patient=patient) as connection:
+        with (
+            self.guarded(),
+            self.database.turn(),
+            self.database.connect() as connection,
+            self._holding(connection),
+            self.reading(patient=patient),
+        ):
             self.wrote = True
             yield connection
             connection.commit()
@@ -227,13 +287,15 @@ class Ledger:
         """A transaction that commits if the block ends well."""
         which = {"of_kind": space.kind, "of_name": space.name}
         with self._committing() as connection:
-            found = connection.execute(_ADVANCE, which).first()
-            if found is None:
-                create = insert(connection, spaces).values(kind=space.kind, name=space.name, revision=0)
-                connection.execute(create.on_conflict_do_nothing())
-                found = connection.execute(_ADVANCE, which).one()
-            self.confirm(connection)
-            yield Transaction(connection, found.id, found.revision)
+            # This only locks the row, so that a read inside the block doesn't see a revision that is half written.
+            if not connection.execute(_ADVANCE, {**which, "step": 0}).rowcount:
+                new = {"id": secrets.randbits(_RANDOM_BITS) + 1, "revision": 0, **space._asdict()}
+                connection.execute(insert(connection, spaces).values(new).on_conflict_do_nothing())
+                connection.execute(_ADVANCE, {**which, "step": 0})
+            yield (transaction := Transaction(connection, self.head(space)))
+            connection.execute(_ADVANCE, {**which, "step": 1})
+            written = {"space": transaction.space, "revision": transaction.revision}
+            connection.execute(stamps.insert(), {**written, "stamp": secrets.randbits(_RANDOM_BITS)})
 
     def confirm(self, connection: sa.Connection) -> None:
         """Refuse to go on if the store's vectors are no longer this process's embedder's."""
@@ -242,18 +304,28 @@ class Ledger:
     def _expect(self, generation: str | None) -> None:
         if generation != self.generation:
             raise StoreError(
-                f"The store in {self.where} was replaced, or converted to another embedder, while it was open. Open a "
-                "new Memory, with the store's embedder."
+                f"The store in {self.where} was replaced, upgraded or converted to another embedder while it was open. "
+                "Open a new Memory, with the store's embedder."
             )
+
+    def head(self, space: Space, earlier: int = 0) -> Head:
+        with self.reading() as connection:
+            found = connection.execute(
+                _HEAD, {"of_kind": space.kind, "of_name": space.name, "earlier": earlier}
+            ).first()
+        generation, *values = found or (None,)
+        self._expect(generation)
+        return Head(*(value or 0 for value in values))
 
     def revision(self, space: Space) -> tuple[int, int]:
         """The space's number and revision, both 0 if nothing was ever written to it."""
+        return self.head(space)[:2]
+
+    def stamp(self, space: int, revision: int) -> int | None:
+        """None if the space hasn't reached that revision, and 0 for one that an upgrade or a conversion left."""
         with self.reading() as connection:
-            generation, number, revision = connection.execute(
-                _REVISION, {"of_kind": space.kind, "of_name": space.name}
-            ).one()
-        self._expect(generation)
-        return number or 0, revision or 0
+            found = connection.execute(_STAMP, {"space": space, "revision": revision}).first()
+        return None if found is None else found[0] or 0
 
     def changes(self, space: int, after: int) -> Generator[Sequence[Row], None, None]:
         """Batches of the records changed since a revision, without their text."""
@@ -295,7 +367,11 @@ class Ledger:
 
     def mark(self, key: str) -> str:
         """The value of one of `MARKS`."""
-        return self.setting(key) or self.settle(key, uuid.uuid4().hex)
+        if (value := self.setting(key)) is None:
+            raise StoreError(
+                f"The store in {self.where} is incomplete. Wait for its restore to end, or restore it again."
+            )
+        return value
 
     def renew(self, key: str) -> None:
         with self._committing() as connection:

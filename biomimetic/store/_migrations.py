@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateColumn
 
-from biomem.store._schema import tables
+from biomem.store._schema import stamps, tables
 
 # A column that a view or a policy depends on can't be given a type.
 _SAMPLED = sa.text("""
-    SELECT a.attname FROM pg_attribute a JOIN pg_stats s ON s.attname = a.attname
-    WHERE a.attrelid = to_regclass(format('%I.%I', s.schemaname, s.tablename)) AND a.attrelid = to_regclass(:name)
-    AND NOT EXISTS (
+    SELECT a.attname, NOT EXISTS (
         SELECT FROM pg_depend d WHERE d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
         AND d.classid NOT IN (to_regclass('pg_class'), to_regclass('pg_constraint'), to_regclass('pg_attrdef'))
     )
+    FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_stats s ON (s.schemaname, s.tablename, s.attname) = (n.nspname, c.relname, a.attname)
+    WHERE c.oid = to_regclass(:name)
 """)
 
 
@@ -29,23 +30,36 @@ def add_missing(connection: sa.Connection) -> None:
             connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD {CreateColumn(column).compile(connection)}")
 
 
-def unsampled(table: sa.Table) -> list[sa.Column[object]]:
+def drop_stamps(connection: sa.Connection) -> None:
+    """`pg_restore --clean` of an older dump leaves the tables that it doesn't know."""
+    connection.execute(stamps.delete())
+
+
+def _private(table: sa.Table) -> list[sa.Column[object]]:
     """The columns that hold what users wrote, or its terms and vectors."""
     return [c for c in table.c if isinstance(getattr(c.type, "impl", c.type), sa.Text | sa.LargeBinary)]
 
 
-def drop_statistics(connection: sa.Connection) -> None:
+def drop_statistics(connection: sa.Connection, chosen: Sequence[sa.Table] = ()) -> None:
     """PostgreSQL's planner keeps sample values of each column, which would outlive their rows."""
-    for table in tables.sorted_tables if connection.dialect.name == "postgresql" else ():
-        sampled, columns = set(connection.scalars(_SAMPLED, {"name": table.name})), unsampled(table)
+    for table in chosen or tables.sorted_tables if connection.dialect.name == "postgresql" else ():
+        sampled, columns = samples(connection, table), _private(table)
         changes = [f'ALTER "{c.name}" SET STATISTICS 0' for c in columns]
         # That leaves the samples that were taken. Giving a column its own type again removes them, and moves no row.
-        changes += [f'ALTER "{c.name}" TYPE {c.type.compile(connection.dialect)}' for c in columns if c.name in sampled]
+        changes += [
+            f'ALTER "{c.name}" TYPE {c.type.compile(connection.dialect)}' for c in columns if sampled.get(c.name)
+        ]
         if changes:
             connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(changes)}")
 
 
+def samples(connection: sa.Connection, table: sa.Table) -> dict[str, bool]:
+    """The private columns that PostgreSQL has samples of, and whether those can be removed."""
+    private = {column.name for column in _private(table)}
+    return {name: free for name, free in connection.execute(_SAMPLED, {"name": table.name}) if name in private}
+
+
 # The steps of MIGRATIONS[n] turn format n into n + 1, inside the transaction that then records the new number.
 MIGRATIONS: dict[int, list[Callable[[sa.Connection], None]]] = {
-    1: [add_missing, drop_statistics],
+    1: [add_missing, drop_stamps, drop_statistics],
 }

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,10 +15,12 @@ from sqlalchemy.exc import ArgumentError, OperationalError
 
 from biomem.prompt._errors import SettingsError, StoreError
 from biomem.store import _forks
+from biomem.store._migrations import drop_statistics, samples
 from biomem.store._schema import meta, spaces, tables
 
 try:
     import psycopg
+    from psycopg.conninfo import conninfo_to_dict
 except ImportError as error:
     raise SettingsError(
         "BIOMEM_DATABASE_URL needs psycopg. In biomem's source folder, run: pip install '.[postgres]'"
@@ -27,6 +31,18 @@ MAINTENANCE_SECONDS = 6 * 3600.0
 # Advisory locks. The second number is the schema's, so that stores in one database don't wait for each other.
 _SCHEMA_LOCK, _FEEDER_LOCK = 0x62696F31, 0x62696F32
 _LOCK = "SELECT {}({}, hashtext(coalesce(current_schema(), '')))"
+
+_HOSTS = re.compile(r"^([^/]*//(?:[^@]*@)?)([^@/?]*,[^@/?]*)(?=[/?]|$)")
+# Whoever could still need the rows that were replaced before a transaction began. Standbys have no database.
+_OLDER = sa.text("""
+    SELECT EXISTS (
+        SELECT FROM pg_stat_activity, age(CAST(CAST(CAST(:began AS bigint) % 4294967296 AS text) AS xid)) AS since
+        WHERE pid <> pg_backend_pid() AND usesysid IS NOT NULL AND (
+            age(backend_xid) > since
+            OR age(backend_xmin) >= since AND coalesce(datname, current_database()) = current_database()
+        )
+    )
+""")
 
 
 class _Limited(psycopg.Connection[Any]):
@@ -53,23 +69,39 @@ class _Limited(psycopg.Connection[Any]):
             return end.value
 
 
-def _parse(text: str) -> sa.URL:
+def _open(timeout: float, dialect: object, record: object, arguments: Any, options: Any) -> _Limited:
+    # A pooler may give each transaction another session, which wouldn't know a prepared statement.
+    connection = _Limited.connect(*arguments, **options, prepare_threshold=None)
+    connection.seconds = timeout
+    return connection
+
+
+def _parse(text: str) -> tuple[sa.URL, str]:
+    """The URL for SQLAlchemy, which takes a list of hosts only as parameters, and the one to show."""
+    several = _HOSTS.match(text)
     try:
-        url = sa.make_url(text)
-    except (ArgumentError, ValueError):  # Their messages may quote the password.
+        url = sa.make_url(_HOSTS.sub(r"\1", text))
+        hosts = conninfo_to_dict(f"postgresql://{several[2]}") if several else {}
+        ports = [str(int(port or 5432)) for port in str(hosts.get("port", "")).split(",")]
+    except (ArgumentError, ValueError, psycopg.ProgrammingError):  # Their messages may quote the password.
         url = None
     if url is None or "@" in f"{url.host}{url.database}":
         raise SettingsError(
             "BIOMEM_DATABASE_URL can't be read. Write postgresql://user:password@host:port/database, with any @ in the "
             "password as %40."
         )
-    return url.set(drivername="postgresql+psycopg")
+    shown = str(sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+    if several:
+        url = url.update_query_dict({"host": str(hosts.get("host", "")), "port": ",".join(ports)})
+        shown = shown.replace("//", f"//{several[2]}", 1)
+    return url.set(drivername="postgresql+psycopg"), shown
 
 
 class Postgres:
+    """Nothing here outlasts its transaction on the server, so that it works behind a pooler."""
+
     def __init__(self, url: str, timeout: float) -> None:
-        parsed = _parse(url)
-        self.where = str(sa.URL.create("postgresql", host=parsed.host, port=parsed.port, database=parsed.database))
+        parsed, self.where = _parse(url)
         self._timeout = timeout
         defaults = {"connect_timeout": str(math.ceil(min(timeout, CONNECT_SECONDS))), "application_name": "biomem"}
         self._engine = sa.create_engine(
@@ -81,13 +113,9 @@ class Postgres:
             max_overflow=-1,
             hide_parameters=True,
         )
-        sa.event.listen(self._engine, "do_connect", self._open)
+        # SQLAlchemy keeps its listeners for ever, so a method would keep this object's connections open.
+        sa.event.listen(self._engine, "do_connect", partial(_open, timeout))
         _forks.watch(self)
-
-    def _open(self, dialect: object, record: object, arguments: Any, options: Any) -> _Limited:
-        connection = _Limited.connect(*arguments, **options)
-        connection.seconds = self._timeout
-        return connection
 
     def establish(self, fill: Callable[[sa.Connection], object]) -> None:
         """Create the ledger with `fill`, unless it exists."""
@@ -98,15 +126,17 @@ class Postgres:
                     fill(connection)
                     connection.commit()
 
+    def connect(self) -> sa.Connection:
+        return self._engine.connect()
+
     @contextmanager
-    def connect(self, *, patient: bool = False) -> Iterator[sa.Connection]:
-        with self._engine.connect() as connection:
-            driver: Any = connection.connection.driver_connection
-            driver.seconds = max(self._timeout, MAINTENANCE_SECONDS if patient else 0)
-            try:
-                yield connection
-            finally:
-                driver.seconds = self._timeout
+    def patience(self, connection: sa.Connection) -> Iterator[None]:
+        driver: Any = connection.connection.driver_connection
+        before, driver.seconds = driver.seconds, max(self._timeout, MAINTENANCE_SECONDS)
+        try:
+            yield
+        finally:
+            driver.seconds = before
 
     def turn(self) -> AbstractContextManager[None]:
         """Writers to one memory queue on its row."""
@@ -119,41 +149,52 @@ class Postgres:
         connection.exec_driver_sql(f"LOCK TABLE {spaces.name} IN EXCLUSIVE MODE")
 
     @contextmanager
-    def lease(self) -> Iterator[bool]:
-        with self.connect() as connection:
-            yield bool(connection.exec_driver_sql(_LOCK.format("pg_try_advisory_xact_lock", _FEEDER_LOCK)).scalar())
+    def lease(self, connection: sa.Connection) -> Iterator[bool]:
+        yield bool(connection.exec_driver_sql(_LOCK.format("pg_try_advisory_xact_lock", _FEEDER_LOCK)).scalar())
 
     def scrub(self, seconds: float) -> bool:
         """The server's log is the server's to recycle."""
         return True
 
     def compact(self) -> None:
-        with self.connect(patient=True) as connection:
-            connection.execution_options(isolation_level="AUTOCOMMIT")
-            # Readers queue behind a waiting VACUUM, and a writer that it waits for may need one of them.
-            connection.exec_driver_sql("SET lock_timeout = 100")
-            try:
-                for name in tables.tables:
-                    self._rewrite(connection, name)
-            finally:
-                connection.invalidate()  # The setting goes with the connection.
+        with self.connect() as connection:
+            began = connection.exec_driver_sql("SELECT txid_current()").scalar()
+        # A rewrite would copy the erased rows that an older transaction can still see.
+        self._persist(lambda connection: not connection.scalar(_OLDER, {"began": began}))
+        for table in tables.sorted_tables:
+            self._persist(partial(self._rewrite, table))
 
-    def _rewrite(self, connection: sa.Connection, table: str) -> None:
-        which_file, deadline = f"SELECT pg_relation_filenode('{table}')", time.monotonic() + self._timeout
-        before = connection.exec_driver_sql(which_file).scalar()
+    def _persist(self, attempt: Callable[[sa.Connection], bool]) -> None:
+        deadline = time.monotonic() + self._timeout
         while True:
-            try:
-                # ANALYZE replaces the planner's statistics, which quote sample values.
-                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
-                break
-            except OperationalError as error:
-                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
-                    raise
-                if time.monotonic() > deadline:
-                    raise StoreError(f"A long transaction keeps {table} in {self.where} busy. Purge later.") from error
-                time.sleep(0.1)
-        if connection.exec_driver_sql(which_file).scalar() == before:  # The server only warns.
-            raise StoreError(f"Only its owner may rewrite {table} in {self.where}. Purge as that database user.")
+            with self.connect() as connection, self.patience(connection):
+                if attempt(connection):
+                    return
+            if time.monotonic() > deadline:
+                raise StoreError(f"A long transaction keeps erased rows in {self.where}. Purge later.")
+            time.sleep(0.1)
+
+    def _rewrite(self, table: sa.Table, connection: sa.Connection) -> bool:
+        # Readers queue behind whoever waits for a table's lock.
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 100")
+        try:
+            # It does what VACUUM FULL does, but inside a transaction, which the setting ends with.
+            key = sa.inspect(connection).get_pk_constraint(table.name)["name"]
+            connection.exec_driver_sql(f'CLUSTER {table.name} USING "{key}"')
+            drop_statistics(connection, [table])
+            connection.exec_driver_sql(f"ANALYZE {table.name}")
+        except OperationalError as error:
+            if isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                return False
+            raise
+        kept = ", ".join(samples(connection, table))
+        connection.commit()
+        if kept:
+            raise StoreError(
+                f"A view or policy on {table.name} in {self.where} keeps old samples of {kept} in pg_stats. Drop it, "
+                "purge, and create it again."
+            )
+        return True
 
     def damage(self, connection: sa.Connection) -> list[str]:
         return []
@@ -167,6 +208,8 @@ class Postgres:
     def explain(self, error: BaseException) -> str:
         # Later lines may quote a row.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return f"{reason}. Grant that right. An upgrade or a purge needs the database user who owns the tables."
         return f"{reason}. Check that the server is up, and BIOMEM_DATABASE_URL."
 
     def after_fork(self) -> None:

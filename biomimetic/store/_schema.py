@@ -63,6 +63,7 @@ meta = sa.Table(
 )
 
 # One row for each user, library or private thread. Every write raises `revision`, which also locks the row.
+# A new `id` is random, so that one that a restore has undone never goes to someone else.
 spaces = sa.Table(
     "biomem_spaces",
     tables,
@@ -72,6 +73,16 @@ spaces = sa.Table(
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.UniqueConstraint("kind", "name"),
     sqlite_autoincrement=True,
+)
+
+# A random number for each write. A restored ledger counts the same revisions again, and only these tell them apart.
+stamps = sa.Table(
+    "biomem_stamps",
+    tables,
+    sa.Column("space", sa.BigInteger, primary_key=True),
+    sa.Column("revision", sa.BigInteger, primary_key=True),
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Rows are never deleted, so other processes learn of every change by asking for newer revisions.

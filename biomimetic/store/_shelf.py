@@ -62,7 +62,7 @@ class Shelf:
 
     def clear(self) -> None:
         """Drop what was loaded. The next `refresh` loads it again."""
-        self.number = self.revision = 0
+        self.number = self.revision = self.stamp = 0
         self.version += 1
         self.erasures += 1
         self._columns = {name: Growing(dtype) for name, dtype in _COLUMNS.items()}
@@ -116,13 +116,15 @@ class Shelf:
         """Take in what any process has written since the last call."""
         if self._ledger is None:
             return
-        number, revision = self._ledger.revision(self.space)
-        if self._generation != self._ledger.generation:
+        number, revision, stamp, ours = self._ledger.head(self.space, self.revision)
+        # What was loaded may be no part of the ledger any more, as after a restore.
+        undone = self.revision and (revision < self.revision or (number, ours) != (self.number, self.stamp))
+        if undone or self._generation != self._ledger.generation:
             self._generation = self._ledger.generation
             self.clear()
         if revision == self.revision:
             return
-        if revision < self.revision or self._replaced > 1000 + self.size // 2:
+        if self._replaced > 1000 + self.size // 2:
             self.clear()
         try:
             with closing(self._ledger.changes(number, self.revision)) as changes:
@@ -135,7 +137,7 @@ class Shelf:
                     f"The store in {self._ledger.where} has a damaged record. Run `biomem check`."
                 ) from error
             raise
-        self.number, self.revision = number, revision
+        self.number, self.revision, self.stamp = number, revision, stamp
 
     def take(self, changes: Sequence[Row]) -> None:
         """Apply changed ledger rows, given in the order of their `seq`."""
@@ -305,8 +307,12 @@ class Shelf:
                 row = self.by_seq[content.seq]
                 if content.written != self["written"][row]:
                     raise StaleError
-                found[row] = content
-                self.keep(row, content)
+                if content.id == self.ids[row]:
+                    found[row] = content
+                    self.keep(row, content)
+            if found.keys() != set(rows):  # Only a restore takes a row away.
+                self.stamp = -1
+                raise StaleError
         return [found[row] for row in rows]
 
     def keep(self, row: int, content: Row) -> None:

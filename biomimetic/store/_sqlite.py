@@ -7,8 +7,9 @@ import sqlite3
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
@@ -103,9 +104,10 @@ class Sqlite:
                 f"This process was forked in the middle of a call to the store in {self.where}, so it can't use that "
                 "store safely. Fork between calls, or start workers with the 'spawn' method."
             )
-        self._verify()
-        # mode=rw: a deleted ledger must not come back as an empty one.
-        connection = sqlite3.connect(f"{self._file.as_uri()}?mode=rw", self._timeout, check_same_thread=False, uri=True)
+        # mode=rw: a deleted ledger must not come back as an empty one. Slashes are quoted too, since SQLite refuses the
+        # host in the URI of a Windows share.
+        uri = f"file:{quote(os.fsencode(self._file), safe='')}?mode=rw"
+        connection = sqlite3.connect(uri, timeout=self._timeout, check_same_thread=False, uri=True)
         try:
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA secure_delete=ON")
@@ -116,7 +118,7 @@ class Sqlite:
         return connection
 
     def _verify(self) -> None:
-        """SQLite would go on writing to a file that has been deleted."""
+        """SQLite would go on reading and writing a file that has been deleted."""
         with suppress(FileNotFoundError):
             status = self._file.stat()
             if (status.st_dev, status.st_ino) == self._identity:
@@ -133,7 +135,8 @@ class Sqlite:
         self._identity = status.st_dev, status.st_ino
 
     @contextmanager
-    def connect(self, *, patient: bool = False) -> Iterator[sa.Connection]:
+    def connect(self) -> Iterator[sa.Connection]:
+        self._verify()
         with _forks.postponed():
             self._in_use.append(None)  # A counter that needs no lock.
             try:
@@ -142,6 +145,10 @@ class Sqlite:
             finally:
                 self._in_use.pop()
 
+    def patience(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Statements have no time limit."""
+        return nullcontext()
+
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Threads queue here, which is quicker than SQLite's sleeping and trying again."""
@@ -149,7 +156,6 @@ class Sqlite:
         if not writer.acquire(timeout=self._timeout):
             raise StoreError(f"The store in {self.where} is locked. {_ADVICE['SQLITE_BUSY']}")
         try:
-            self._verify()
             yield
         finally:
             writer.release()
@@ -161,15 +167,14 @@ class Sqlite:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     @contextmanager
-    def lease(self) -> Iterator[bool]:
+    def lease(self, connection: sa.Connection) -> Iterator[bool]:
         lock = FileLock(self._folder / "feeder.lock")
-        with _forks.postponed():
-            with suppress(Timeout):
-                lock.acquire(timeout=0)
-            try:
-                yield lock.is_locked
-            finally:
-                lock.release()
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
 
     def scrub(self, seconds: float) -> bool:
         """Empty the write-ahead log, which holds old pages. False if another connection still reads them."""

@@ -2,7 +2,7 @@ import pytest
 
 from biomem.store import _chroma, _vectors
 from tests.biomimetic.store.places import Place
-from tests.servers import chroma_server, postgres  # noqa: F401
+from tests.servers import chroma_server, pgbouncer, postgres  # noqa: F401
 
 
 @pytest.fixture

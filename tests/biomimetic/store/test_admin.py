@@ -195,7 +195,7 @@ def test_check_finds_a_ruined_page(embedded):
 async def test_check_finds_what_chroma_should_not_hold_and_reindex_replaces_its_collections(served):
     fill(memory := served.open(search="auto"), range(5))
     feeder = memory._view.engine.index.catch_up()
-    feeder.chroma.put(feeder.name(1), [2], ["77:0"], [77], hashed_words(["stray"]))
+    feeder.chroma.put(feeder.name(*feeder.fed), [2], ["77:0"], [77], hashed_words(["stray"]))
     assert "in 2 vector(s). Run reindex" in (await memory.admin.acheck()).problems[0]
     assert (await memory.admin.areindex()).indexed == 5
     assert memory.admin.check().ok

@@ -53,7 +53,7 @@ def test_forgotten_text_is_in_no_table_and_no_file(place, everything):
     memory.for_user("bystander").add(parcel(1))
     ids = spread(memory)
     assert SECRET in texts(other, SECRET)
-    assert tables_with_marker(place) == set(tables.tables) - {"biomem_meta", "biomem_spaces"}
+    assert tables_with_marker(place) == set(tables.tables) - {"biomem_meta", "biomem_spaces", "biomem_stamps"}
     memory.forget_all() if everything else memory.forget(where={"id": ids})
     assert (texts(other, SECRET), other.facts(), other.get(ids[0]), other.history("chat")) == ([], [], None, [])
     assert MARKER not in other.context("And what about that password?", session="asking", advance=False).text

@@ -172,12 +172,12 @@ def test_a_chroma_server_that_lost_a_collection_is_filled_again(embedded, chroma
     fill(memory, range(3))
     assert path_of(memory) == "chroma"
     feeder = memory._view.engine.index._feeder
-    feeder.chroma.drop(feeder.name(1))
+    feeder.chroma.drop(feeder.name(*feeder.fed))
     assert path_of(memory) == "exact scan"
     eventually(lambda: path_of(memory) == "chroma")
     assert (memory.admin.check().indexed, len(caplog.messages)) == (3, 1)
     feeder = memory._view.engine.index._feeder
-    feeder.chroma.drop(feeder.name(1))  # This time no request fails, and nobody asks for it.
+    feeder.chroma.drop(feeder.name(*feeder.fed))  # This time no request fails, and nobody asks for it.
     assert memory.admin.check().indexed == 3
     assert not (embedded.folder / "chroma").exists()
 
