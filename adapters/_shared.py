@@ -129,7 +129,7 @@ class Guard:
                 return _assembly.assemble(view, known, name, limits, advance=advance, on_unstorable=self._unstorable)
 
         def window() -> Prompt:
-            prompt = _assembly.window_alone(messages, limits, view.engine.settings, view.engine.count)
+            prompt = _assembly.window_alone(view, messages, session, limits)
             if advance:
                 self._miss(messages, session)
             return prompt

@@ -1,94 +1,60 @@
-"""Replay tool-using transcripts through a real agent and the real OpenAI client, against a strict loopback server.
+"""Replay tool-using transcripts through a real agent and the real clients, against strict loopback servers.
 
-    python -m benchmarks.replay FILE [--budgets 2500 4000] [--limit N] [--without-biomem]
+    python -m benchmarks.replay FILE [--budgets 2500 4000] [--servers NAME ...] [--limit N] [--without-biomem]
 
 FILE is as for `benchmarks.tool_runs`. The server gives each recorded reply in turn, and the tools each recorded result.
-Like the provider, it answers 400 to a call without its result, or a result without its call. The exit status is 1 if a
-request is rejected, over budget or lacks the newest messages, or if the store doesn't hold each message once, in full.
+Each transcript's user has a standing instruction, and an earlier session to recall from. The exit status is 1 if a
+request is refused, over budget or lacks the newest messages, or if the store doesn't hold each message once, in full.
 """
 
 import argparse
 import json
 import sys
 import tempfile
-import threading
 from collections import Counter
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import takewhile
 
+import anthropic
 import openai
 from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 import biomem
 from benchmarks._command import absolute, positive, table
-from benchmarks.tool_runs import count, holds_newest, load
+from benchmarks._providers import SERVERS, serving
+from benchmarks.tool_runs import count, holds_newest, load, overflow, rendered, share
 from biomem.adapters.langchain import BiomemMiddleware
-from tests.conversations import faults, least_tokens, text_of
+from tests.conversations import blocks, least_tokens, text_of
 
-FAILURES = ("rejected", "over", "lacking", "misstored")
+FAILURES = {"Refused": "refused", "Over budget": "over", "Lacks the newest": "lacking", "Stored wrongly": "misstored"}
+_RULE = "Always answer in British English."
 _ENDING = {"role": "assistant", "content": "The recording ends here."}
-
-
-@contextmanager
-def provider(answer):
-    """A chat completions server on the loopback, whose URL this yields. `answer` gets each valid request's body."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if wrong := faults(body["messages"]):
-                status, reply = 400, {"error": {"type": "invalid_request_error", "message": "; ".join(wrong)}}
-            else:
-                choice = {"index": 0, "message": answer(body), "finish_reason": "stop"}
-                status, reply = 200, {"id": "0", "object": "chat.completion", "model": "replay", "choices": [choice]}
-            data = json.dumps(reply).encode()
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write(data)
-
-        def log_message(self, *_):
-            """The requests are tallied, not logged."""
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
-            thread.join()
-
-
-def client(url):
-    return ChatOpenAI(model="replay", base_url=url, api_key="unused", max_retries=0, use_responses_api=False)
 
 
 class Recording:
     """Plays the model's and the tools' parts of one transcript, and tallies the requests."""
 
     def __init__(self, messages, budget):
-        self.messages, self.budget, self.tally = messages, budget, Counter()
+        self.messages, self.budget, self.tally = _with_unique_ids(messages), budget, Counter()
         self.position = 0
-        self.largest = 0
         self._results = {}
+        self._previous = []
 
-    def answer(self, body):
-        tokens = least_tokens(body["messages"], count, body.get("tools"))
-        self.largest = max(self.largest, tokens)
-        said = self.messages[: self.position]
-        self.tally.update(requests=1, over=tokens > self.budget)
-        self.tally.update(long=least_tokens(said, count, body.get("tools")) > self.budget)
+    def answer(self, prompt, tools):
+        said, text = self.messages[: self.position], "".join(rendered(prompt))
+        self.tally.update(requests=1, over=least_tokens(prompt, count, tools) > self.budget)
+        self.tally.update(recalled='<memory note="recalled' in text, ruled=_RULE in text)
         if self.position == len(self.messages) or self.messages[self.position]["role"] != "assistant":
             return _ENDING
-        self.tally.update(lacking=not holds_newest(body["messages"], said))
+        self.tally.update(lacking=not holds_newest(prompt, said))
+        if said[-1]["role"] == "tool":
+            self.tally.update(rounds=1, thinking=bool(blocks(prompt[-2], "thinking")))
         reply = self.messages[self.position]
+        if least_tokens(said, count, tools) > self.budget:
+            self.tally += overflow(prompt, self._previous, said, reply)
+        self._previous = prompt
         results = list(takewhile(lambda message: message["role"] == "tool", self.messages[self.position + 1 :]))
         self._results = {result["tool_call_id"]: text_of(result) for result in results}
         self.position += 1 + len(results)
@@ -115,6 +81,19 @@ class Recording:
         ]
 
 
+def _with_unique_ids(messages):
+    """A provider never gives two calls one id, though a recording may."""
+    renamed, turn = [], 0
+    for position, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            turn = position
+            message = {**message, "tool_calls": [{**call, "id": f"{call['id']}_{turn}"} for call in calls]}
+        elif message["role"] == "tool":
+            message = {**message, "tool_call_id": f"{message['tool_call_id']}_{turn}"}
+        renamed.append(message)
+    return renamed
+
+
 def play(recording, schemas, model, memory):
     """Run an agent through the transcript's user messages. Without `memory` it has no middleware."""
     messages, config = recording.messages, {"configurable": {"thread_id": "replay"}}
@@ -123,6 +102,10 @@ def play(recording, schemas, model, memory):
     agent = create_agent(
         model, recording.tools(schemas), system_prompt=system, middleware=middleware, checkpointer=InMemorySaver()
     )
+    if memory:
+        request = next(text_of(message) for message in messages if message["role"] == "user")
+        memory.add(_RULE, session="earlier", at="2024-03-02")
+        memory.add(f"Last time I wrote: {' '.join(request.split()[:40])}", session="earlier", at="2024-03-02")
     saved = []
     while recording.position < len(messages):
         message = messages[recording.position]
@@ -130,54 +113,62 @@ def play(recording, schemas, model, memory):
         if message["role"] == "user":
             try:
                 saved = agent.invoke({"messages": [("user", message["content"])]}, config)["messages"]
-            except openai.BadRequestError as error:
-                print(f"rejected: {error}", file=sys.stderr)
-                recording.tally.update(requests=1, rejected=1)
+            except (openai.BadRequestError, anthropic.BadRequestError) as error:
+                print(f"refused: {error}", file=sys.stderr)
+                recording.tally.update(requests=1, refused=1)
                 return
     if memory:
-        stored = [(record.id, text_of(record.message)) for record in memory.history("replay")]
-        wanted = [(m.id, m.text) for m in saved if m.content or m.type == "tool" or getattr(m, "tool_calls", None)]
+        stored = [(record.id, text_of(record.message).strip()) for record in memory.history("replay")]
+        said = [m for m in saved if m.content or m.type == "tool" or getattr(m, "tool_calls", None)]
+        wanted = [(message.id, message.text.strip()) for message in said]
         recording.tally.update(misstored=stored != wanted)
 
 
-def measure(runs, budget, *, with_biomem=True):
-    """The tally over all transcripts, each a user of its own, and the largest request's tokens."""
+def measure(runs, budget, server, *, with_biomem=True):
+    """The tally over all transcripts, each a user of its own."""
     recordings = []
     with (
         tempfile.TemporaryDirectory() as folder,
         biomem.Memory(folder) as memory,
-        provider(lambda body: recordings[-1].answer(body)) as url,
+        serving(SERVERS[server](), lambda *request: recordings[-1].answer(*request)) as model,
     ):
-        model = client(url)
         for number, (messages, schemas) in enumerate(runs):
             recordings.append(Recording(messages, budget))
             play(recordings[-1], schemas, model, memory.for_user(f"user-{number}") if with_biomem else None)
-    return sum((r.tally for r in recordings), Counter()), max((r.largest for r in recordings), default=0)
+    return sum((recording.tally for recording in recordings), Counter())
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=absolute)
     parser.add_argument("--budgets", type=positive, nargs="+", default=[2500, 4000])
+    parser.add_argument("--servers", choices=SERVERS, nargs="+", default=["binding", "open-round", "alternating"])
     parser.add_argument("--limit", type=positive, metavar="N", help="only the first N transcripts")
     parser.add_argument("--without-biomem", action="store_true", help="the same agent with no middleware")
     options = parser.parse_args(arguments)
     try:
         runs = load(options.file)[: options.limit]
-        results = {budget: measure(runs, budget, with_biomem=not options.without_biomem) for budget in options.budgets}
+        results = {
+            (budget, server): measure(runs, budget, server, with_biomem=not options.without_biomem)
+            for budget in options.budgets
+            for server in options.servers
+        }
     except (OSError, json.JSONDecodeError, biomem.BiomemError) as error:
         sys.exit(f"error: {error}")
-    header = ["Budget", "Transcripts", "Requests", "History over budget", "Largest request", "Rejected", "Over budget"]
-    header += ["Lacks the newest", "Transcripts stored wrongly"]
+    counts = {"Requests": "requests", "With recall": "recalled", "With the rule": "ruled", "Overflow": "overflows"}
+    counts |= FAILURES
+    shares = {"Ids kept": ("kept", "taken"), "Prefix tokens shared": ("shared", "tokens")}
+    shares["Rounds with their thinking"] = ("thinking", "rounds")
     rows = [
         [
-            f"{n:,}"
-            for n in (budget, len(runs), tally["requests"], tally["long"], largest, *map(tally.__getitem__, FAILURES))
+            server,
+            *(f"{n:,}" for n in (budget, *(tally[key] for key in counts.values()))),
+            *(share(tally, *keys) for keys in shares.values()),
         ]
-        for budget, (tally, largest) in results.items()
+        for (budget, server), tally in results.items()
     ]
-    print(table(header, rows))
-    return int(any(tally[name] for tally, _ in results.values() for name in FAILURES))
+    print(table(["Server", "Budget", *counts, *shares], rows))
+    return int(any(tally[name] for tally in results.values() for name in FAILURES.values()))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,16 @@ from benchmarks._command import absolute, positive, running
 from benchmarks.corpora import DataError
 from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
 from biomem.prompt._tokens import CachedCounter, load_counter
-from tests.conversations import faults, is_excerpt, least_tokens, text_of
+from tests.conversations import (
+    before_pause,
+    blocks,
+    ends_with_excerpt,
+    faults,
+    is_excerpt,
+    is_question,
+    least_tokens,
+    text_of,
+)
 
 count = CachedCounter(load_counter("o200k_base", offline=False))
 
@@ -50,13 +59,16 @@ def trimmed(messages, tools, budget):
 
 
 def rendered(messages):
-    """The prompt as a model reads it, leaving out the system message."""
-    return [
-        f"<{m['role']}>{text_of(m)}"
-        + "".join(f"<call>{c['function']['name']}{c['function']['arguments']}" for c in m.get("tool_calls") or ())
-        for m in messages
-        if m["role"] != "system"
-    ]
+    """The prompt as a model reads it, in OpenAI's shape or Anthropic's, leaving out the system message."""
+
+    def read(message):
+        calls = [(c["function"]["name"], c["function"]["arguments"]) for c in message.get("tool_calls") or ()]
+        calls += [(use["name"], json.dumps(use["input"])) for use in blocks(message, "tool_use")]
+        thoughts = "".join(f"<thinking>{block['thinking']}" for block in blocks(message, "thinking"))
+        said = text_of(message).strip()
+        return f"<{message['role']}>{thoughts}{said}" + "".join(f"<call>{name}{given}" for name, given in calls)
+
+    return [read(message) for message in messages if message["role"] != "system"]
 
 
 def shared_start(ours, other):
@@ -73,15 +85,17 @@ def codes(value):
 
 
 def holds_newest(prompt, messages):
+    """Whether it has the newest user message, and ends with the newest result, or with that and a pause."""
+    prompt = before_pause(prompt)
     question = text_of(next(m for m in reversed(messages) if m["role"] == "user"))
-    asked = text_of(next((m for m in reversed(prompt) if m["role"] == "user"), {}))
-    # Recalled context stands before the question, and ends at a blank line.
-    starts = [0, *(gap.end() for gap in re.finditer("\n\n", asked))]
-    if not any(asked[start:].strip("… ") and is_excerpt(asked[start:], question) for start in starts):
+    spoken = (text_of(m) for m in reversed(prompt) if is_question(m))
+    asked = next((text for text in spoken if not text.startswith("[Automatic note")), "")
+    if not ends_with_excerpt(asked, question):
         return False
-    last = messages[-1]
+    last, result = messages[-1], [prompt[-1], *blocks(prompt[-1], "tool_result")][-1]
     return last["role"] != "tool" or (
-        prompt[-1].get("tool_call_id") == last["tool_call_id"] and is_excerpt(text_of(prompt[-1]), text_of(last))
+        result.get("tool_call_id", result.get("tool_use_id")) == last["tool_call_id"]
+        and is_excerpt(text_of(result), text_of(last))
     )
 
 
@@ -89,6 +103,23 @@ def holds_task(prompt, messages):
     """Whether the conversation's first request is still one of the user's messages, shortened or not."""
     task = next(m for m in messages if m["role"] == "user")
     return any(holds_newest([m], [task]) for m in prompt if m["role"] == "user")
+
+
+def overflow(prompt, previous, sent, reply):
+    """The tally of one call whose history, `sent`, is over the budget. `previous` is the prompt of the call before."""
+    parts, before = rendered(prompt), rendered(previous)
+    text, earlier = "".join(parts), "".join(rendered(sent))
+    arguments = [json.loads(c["function"]["arguments"]) for c in reply.get("tool_calls") or ()]
+    taken = [code for code in codes(arguments) if code in earlier]
+    return Counter(
+        overflows=1,
+        task=holds_task(prompt, sent),
+        taken=len(taken),
+        kept=sum(code in text for code in taken),
+        tokens=count(text),
+        shared=count(shared_start(text, "".join(before))),
+        whole=count("".join(shared_start(parts, before))),
+    )
 
 
 def replay(messages, tools, budget, assemble):
@@ -102,19 +133,9 @@ def replay(messages, tools, budget, assemble):
         tally["over"] += least_tokens(prompt, count, tools) > budget
         tally["invalid"] += bool(faults(prompt))
         tally["lacking"] += not holds_newest(prompt, sent)
-        parts = rendered(prompt)
         if REPLY_TOKENS + tools_tokens(tools, count) + sum(message_tokens(m, count) for m in sent) > budget:
-            text, earlier = "".join(parts), "".join(rendered(sent))
-            arguments = [json.loads(c["function"]["arguments"]) for c in reply.get("tool_calls") or ()]
-            taken = [code for code in codes(arguments) if code in earlier]
-            tally["overflows"] += 1
-            tally["task"] += holds_task(prompt, sent)
-            tally["taken"] += len(taken)
-            tally["kept"] += sum(code in text for code in taken)
-            tally["tokens"] += count(text)
-            tally["shared"] += count(shared_start(text, "".join(previous)))
-            tally["whole"] += count("".join(shared_start(parts, previous)))
-        previous = parts
+            tally += overflow(prompt, previous, sent, reply)
+        previous = prompt
     return tally
 
 
@@ -132,13 +153,15 @@ def measure(runs, budget, one_user):
     return ours, theirs
 
 
-def row(budget, name, tally):
-    def share(part, total):
-        return f"{tally[part]:,} ({tally[part] / tally[total]:.1%})" if tally[total] else "none"
+def share(tally, part, total):
+    return f"{tally[part]:,} ({tally[part] / tally[total]:.1%})" if tally[total] else "none"
 
+
+def row(budget, name, tally):
     cells = [f"{budget:,}", name, f"{tally['overflows']:,} of {tally['calls']:,}"]
     cells += [str(tally[key]) for key in ("over", "invalid", "lacking")]
-    cells += [share("task", "overflows"), share("kept", "taken"), share("shared", "tokens"), share("whole", "tokens")]
+    shares = [("task", "overflows"), ("kept", "taken"), ("shared", "tokens"), ("whole", "tokens")]
+    cells += [share(tally, *keys) for keys in shares]
     return f"| {' | '.join(cells)} |"
 
 

@@ -233,9 +233,19 @@ class Recent:
 
 
 def context_beside(
-    view: View, messages: Sequence[Message], ids: Sequence[str | None], name: str, budget: int, *, advance: bool
+    view: View,
+    messages: Sequence[Message],
+    ids: Sequence[str | None],
+    name: str,
+    budget: int,
+    *,
+    advance: bool,
+    in_loop: bool,
 ) -> Context:
-    """What bears on the newest question of a history that a framework sends itself, and isn't in that history."""
+    """What bears on the newest question of a history that a framework sends itself, and isn't in that history.
+
+    `in_loop` repeats the turn's first answer, to which a provider may have bound the model's thinking.
+    """
     asked = max(i for i, message in enumerate(messages) if message["role"] == "user")
     now, session = view.now(), Session(view, name)
     text = content_text(messages[asked]["content"])
@@ -248,7 +258,11 @@ def context_beside(
         shown = sorted(_live(own, [record_id for record_id in ids if record_id]))
         composition = Composition(request, shelves, budget, attention, shown=shown)
         composition.attend(next((int(own["seq"][row]) for row in _live(own, [ids[asked] or ""])), None))
-        return composition.context(), attention, int(own["tokens"][own.timelines.get(name, [])].sum())
+        held, key = _held_lookups(own), f"\0{budget} {name}"
+        stamp = (ids[asked], [(shelf.token, shelf.erasures) for shelf in shelves])
+        if not in_loop or held.get(key, {}).get("stamp") != stamp:
+            held[key] = {"stamp": stamp, "context": composition.context()}
+        return held[key]["context"], attention, int(own["tokens"][own.timelines.get(name, [])].sum())
 
     context, attention, whole = view.read_all(work)
     if advance and ids[asked] and ids[asked] != session.turn_key:  # The calls of one tool loop are one turn.

@@ -6,13 +6,15 @@ import re
 from typing import Any
 
 from biomem.prompt._levels import CUT
-from biomem.prompt._messages import Message, block_type, content_text, message_text, speaker
+from biomem.prompt._messages import Message, block_type, content_text, map_texts, message_text, speaker
 from biomem.prompt._transcript import CLOSING, unfenced
-from biomem.prompt._window_notes import is_notes
+from biomem.prompt._window_joins import CARRY_ON, NO_REPLY
+from biomem.prompt._window_notes import without_notes
+from biomem.prompt._window_pauses import DATE_LINE
 
 RECALL_NAME, STORE_NAME = "recall_memory", "store_memory"
 OWN_TOOLS = (RECALL_NAME, STORE_NAME)
-_POINTER = re.compile(r"\n\[shortened; the whole result is record [^\n]*\]")
+_POINTER = re.compile(r"(?:\n|\\n)\[shortened; (?:the whole (?:result|message) is record [^\n]*?|… marks each cut)\]")
 # Fewer characters than this could be pieces of any text.
 _LEAST_EXCERPT_CHARS = 24
 
@@ -24,18 +26,30 @@ def to_send(message: Message) -> Message:
     A user's message that was all ours is left with no blocks, and the window passes over it.
     """
     content = message.get("content")
-    if type(content) is str and "<" not in content:
+    if type(content) is str and "<" not in content and not content.startswith("["):
         return message
     role = speaker(message)
     if role == "user" and content:
-        own = "" if is_notes(content_text(content)) else _unfenced(content)
+        own = _own_words(_unfenced(content))
         return message if own == content else {**message, "content": own or []}
+    if role == "assistant" and content == NO_REPLY["content"]:
+        return {**message, "content": ""}
     return to_store(message) if role == "assistant" else message
+
+
+def _own_words(content: Any) -> Any:
+    """Without the notes and the date line that stand before them."""
+    if isinstance(content, str):
+        text = "" if content == CARRY_ON["content"] else without_notes(content)
+        return text[line.end() :] if (line := DATE_LINE.match(text)) else text
+    if block_type(content[0]) != "text" or (own := _own_words(text := content_text(content[:1]))) == text:
+        return content
+    return [{"type": "text", "text": own}, *content[1:]] if own else content[1:] and _own_words(content[1:])
 
 
 def to_store(message: Message) -> Message:
     """A message of any role without recalled text."""
-    return {**message, "content": _unfenced(message["content"])} if holds_recalled(message) else message
+    return {**message, "content": _unfenced(message.get("content"))} if holds_recalled(message) else message
 
 
 def text_to_recall(message: Message) -> str:
@@ -46,8 +60,10 @@ def text_to_recall(message: Message) -> str:
 
 
 def holds_recalled(message: Message) -> bool:
-    text = content_text(message.get("content"))
-    return CLOSING in text and unfenced(text) != text
+    """An adapter marks a tool's result that quotes one of biomem's retrievers, since that has no fence."""
+    text, metadata = content_text(message.get("content")), message.get("metadata")
+    is_marked = isinstance(metadata, dict) and metadata.get("recalled") not in (None, False)
+    return is_marked or (CLOSING in text and unfenced(text) != text)
 
 
 def _unfenced(content: Any) -> Any:
@@ -60,14 +76,14 @@ def _unfenced(content: Any) -> Any:
         if block_type(block) == "tool_result" and block.get("content"):
             blocks.append({**block, "content": _unfenced(block["content"])})
         elif block_type(block) != "text" or CLOSING not in (text := content_text([block])):
-            blocks.append(block)
+            blocks += map_texts([block], unfenced)
         elif rest := unfenced(text):
             blocks.append(rest if isinstance(block, str) else {**block, "text": rest})
     return blocks or ""
 
 
 def names_its_record(text: str) -> bool:
-    """Whether it is a tool's result that a prompt shortened."""
+    """Whether it is a text that a prompt shortened."""
     return _POINTER.search(text) is not None
 
 

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from biomem.prompt._echoes import RECALL_NAME
-from biomem.prompt._messages import Message, block_type, message_calls
+from biomem.prompt._messages import Message, block_type, map_texts, message_calls
 from biomem.prompt._window_steps import Group
 
 # Only a tag with a note, so that C++'s `#include <memory>` and XML's `<memory unit="KiB">` stay as they are.
@@ -31,16 +31,16 @@ def _message(message: Message, own: set[str | None]) -> Message:
 
 
 def _content(content: Any, is_own: bool, own: set[str | None]) -> Any:
+    def disarm(text: str) -> str:
+        kept = len(_RECALLED) if is_own and text.startswith(_RECALLED) else 0
+        return text[:kept] + _OPENING.sub("‹", text[kept:])
+
     if isinstance(content, str):
-        kept = len(_RECALLED) if is_own and content.startswith(_RECALLED) else 0
-        return content[:kept] + _OPENING.sub("‹", content[kept:])
-    blocks = []
-    for block in content:
-        if isinstance(block, str):
-            block = _content(block, is_own, own)
-        elif block_type(block) == "text":
-            block = {**block, "text": _content(block["text"], is_own, own)}
-        elif block_type(block) == "tool_result" and block.get("content"):
-            block = {**block, "content": _content(block["content"], block["tool_use_id"] in own, own)}
-        blocks.append(block)
+        return disarm(content)
+    blocks = [
+        {**block, "content": _content(block["content"], block["tool_use_id"] in own, own)}
+        if block_type(block) == "tool_result" and block.get("content")
+        else map_texts([block], disarm)[0]
+        for block in content
+    ]
     return content if blocks == list(content) else blocks

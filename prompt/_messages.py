@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from biomem.prompt._errors import InputError
+from biomem.prompt._attachments import attachment_tokens, is_attachment
+from biomem.prompt._errors import InputError, LimitError
 from biomem.prompt._tokens import Counter
 
 Message = dict[str, Any]
@@ -23,18 +25,23 @@ TOOL_TOKENS = 4
 """The marks around a tool's schema."""
 REPLY_TOKENS = 3
 """The marks that open the model's reply, once in a prompt."""
-ATTACHMENT_TOKENS = 765
-"""An image, a recording or a file: what OpenAI charges for a square image in high detail."""
-SMALL_IMAGE_TOKENS = 85
-"""An image with `detail: low`."""
+MAX_DEPTH = 128
+"""The most levels of nesting in a message or a tool's schema."""
+FOLLOWING = "biomem_following"
+"""While a prompt is written, the key of the messages that biomem will send after this one."""
 
-CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
+_BUILT_IN_CALLS = frozenset({"computer_call", "shell_call", "local_shell_call", "apply_patch_call"})
+CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call", "custom_tool_call", *_BUILT_IN_CALLS})
 _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
-_IMAGE_BLOCKS = frozenset({"image", "image_url", "input_image"})
-_FILE_BLOCKS = frozenset({"audio", "input_audio", "video", "media", "file", "input_file", "document", "text-plain"})
+# The blocks that wrap text, and where.
+_WRAPPERS = {"tool_result": "content", "search_result": "content", "custom_tool_call_output": "output"}
+_SEALED_KEY = re.compile("signature|encrypted|redacted", re.IGNORECASE)
+# Sealed text is base64, with three bytes in four characters, and a token is about four bytes.
+_TOKENS_PER_SEALED_CHAR = 3 / 16
+_MAX_INTEGER_BITS = 14_000  # Python writes no longer number as text.
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool", "function")}
 _ROLES |= {"human": "user", "ai": "assistant"}
-_COUNTED_APART = frozenset({"role", "content", "tool_calls", "function_call", "cache_control", *OWN_KEYS})
+_COUNTED_APART = frozenset({"role", "content", "tool_calls", "function_call", "cache_control", FOLLOWING, *OWN_KEYS})
 
 
 class Call(NamedTuple):
@@ -57,8 +64,26 @@ def check_message(message: object, position: int) -> Message:
         raise _fault(position, f"has {found}. Use system, developer, user, assistant, tool or function")
     checked["role"] = role
     if len(checked) != 2 or type(checked.get("content")) is not str:
+        checked.pop(FOLLOWING, None)
+        check_nesting([value for key, value in checked.items() if key != "metadata"], f"Message {position}")
         _check_fields(checked, position)
     return checked
+
+
+def check_nesting(value: object, what: str) -> None:
+    """Refuse what JSON can't be written from, before any code recurses into it."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        below: dict[int, object] = {}  # By identity, or a list that holds itself twice would double at each level.
+        for item in level:
+            if isinstance(item, int) and item.bit_length() > _MAX_INTEGER_BITS:
+                raise LimitError(f"{what} holds a number of over 4,000 digits. Give it as a string.")
+            for inner in item.values() if isinstance(item, Mapping) else item if isinstance(item, list | tuple) else ():
+                if type(inner) is not str:
+                    below[id(inner)] = inner
+        if not (level := list(below.values())):
+            return
+    raise LimitError(f"{what} is nested more than {MAX_DEPTH} levels deep. Flatten it, or give that part as a string.")
 
 
 def message_role(given: object) -> str:
@@ -97,7 +122,7 @@ def _is_named(call: object) -> bool:
     if not isinstance(call, dict):
         return False
     body = call.get("function") or call.get("custom") or call
-    return isinstance(body, dict) and isinstance(body.get("name"), str)
+    return isinstance(body, dict) and (isinstance(body.get("name"), str) or block_type(call) in _BUILT_IN_CALLS)
 
 
 def _check_blocks(content: object, position: int, nested: bool = False) -> None:
@@ -108,6 +133,7 @@ def _check_blocks(content: object, position: int, nested: bool = False) -> None:
             continue
         if not isinstance(block, dict):
             raise _fault(position, f"has {_kind(block)} as content block {number}. Use a string or a dict")
+        block = unwrapped(block)
         kind = block.get("type", "")
         if not isinstance(kind, str):
             raise _fault(position, f"has {_kind(kind)} as the type of content block {number}. Use a string")
@@ -135,7 +161,15 @@ def block_type(block: object) -> str:
     if not isinstance(block, dict):
         return "text"
     kind: str = block.get("type", "")
+    if kind == "non_standard" and (inner := str(unwrapped(block).get("type"))) in CALL_BLOCKS:
+        return inner
     return "text" if kind in _TEXT_BLOCKS or (not kind and isinstance(block.get("text"), str)) else kind
+
+
+def unwrapped(block: Mapping[str, Any]) -> Mapping[str, Any]:
+    """LangChain wraps a block for which it has no standard form."""
+    inner = block.get("value") if block.get("type") == "non_standard" else None
+    return inner if isinstance(inner, dict) else block
 
 
 def is_plain(message: Message) -> bool:
@@ -157,14 +191,15 @@ def speaker(message: Message) -> str:
 
 
 def _call_id(call: Mapping[str, Any]) -> Any:
+    call = unwrapped(call)
     return call.get("call_id", call.get("id"))
 
 
 def read_call(call: Mapping[str, Any]) -> Call:
     """Read an entry of `tool_calls`, a call block or a `function_call`."""
-    body = call.get("function") or call.get("custom") or call
-    arguments = body.get("arguments", body.get("args", body.get("input")))
-    return Call(_call_id(call), body["name"], "" if arguments is None else _serialised(arguments))
+    body = call.get("function") or call.get("custom") or unwrapped(call)
+    arguments = next((body[key] for key in ("arguments", "args", "input", "action", "operation") if key in body), None)
+    return Call(_call_id(call), body.get("name", body.get("type")), "" if arguments is None else _serialised(arguments))
 
 
 def message_calls(message: Message) -> list[Call]:
@@ -179,17 +214,39 @@ def message_calls(message: Message) -> list[Call]:
     return calls
 
 
+def map_texts(content: Any, change: Callable[[str], str]) -> Any:
+    """A copy of content with `change` applied to each text, and to those in search, JSON and other tools' results."""
+    if isinstance(content, str):
+        return change(content)
+    if not isinstance(content, list | tuple):
+        return content
+    return [_map_block(block, change) for block in content]
+
+
+def _map_block(block: Any, change: Callable[[str], str]) -> Any:
+    if not isinstance(block, dict):
+        return change(block) if isinstance(block, str) else block
+    if (inner := unwrapped(block)) is not block:
+        return {**block, "value": _map_block(inner, change)}
+    kind = str(block_type(block) or next(iter(block), ""))  # Bedrock names a block by its only key.
+    if (key := "text" if kind == "text" else _WRAPPERS.get(kind)) and block.get(key):
+        return {**block, key: map_texts(block[key], change)}
+    if kind == "json" and "json" in block and (new := change(text := _serialised(block["json"]))) != text:
+        return {"type": "text", "text": new} if "type" in block else {"text": new}  # It is JSON no longer.
+    return block
+
+
 def content_text(content: Any) -> str:
     """The text of a message's content, with that of any tool results in it."""
     if isinstance(content, str):
         return content
-    parts = []
-    for block in content or ():
-        kind = block_type(block)
-        if kind == "text":
-            parts.append(block if isinstance(block, str) else block["text"])
-        elif kind == "tool_result":
-            parts.append(content_text(block.get("content")))
+    parts: list[str] = []
+
+    def note(text: str) -> str:
+        parts.append(text)
+        return text
+
+    map_texts(content, note)
     return "\n".join(filter(None, parts))
 
 
@@ -223,8 +280,10 @@ def with_content_text(content: Any, text: str) -> Any:
         if kind == "tool_result":
             blocks.append({**block, "content": with_content_text(block.get("content"), text)})
         elif kind != "text":
-            blocks.append(block)
-            continue
+            if not content_text([block]):
+                blocks.append(block)
+                continue
+            blocks += [_with_block_text(block, text)] if text else []
         elif text and isinstance(block, str):
             blocks.append(text)
         elif text:
@@ -236,51 +295,90 @@ def with_content_text(content: Any, text: str) -> Any:
     return blocks or ""
 
 
+def _with_block_text(block: Any, text: str) -> Any:
+    """A search result or the like, with `text` in its first text's place and a mark in the others'."""
+    texts = iter([text])
+    return _map_block(block, lambda _: next(texts, "…"))
+
+
 def message_tokens(message: Message, count: Counter) -> int:
     """What a message costs: its content, its calls, every other key that is sent, and the marks around them."""
     content = message.get("content")
     if type(content) is str and len(message) == 2:
         return MESSAGE_TOKENS + count(content)
-    tokens = MESSAGE_TOKENS + content_tokens(content, count)
+    # Only a provider seals things. In a tool's result, a "signature" is text like any other.
+    sealed: set[str] | None = set() if message["role"] == "assistant" else None
+    tokens = MESSAGE_TOKENS + _content_tokens(content, count, sealed)
     for call in message_calls(message):
         tokens += CALL_TOKENS + count(call.name) + count(call.arguments) + (count(call.id) if call.id else 0)
     for key, value in message.items():
         if key not in _COUNTED_APART and value:
-            tokens += (key == "name") + count(_serialised(value))
-    return tokens
+            tokens += (key == "name") + _value_tokens(value, count, sealed)
+    tokens += sum(message_tokens(added, count) for added in message.get(FOLLOWING, ()))
+    return tokens + sum(map(_sealed_tokens, sealed or ()))
 
 
-def content_tokens(content: Any, count: Counter) -> int:
-    """What content costs, leaving out call blocks, which are counted as calls."""
+def _content_tokens(content: Any, count: Counter, sealed: set[str] | None) -> int:
+    """What content costs, leaving out call blocks, which are counted as calls, and what it adds to `sealed`."""
     if isinstance(content, str):
         return count(content)
-    return sum(_block_tokens(block, count) for block in content or ())
+    return sum(_block_tokens(block, count, sealed) for block in content or ())
 
 
-def _block_tokens(block: Any, count: Counter) -> int:
+def _block_tokens(block: Any, count: Counter, sealed: set[str] | None) -> int:
     if isinstance(block, str):
         return count(block)
-    kind = block_type(block) or next(iter(block), "")  # Bedrock names a block by its only key.
-    if kind in CALL_BLOCKS and "type" in block:
+    kind = block_type(block)
+    if kind in CALL_BLOCKS:
         return 0
-    if kind == "text" and isinstance(block["text"], str):
+    if kind == "text":
         return count(block["text"])
-    if kind == "tool_result" and "type" in block:
-        return MESSAGE_TOKENS + count(block["tool_use_id"]) + content_tokens(block.get("content"), count)
-    if kind in _IMAGE_BLOCKS:
-        image = block["image_url"] if isinstance(block.get("image_url"), dict) else block
-        return SMALL_IMAGE_TOKENS if image.get("detail") == "low" else ATTACHMENT_TOKENS
-    if kind in _FILE_BLOCKS and not _is_readable(block):
-        return ATTACHMENT_TOKENS
-    if kind in ("thinking", "reasoning") and isinstance(block.get(kind), str):
-        return count(block[kind])  # The signature is checked by the provider, not read by the model.
-    return count(_serialised({key: value for key, value in block.items() if key != "cache_control"}))
+    if kind == "tool_result":
+        return MESSAGE_TOKENS + count(block["tool_use_id"]) + _content_tokens(block.get("content"), count, None)
+    if is_attachment(block):
+        return attachment_tokens(block, count)
+    if kind in ("thinking", "reasoning") and isinstance(block.get(kind), str) and sealed is not None:
+        own: set[str] = set()
+        _readable(block, count, own, [])
+        sealed |= own
+        # The seal holds the whole thought, and the text shows all of it, a summary or nothing.
+        return max(0, count(block[kind]) - sum(map(_sealed_tokens, own)))
+    return _value_tokens(block, count, sealed)
 
 
-def _is_readable(block: Mapping[str, Any]) -> bool:
-    """Whether a file block holds its file as plain text."""
-    source = block.get("source")
-    return "text" in block or (isinstance(source, dict) and source.get("type") in ("text", "content"))
+def _value_tokens(value: Any, count: Counter, sealed: set[str] | None) -> int:
+    """What anything else costs: its JSON, with the attachments in it at their own price."""
+    attachments: list[int] = []
+    return count(_serialised(_readable(value, count, sealed, attachments))) + sum(attachments)
+
+
+def _readable(value: Any, count: Counter, sealed: set[str] | None, attachments: list[int]) -> Any:
+    """A copy without signatures and encrypted text, which go to `sealed`, or attachments, whose prices are listed."""
+    if isinstance(value, list | tuple):
+        return [_readable(inner, count, sealed, attachments) for inner in value]
+    if not isinstance(value, dict):
+        return value
+    if "type" in value and is_attachment(value):
+        attachments.append(attachment_tokens(value, count))
+        return None
+    copy = {}
+    for key, inner in value.items():
+        if sealed is not None and _SEALED_KEY.search(str(value.get("type") if key == "data" else key)):
+            sealed.update(_leaves(inner))
+        elif key != "cache_control":
+            copy[key] = inner if key == "json" else _readable(inner, count, sealed, attachments)
+    return copy
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, dict | list | tuple):
+        return [leaf for inner in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(inner)]
+    return [value.decode("latin-1") if isinstance(value, bytes) else str(value)] if value else []
+
+
+def _sealed_tokens(text: str) -> int:
+    """The provider opens it, and charges for the text inside."""
+    return int(len(text) * _TOKENS_PER_SEALED_CHAR)
 
 
 def tools_tokens(tools: Sequence[Mapping[str, Any]] | None, count: Counter) -> int:
@@ -292,6 +390,7 @@ def tools_tokens(tools: Sequence[Mapping[str, Any]] | None, count: Counter) -> i
     for position, tool in enumerate(tools):
         if not isinstance(tool, Mapping):
             raise InputError(f"Tool {position} is {_kind(tool)}. Pass its JSON schema, as a dict.")
+    check_nesting(list(tools), "A tool's schema")
     return sum(TOOL_TOKENS + count(_serialised(tool)) for tool in tools)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from biomem.prompt._errors import BudgetError, InputError
@@ -20,7 +20,8 @@ from biomem.prompt._messages import (
 )
 from biomem.prompt._tokens import Counter
 from biomem.prompt._window_history import History, Kept
-from biomem.prompt._window_squeeze import Handle, least_tokens, squeeze
+from biomem.prompt._window_joins import Placed, alternating, prefixed
+from biomem.prompt._window_squeeze import Handle, files_as_text, least_tokens, squeeze
 from biomem.prompt._window_steps import Step, costed, groups_from_end, sendable
 from biomem.prompt._window_task import earlier_task
 
@@ -65,22 +66,29 @@ def fit(
     systems = [(i, sendable(message)) for i, message in enumerate(messages) if message["role"] in SYSTEM_ROLES]
     fixed = tools_tokens(tools, count) + sum(message_tokens(message, count) for _, message in systems)
     fixed += REPLY_TOKENS if messages else 0
-    window = _Window(messages, budget - reserve - fixed, count, handle)
     check_sendable(messages)
     arrange = partial(_Window.arrange, context_budget=context_budget, turns=history_limit, tools=bool(tools))
+    room, slack, recall = budget - reserve - fixed, 0, recall and cache(recall)
+    window = _Window(messages, room, count, handle)
     if task := window.task(messages):
         # The others are arranged as if it weren't there. A message with no blocks is passed over.
         others = [{**m, "content": []} if i == task.origins[0] else m for i, m in enumerate(messages)]
-        rest = _Window(others, window.room - task.tokens, count, handle)
-        layout = _with_step(arrange(rest, _beside(standing, task), _beside(recall, task)), task)
-    if not task or layout.tokens > window.room:
-        layout = arrange(window, standing, recall)
-    if layout.tokens > window.room:
-        parts = {"system message": systems, "tools": tools, "newest messages": window.required, "reserve": reserve}
-        what = f"What must be sent ({', '.join(name for name, present in parts.items() if present)})"
-        raise BudgetError(fixed + layout.tokens + reserve, budget, what)
-    origins, sent = _in_order(systems, layout)
-    return Fitted(messages=sent, origins=origins, tokens=fixed + layout.tokens, recalled=layout.recalled)
+        rest = _Window(others, room - task.tokens, count, handle)
+    while True:
+        if task:
+            layout = _with_step(arrange(rest, _beside(standing, task), _beside(recall, task), slack), task)
+        if not task or layout.tokens > room - slack:
+            layout = arrange(window, standing, recall, slack)
+        placed = alternating(_in_order(systems, layout))
+        tokens = fixed + sum(message_tokens(m, count) for _, m in placed if m["role"] not in SYSTEM_ROLES)
+        if (over := tokens + reserve - budget) <= 0:
+            origins, sent = tuple([origin for origin, _ in placed]), [message for _, message in placed]
+            return Fitted(messages=sent, origins=origins, tokens=tokens, recalled=layout.recalled)
+        if layout.tokens > room - slack:
+            parts = {"system message": systems, "tools": tools, "newest messages": window.required, "reserve": reserve}
+            what = f"What must be sent ({', '.join(name for name, present in parts.items() if present)})"
+            raise BudgetError(tokens + reserve, budget, what)
+        slack = room - layout.tokens + over  # Mending the order of roles cost more than was left.
 
 
 def check_sendable(messages: Sequence[Message]) -> None:
@@ -121,7 +129,15 @@ class _Window:
             self._asked += 1
         self._question = history.pin(self._asked)
         self._last = history.whole(0) if self._asked else None
-        self.required = [step for step in (self._question, self._last) if step]
+        if self._last and self._least(self.required) > room:
+            self._last = files_as_text(self._last, count)
+        if self._question and self._least(self.required) > room:
+            # A file that the newest question is about is never left out: that is a `BudgetError`.
+            self._question = files_as_text(self._question, count, drop=False)
+
+    @property
+    def required(self) -> list[Step]:
+        return [step for step in (self._question, self._last) if step]
 
     def task(self, messages: Sequence[Message]) -> Step | None:
         """An earlier message that started a long run, in a third of the room at most."""
@@ -129,15 +145,19 @@ class _Window:
             return None
         task, share = costed(disarmed(group), self._count), self.room // 3
         if task.tokens > share and not self._history.everything(0, self.room - _tokens(self._question)):
-            task = self._squeezed(task, share)
+            task = self._squeezed(files_as_text(task, self._count) if self._least([task]) > share else task, share)
         return task if task.tokens <= share else None
 
     def arrange(
-        self, standing: Source | None, recall: Source | None, context_budget: int, turns: int, *, tools: bool
+        self, standing: Source | None, recall: Source | None, slack: int, context_budget: int, turns: int, tools: bool
     ) -> _Layout:
-        """The fullest layout that fits, or else the smallest there is."""
-        if self._least(self.required) > self.room:
-            return self._bare()
+        """The fullest layout that leaves `slack` tokens free, or else the smallest there is.
+
+        `slack` has no say in what recall is first offered, which stays the same all through a loop.
+        """
+        limit = self.room - slack
+        if self._least(self.required) > limit:
+            return self._bare(limit)
         question = self._question
         if question and question.tokens > self.room:
             question = self._squeezed(question, self.room * 3 // 4)
@@ -146,7 +166,7 @@ class _Window:
         opening = None
         if recall and question and context_budget > 0:
             opening = self._open(recall, question, free, rules.tokens, context_budget, turns, tools)
-        if not (opening and opening.recalled) and (layout := self._unchanged(rules)):
+        if not (opening and opening.recalled) and (layout := self._unchanged(rules, limit)):
             return layout
 
         claim = self._claim()
@@ -158,20 +178,20 @@ class _Window:
             rules = _Standing(None, 0, frozenset(), self._count)
         recalled = ""
         if recall and question and opening and opening.recalled:
-            question, recalled = self._recalling(recall, opening, question, self.room - rules.tokens, claim)
-        layout = self._filled(question, rules, recalled, opening.kept if opening and recalled else None, turns)
-        return layout if layout.tokens <= self.room else self._bare()
+            question, recalled = self._recalling(recall, opening, question, limit - rules.tokens, claim)
+        layout = self._filled(question, rules, recalled, opening.kept if opening and recalled else None, turns, limit)
+        return layout if layout.tokens <= limit else self._bare(limit)
 
-    def _bare(self) -> _Layout:
-        steps = squeeze(self.required, self.room, self._count, self._handle)
+    def _bare(self, limit: int) -> _Layout:
+        steps = squeeze(self.required, limit, self._count, self._handle)
         return _Layout([], steps, "", sum(step.tokens for step in steps))
 
-    def _unchanged(self, rules: _Standing) -> _Layout | None:
+    def _unchanged(self, rules: _Standing, limit: int) -> _Layout | None:
         everything = self._history.everything(0, self.room - _tokens(self._question))
         if everything is None:
             return None
         layout = self._layout(self._question, everything.steps, "", rules, "")
-        return layout if layout.tokens <= self.room else None
+        return layout if layout.tokens <= limit else None
 
     def _open(
         self, recall: Source, question: Step, free: int, reserved: int, context_budget: int, turns: int, tools: bool
@@ -226,18 +246,15 @@ class _Window:
         return question, ""
 
     def _joined(self, recalled: str, question: Step) -> Step:
-        [message] = question.messages
-        content = message["content"]
-        joined = f"{recalled}\n\n{content}" if isinstance(content, str) else [_text_block(recalled), *content]
-        message = {**message, "content": joined}
+        message = prefixed(recalled, question.messages[0])
         return replace(question, messages=[message], tokens=message_tokens(message, self._count))
 
     def _filled(
-        self, question: Step | None, rules: _Standing, recalled: str, opened: Kept | None, turns: int
+        self, question: Step | None, rules: _Standing, recalled: str, opened: Kept | None, turns: int, limit: int
     ) -> _Layout:
         """Give what is left to the last step, and then to the steps before it."""
         history, asked = self._history, self._asked
-        room = self.room - rules.tokens - _tokens(question)
+        room = limit - rules.tokens - _tokens(question)
         noted = history.uses_tools(1)
         last = self._last and self._last_within(self._last, room, noted)
         room -= _tokens(last)
@@ -310,18 +327,14 @@ def _tokens(step: Step | None) -> int:
     return step.tokens if step else 0
 
 
-def _text_block(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}
-
-
 def _shown(steps: Iterable[Step | None]) -> frozenset[int]:
     return frozenset([i for step in steps if step for i in step.origins if i not in step.shortened])
 
 
-def _in_order(systems: list[tuple[int, Message]], layout: _Layout) -> tuple[tuple[int | None, ...], list[Message]]:
+def _in_order(systems: list[tuple[int, Message]], layout: _Layout) -> list[Placed]:
     """Put each system message back in its place, but never between a call and its result."""
-    placed: list[tuple[int | None, Message]] = []
-    added: list[tuple[int | None, Message]] = [(None, {"role": "user", "content": text}) for text in layout.added]
+    placed: list[Placed] = []
+    added: list[Placed] = [(None, {"role": "user", "content": text}) for text in layout.added]
     waiting = systems[::-1]
     for step in layout.steps:
         while waiting and waiting[-1][0] < step.origins[0]:
@@ -330,5 +343,4 @@ def _in_order(systems: list[tuple[int, Message]], layout: _Layout) -> tuple[tupl
             placed += added
             added = []
         placed += zip(step.origins, step.messages, strict=True)
-    placed += [*reversed(waiting), *added]
-    return tuple([origin for origin, _ in placed]), [message for _, message in placed]
+    return [*placed, *reversed(waiting), *added]

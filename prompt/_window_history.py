@@ -9,7 +9,7 @@ from itertools import count as numbers
 from biomem.prompt._messages import MESSAGE_TOKENS
 from biomem.prompt._tokens import Counter
 from biomem.prompt._window_notes import write_notes
-from biomem.prompt._window_squeeze import HUGE_TOKENS, Handle, squeeze
+from biomem.prompt._window_squeeze import HUGE_TOKENS, Handle, files_as_text, squeeze
 from biomem.prompt._window_steps import Group, Step, costed
 
 _NOTES_SHARE = 0.4
@@ -67,7 +67,10 @@ class History:
         if step is None or step.tokens <= HUGE_TOKENS or 2 * step.tokens <= self._room:
             return step
         if number not in self._compact:
-            [self._compact[number]] = squeeze([step], self._room // 4, self._count, self._handle)
+            [short] = squeeze([step], self._room // 4, self._count, self._handle)
+            if short.tokens > self._room * 3 // 4:
+                [short] = squeeze([files_as_text(step, self._count)], self._room // 4, self._count, self._handle)
+            self._compact[number] = short
         return self._compact[number]
 
     def everything(self, first: int, room: int) -> Kept | None:

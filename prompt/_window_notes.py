@@ -35,8 +35,9 @@ class _Detail(NamedTuple):
 _DETAILS = (_Detail(32, 100, True), _Detail(24, 24, False), _Detail(10, 24, False))
 
 
-def is_notes(text: str) -> bool:
-    return text.startswith(_OPEN) and text.endswith(_CLOSE)
+def without_notes(text: str) -> str:
+    end = text.find(_CLOSE) if text.startswith(_OPEN) else -1
+    return text if end < 0 else text[end + len(_CLOSE) :].removeprefix("\n\n")
 
 
 def write_notes(groups: Sequence[Group], max_tokens: int, count: Counter) -> str:

@@ -1,4 +1,4 @@
-"""Make steps smaller by shortening their longest texts. Attachments and thinking are never touched."""
+"""Make steps smaller by shortening their longest texts. Images and thinking are never touched."""
 
 from __future__ import annotations
 
@@ -8,7 +8,17 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any
 
-from biomem.prompt._messages import CALL_BLOCKS, Message, block_type, message_calls, message_tokens
+from biomem.prompt._attachments import file_text, is_file
+from biomem.prompt._forgeries import disarmed
+from biomem.prompt._messages import (
+    CALL_BLOCKS,
+    Message,
+    block_type,
+    content_text,
+    map_texts,
+    message_calls,
+    message_tokens,
+)
 from biomem.prompt._shorten import shorten
 from biomem.prompt._tokens import Counter
 from biomem.prompt._window_steps import Step
@@ -19,6 +29,8 @@ HUGE_TOKENS = 300
 """A user's text or a call's argument is left whole up to this size."""
 _LEAST_RESULT_TOKENS = 24
 _LEAST_PROSE_TOKENS = 64
+_MANY_BLOCKS = 4
+_FILE_LEFT_OUT = "[a file is left out here: it is too large for this prompt]"
 
 
 class _Part(Enum):
@@ -53,6 +65,27 @@ def squeeze(steps: Sequence[Step], room: int, count: Counter, handle: Handle | N
 def least_tokens(step: Step, count: Counter, handle: Handle | None) -> int:
     """About what `step` costs at its smallest, found without shortening it."""
     return step.tokens - sum(max(0, size - least) for size, least in _Texts(count, handle).sizes(step))
+
+
+def files_as_text(step: Step, count: Counter, *, drop: bool = True) -> Step:
+    """The step with each file's text in its place, which can be shortened. With `drop`, any other becomes a notice."""
+
+    def changed(holder: Any) -> Any:
+        content = holder.get("content")
+        return {**holder, "content": list(map(replaced, content))} if isinstance(content, list | tuple) else holder
+
+    def replaced(block: Any) -> Any:
+        if is_file(block) and (text := file_text(block) or (drop and _FILE_LEFT_OUT)):
+            return {"type": "text", "text": text}
+        return changed(block) if block_type(block) == "tool_result" else block
+
+    _, messages = disarmed((step.origins, list(map(changed, step.messages))))
+    return _with_messages(step, messages, count)
+
+
+def _with_messages(step: Step, messages: list[Message], count: Counter) -> Step:
+    cut = {origin for origin, old, new in zip(step.origins, step.messages, messages, strict=True) if old != new}
+    return Step(step.origins, messages, sum(message_tokens(m, count) for m in messages), step.shortened | cut)
 
 
 def _level(sizes: list[tuple[int, int]], available: int) -> int:
@@ -90,30 +123,31 @@ class _Texts:
             _changed(message, partial(self._cut, origin=origin, cap=cap, query=query))
             for origin, message in zip(step.origins, step.messages, strict=True)
         ]
-        cut = {origin for origin, old, new in zip(step.origins, step.messages, messages, strict=True) if old != new}
-        return Step(step.origins, messages, sum(message_tokens(m, self._count) for m in messages), step.shortened | cut)
+        return _with_messages(step, messages, self._count)
 
     def _mark(self, part: _Part, origin: int) -> str:
-        record = self._handle(origin) if self._handle and part is _Part.RESULT else None
-        return f"\n[shortened; the whole result is record {record}]" if record else ""
+        if not (record := self._handle(origin) if self._handle else None):
+            return "\n[shortened; … marks each cut]"
+        return f"\n[shortened; the whole {'result' if part is _Part.RESULT else 'message'} is record {record}]"
 
     def _least(self, text: str, part: _Part, origin: int) -> int:
         size = self._count(text)
-        if part is _Part.RESULT and size > _LEAST_RESULT_TOKENS:
-            return _LEAST_RESULT_TOKENS + self._count(self._mark(part, origin))
-        return size if part is _Part.REQUEST and size <= HUGE_TOKENS else _LEAST_PROSE_TOKENS
+        least = _LEAST_RESULT_TOKENS if part is _Part.RESULT else _LEAST_PROSE_TOKENS
+        if size <= (HUGE_TOKENS if part is _Part.REQUEST else least):
+            return size
+        return least + self._count(self._mark(part, origin))
 
     def _cut(self, text: str, part: _Part, origin: int, cap: int, query: str) -> str:
         limit = max(cap, self._least(text, part, origin))
         if self._count(text) <= limit:
             return text
         mark = self._mark(part, origin)
-        room = limit - (self._count(mark) if mark else 0)
+        room = limit - self._count(mark)
         while True:
             short = shorten(text, room, self._count, query=query if part is _Part.RESULT else "") + mark
             over = self._count(short) - limit
             if over <= 0 or room <= 0:
-                return short or text
+                return short
             room -= over
 
 
@@ -136,24 +170,32 @@ def _changed_content(content: Any, part: _Part, change: _Change) -> Any:
     blocks = []
     for block in _joined(content) if part is _Part.RESULT else content:
         kind = block_type(block)
-        if isinstance(block, str):
-            block = change(block, part)
-        elif kind == "text":
-            block = {**block, "text": change(block["text"], part)}
-        elif kind == "tool_result" and block.get("content"):
+        if kind == "search_result" and isinstance(block.get("content"), list):
+            block = {**block, "content": _joined(block["content"])}
+        if kind == "tool_result" and block.get("content"):
             block = {**block, "content": _changed_content(block["content"], _Part.RESULT, change)}
         elif kind in CALL_BLOCKS:
             block = _changed_call(block, change)
+        else:
+            [block] = map_texts([block], lambda text: change(text, part))
         blocks.append(block)
     return blocks
 
 
 def _joined(blocks: Sequence[Any]) -> Sequence[Any]:
-    """A result of many small text blocks as one text, since each block alone may be too short to cut."""
-    plain = [b for b in blocks if isinstance(b, str) or (b.keys() == {"type", "text"} and block_type(b) == "text")]
-    if len(plain) < max(4, len(blocks)):
+    """A result's many small blocks as one text, since each block alone may be too short to cut."""
+    texts = [_as_text(block) for block in blocks]
+    if sum(map(bool, texts)) < _MANY_BLOCKS:
         return blocks
-    return [{"type": "text", "text": "\n".join(b if isinstance(b, str) else b["text"] for b in plain)}]
+    others = [block for block, text in zip(blocks, texts, strict=True) if not text]
+    return [{"type": "text", "text": "\n".join(filter(None, texts))}, *others]
+
+
+def _as_text(block: Any) -> str:
+    if block_type(block) == "search_result":
+        return "\n".join([*(str(block[key]) for key in ("title", "source") if key in block), content_text([block])])
+    is_plain = isinstance(block, str) or block.keys() <= {"type", "text", "json", "id"}
+    return content_text([block]) if is_plain else ""
 
 
 def _changed_call(call: dict[str, Any], change: _Change) -> dict[str, Any]:

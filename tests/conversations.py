@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 VOCABULARY = (
     "the a we you order flight refund window garden river table paint check later please moved Oslo Friday "
@@ -174,3 +175,14 @@ def is_excerpt(short, original):
             return False
         position += len(piece.strip())
     return "…" in short
+
+
+def ends_with_excerpt(sent, original):
+    """What biomem adds to a user's message stands before it, and ends at a blank line or with its block."""
+    starts = [0, *(gap.end() for gap in re.finditer(r"\n\n|[>\]]\n(?!\n)", sent))]
+    return any(sent[start:].strip("… ") and is_excerpt(sent[start:], original) for start in starts)
+
+
+def before_pause(prompt):
+    """A prompt without the pause that ends a turn whose thinking can't be sent."""
+    return prompt[:-2] if prompt[-1:] and text_of(prompt[-1]).startswith("[Automatic note") else prompt

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableWithFallbacks
 
 from biomem.adapters.langchain._schemas import layers
+from biomem.prompt._window_thinking import programmatic_calls
 
 _MARK = "cache_control"
 _MOST_MARKS = 4
@@ -36,7 +37,10 @@ def marked(
     end = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=0)
     if messages and isinstance(messages[-1], ToolMessage) and not settings.get(_MARK):  # That setting marks the end.
         end = len(messages)
+    unmarkable = {call_id for message in messages for call_id in programmatic_calls(message.content)}
     for i in reversed(range(end)):
+        if getattr(result[i], "tool_call_id", None) in unmarkable:  # Anthropic forbids it on their results.
+            continue
         if (content := _with_mark(result[i].content)) is not None:
             result[i] = result[i].model_copy(update={"content": content})
             break

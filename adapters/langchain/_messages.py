@@ -18,8 +18,9 @@ from langchain_core.messages import (
 
 from biomem._results import Prompt
 from biomem.prompt._errors import InputError
-from biomem.prompt._messages import Message, message_role, read_call
+from biomem.prompt._messages import Message, check_nesting, message_role, read_call
 from biomem.prompt._window_steps import sendable
+from biomem.prompt._window_thinking import THINKING_KEYS
 
 _ROLES: dict[type[BaseMessage], str] = {
     HumanMessage: "user",
@@ -29,7 +30,8 @@ _ROLES: dict[type[BaseMessage], str] = {
     FunctionMessage: "function",
 }
 # Providers' clients send these from `additional_kwargs`, so they are counted.
-_SENT_EXTRAS = ("function_call", "reasoning_content", "refusal")
+_SENT_EXTRAS = ("function_call", "reasoning_content", "refusal", *THINKING_KEYS)
+_SCREENSHOT_EXTRAS = ("type", "acknowledged_safety_checks")
 
 
 def to_dict(message: BaseMessage, *, relayed: bool = False) -> Message:
@@ -49,6 +51,12 @@ def to_dict(message: BaseMessage, *, relayed: bool = False) -> Message:
         converted["tool_call_id"] = message.tool_call_id
         if message.status == "error":
             converted["metadata"] = {"status": "error"}
+        if extras.get("type") == "computer_call_output":
+            converted.setdefault("metadata", {})["screenshot"] = {
+                k: extras[k] for k in _SCREENSHOT_EXTRAS if k in extras
+            }
+            if isinstance(message.content, str):  # It is the image's address, and no text.
+                converted["content"] = [{"type": "input_image", "image_url": message.content}]
     elif role == "user" and (relayed or extras.get("lc_source") or extras.get("origin") == "agent"):
         converted["metadata"] = {"origin": "agent"}
     return converted
@@ -66,6 +74,7 @@ def _role(message: BaseMessage) -> str:
 
 
 def _calls(message: AIMessage) -> list[dict[str, Any]]:
+    check_nesting([call["args"] for call in message.tool_calls], "A tool call")
     valid = [(c["id"], c["name"], json.dumps(c["args"], ensure_ascii=False, default=str)) for c in message.tool_calls]
     invalid = [(c["id"], c["name"] or "", c["args"] or "") for c in message.invalid_tool_calls if c["id"]]
     return [
@@ -79,7 +88,7 @@ def to_send(prompt: Prompt, given: Sequence[BaseMessage], converted: Sequence[Me
     sent: list[BaseMessage] = []
     for origin, message in zip(prompt.origins, prompt.messages, strict=True):
         if origin is None:
-            sent.append(HumanMessage(message["content"]))
+            sent.append((HumanMessage if message["role"] == "user" else AIMessage)(message["content"]))
         elif message == sendable(converted[origin]):
             sent.append(given[origin])
         else:
@@ -93,7 +102,7 @@ def _changed(original: BaseMessage, message: Message) -> BaseMessage:
         update["tool_call_id"] = message["tool_call_id"]
     elif isinstance(original, AIMessage):
         # A client falls back on the raw calls, which would bring back those that were left out.
-        gone = {"tool_calls", "function_call"}
+        gone = {"tool_calls", "function_call", *(key for key in THINKING_KEYS if key not in message)}
         extras = {key: value for key, value in original.additional_kwargs.items() if key not in gone}
         extras |= {"function_call": message["function_call"]} if "function_call" in message else {}
         update |= {**_parsed_calls(message), "additional_kwargs": extras}
@@ -106,7 +115,7 @@ def _parsed_calls(message: Mapping[str, Any]) -> dict[str, Any]:
     for call in map(read_call, message.get("tool_calls") or ()):
         try:
             arguments = json.loads(call.arguments or "{}")
-        except ValueError:
+        except (ValueError, RecursionError):
             arguments = None
         if isinstance(arguments, dict):
             valid.append({"type": "tool_call", "id": call.id, "name": call.name, "args": arguments})
@@ -124,8 +133,11 @@ def from_dict(message: Message) -> BaseMessage:
         extras = {key: message[key] for key in _SENT_EXTRAS if key in message}
         return AIMessage(**same, **_parsed_calls(message), additional_kwargs=extras)
     if role == "tool":
-        status = "error" if message.get("metadata", {}).get("status") == "error" else "success"
-        return ToolMessage(**same, tool_call_id=message.get("tool_call_id", ""), status=status)
+        metadata = message.get("metadata", {})
+        status, extras = "error" if metadata.get("status") == "error" else "success", metadata.get("screenshot", {})
+        return ToolMessage(
+            **same, tool_call_id=message.get("tool_call_id", ""), status=status, additional_kwargs=extras
+        )
     if role == "function":
         return FunctionMessage(**{**same, "name": same["name"] or ""})
     return HumanMessage(**same)

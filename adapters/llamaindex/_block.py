@@ -18,10 +18,11 @@ from biomem.adapters._shared import Guard, OnError
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import is_reply
-from biomem.adapters.llamaindex._messages import listed
+from biomem.adapters.llamaindex._messages import drop_finished_thinking, listed
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
 from biomem.adapters.llamaindex._run import Run
 from biomem.prompt._messages import Message, content_text
+from biomem.prompt._window_joins import NO_REPLY
 
 # The stock memory says how much to cut in its own tokenizer's tokens, and drops the block if that wasn't enough.
 _MARGIN = 0.85
@@ -30,9 +31,9 @@ _MARGIN = 0.85
 class _Recalled(list[ChatMessage]):
     """The block's content, which can be written again in fewer tokens."""
 
-    def __init__(self, context: Context, again: Callable[[int], Context | None]) -> None:
-        super().__init__(_rounds.write([{"role": "user", "content": context.text}], literal=True))
-        self.tokens, self.again = context.tokens, again
+    def __init__(self, context: Context, again: Callable[[int], Context | None], after: list[Message]) -> None:
+        super().__init__(_rounds.write([{"role": "user", "content": context.text}, *after], literal=True))
+        self.tokens, self.again, self.after = context.tokens, again, after
 
 
 class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
@@ -66,7 +67,9 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
     async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> list[ChatMessage]:
         # The stock memory puts a message only when it overflows, so most are first seen here.
         caller = await self._owner.acaller(thread=block_kwargs.get("session_id"))
-        return await asyncio.to_thread(self._recall, caller, _asked_once(await _read(messages or [])))
+        given, run = _asked_once(await _read(messages or [])), await Run.current()
+        drop_finished_thinking(messages or [])  # These are copies, made for this one prompt.
+        return await asyncio.to_thread(self._recall, caller, given, bool(run and await run.finished_rounds()))
 
     async def aput(
         self, messages: list[ChatMessage], from_short_term_memory: bool = False, session_id: str | None = None
@@ -83,7 +86,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         if not isinstance(content, _Recalled) or (room := int(_MARGIN * (content.tokens - tokens_to_truncate))) <= 0:
             return None
         smaller = await asyncio.to_thread(content.again, room)
-        return _Recalled(smaller, content.again) if smaller and smaller.text else None
+        return _Recalled(smaller, content.again, content.after) if smaller and smaller.text else None
 
     def _store(self, caller: Caller, messages: list[Message]) -> None:
         view = self._owner.view(caller)._view
@@ -92,7 +95,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         if guard.faults:
             report("block", guard, user=user_of(view), session=caller.session)
 
-    def _recall(self, caller: Caller, messages: list[Message]) -> list[ChatMessage]:
+    def _recall(self, caller: Caller, messages: list[Message], in_loop: bool) -> list[ChatMessage]:
         view = self._owner.view(caller)._view
         guard = Guard(view, self._owner.on_error)
         ids = guard.store(messages, caller.session)
@@ -101,14 +104,18 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
             if guard.degraded or not any(message["role"] == "user" for message in messages):
                 return None
             return guard.attempt(
-                lambda: context_beside(view, messages, ids, caller.session, budget, advance=advance), lambda: None
+                lambda: context_beside(view, messages, ids, caller.session, budget, advance=advance, in_loop=in_loop),
+                lambda: None,
             )
 
         context = write(self.budget, advance=True)
         if guard.faults or (messages and not is_reply(messages[-1])):
             figures = {"user": user_of(view), "session": caller.session, "budget": self.budget}
             report("block", guard, context, tokens=context.tokens if context else 0, **figures)
-        return _Recalled(context, write) if context and context.text else []
+        if not (context and context.text):
+            return []
+        # The stock memory puts this before the history, and some models refuse two user messages in a row.
+        return _Recalled(context, write, [NO_REPLY] if messages[0]["role"] == "user" else [])
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> BiomemMemoryBlock:
         """The store is shared, not copied."""

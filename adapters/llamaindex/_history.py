@@ -145,7 +145,7 @@ class History:
         view = self.view
 
         def window() -> Prompt:
-            return _assembly.window_alone(messages, limits, view.engine.settings, view.engine.count)
+            return _assembly.window_alone(view, messages, self.session, limits)
 
         if self.guard.degraded:
             return window()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from llama_index.core.base.llms.types import (
@@ -10,6 +11,7 @@ from llama_index.core.base.llms.types import (
     ChatMessage,
     CitableBlock,
     ContentBlock,
+    DocumentBlock,
     ImageBlock,
     TextBlock,
     ThinkingBlock,
@@ -19,11 +21,23 @@ from llama_index.core.llms.llm import ToolSelection
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from biomem.prompt._attachments import file_tokens
 from biomem.prompt._errors import InputError
-from biomem.prompt._messages import CALL_BLOCKS, Message, block_type, content_text, message_calls, read_call
+from biomem.prompt._messages import (
+    CALL_BLOCKS,
+    Message,
+    block_type,
+    check_nesting,
+    content_text,
+    message_calls,
+    read_call,
+)
+from biomem.prompt._tokens import count_bytes
+from biomem.prompt._window_thinking import is_signed
 
 _ROLES = {"chatbot": "assistant", "model": "assistant"}
 _BYTES = "$bytes"
+_BYTES_PER_TOKEN = 3  # Prose has about four, and code three.
 _BLOCK: TypeAdapter[Any] = TypeAdapter(ContentBlock)
 
 
@@ -60,6 +74,8 @@ def to_dicts(messages: Sequence[ChatMessage]) -> list[Message]:
 
 def _to_dict(message: ChatMessage) -> Message:
     given, extras = message.role.value, dict(message.additional_kwargs)
+    loose = [getattr(block, key, None) for block in message.blocks for key in ("tool_kwargs", "additional_information")]
+    check_nesting([extras, *loose], "A message")
     converted: Message = {"role": _ROLES.get(given, given), **({"given_role": given} if given in _ROLES else {})}
     blocks = [part for block in message.blocks for part in _from_block(block)]
     alone = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
@@ -73,6 +89,14 @@ def _to_dict(message: ChatMessage) -> Message:
         del extras["tool_calls"]
     extras.pop("images", None)  # LlamaIndex has made blocks of them, and would again.
     return converted | ({"additional_kwargs": _plain(extras)} if extras else {})
+
+
+def drop_finished_thinking(messages: Sequence[ChatMessage]) -> None:
+    """Take signed thinking out of the replies before the newest question, in place. Recalled text has unbound it."""
+    asked = max((i for i, message in enumerate(messages) if message.role == "user"), default=0)
+    for message in messages[:asked]:
+        thoughts = [b for b in message.blocks if isinstance(b, ThinkingBlock) and is_signed(next(_from_block(b)))]
+        message.blocks = [block for block in message.blocks if block not in thoughts]
 
 
 def _from_block(block: Any) -> Iterator[dict[str, Any]]:
@@ -91,6 +115,10 @@ def _from_block(block: Any) -> Iterator[dict[str, Any]]:
         yield {"type": "cache", "cache_control": _plain(block.cache_control)}
     elif isinstance(block, ThinkingBlock):
         yield {"type": "thinking", "thinking": block.content or "", "block": _plain(block)}
+    elif isinstance(block, DocumentBlock) and not block.data and block.path and Path(block.path).is_file():
+        # The file is not stored, so only its price goes with the message.
+        tokens = file_tokens(Path(block.path).read_bytes(), lambda text: count_bytes(text) // _BYTES_PER_TOKEN)
+        yield {"type": "document", "tokens": tokens, "block": _plain(block)}
     else:
         detail = {"detail": block.detail} if isinstance(block, ImageBlock) and block.detail else {}
         yield {"type": block.block_type, **detail, "block": _plain(block)}
@@ -171,7 +199,11 @@ def _to_block(part: Any, text: type[TextBlock]) -> Any:
         image = part["image_url"] if isinstance(part["image_url"], dict) else {"url": part["image_url"]}
         return ImageBlock(url=image.get("url"), detail=image.get("detail"))
     if "block" not in part:  # Another framework's, which no LlamaIndex model could be sent.
-        return None if kind in ("thinking", "redacted_thinking", "reasoning") else text(text=f"[{kind}]")
+        return (
+            None
+            if kind in ("thinking", "redacted_thinking", "reasoning")
+            else text(text=content_text([part]) or f"[{kind}]")
+        )
     try:
         return _BLOCK.validate_python(_restored(part["block"]))
     except ValidationError:

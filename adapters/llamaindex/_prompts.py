@@ -15,8 +15,10 @@ from biomem.adapters.llamaindex._history import History, is_reply
 from biomem.adapters.llamaindex._owner import user_of
 from biomem.adapters.llamaindex._run import Additions
 from biomem.compose._assembly import Limits
+from biomem.prompt._echoes import to_send
 from biomem.prompt._errors import BudgetError, InputError
-from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, tools_tokens
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, message_tokens, tools_tokens
+from biomem.prompt._window_joins import NO_REPLY
 
 _REMEMBERED_PREVIEWS = 1024
 _previews: OrderedDict[tuple[object, ...], Limits] = OrderedDict()
@@ -34,7 +36,8 @@ def write(
     if engine.settings.tool_limit:  # The core would count only the likeliest, and the agent sends them all.
         unseen, tools = unseen + tools_tokens(tools, engine.count), []
     previews = bool(question) and not _is_waiting(messages, question)
-    unseen += 2 * MESSAGE_TOKENS + 2 if previews else MESSAGE_TOKENS + engine.count(question) if question else 0
+    pause = message_tokens(NO_REPLY, engine.count)
+    unseen += 2 * MESSAGE_TOKENS + 2 + pause if previews else MESSAGE_TOKENS + engine.count(question) if question else 0
     if not messages and not previews:
         return []
     limits = Limits.of(engine.settings, budget, tools or None, reserve + unseen)
@@ -77,11 +80,11 @@ def _is_waiting(messages: list[Message], question: str) -> bool:
 
 
 def _recalled(prompt: Prompt, question: str, budget: int, reserved: int, history: History) -> list[Message]:
-    """What was put before the question, as a message of its own. The engine sends the question whole."""
-    count, recalled = history.view.engine.count, prompt.context.text
-    shown = content_text(prompt.messages[-1]["content"]).removeprefix(recalled).lstrip("\n")
-    if (needed := prompt.tokens + reserved + count(question) - count(shown)) > budget and shown != question.lstrip(
-        "\n"
-    ):
-        raise BudgetError(needed, budget, "What must be sent (the question, which the chat engine adds whole)")
-    return [{"role": "user", "content": recalled}] if recalled else []
+    """What was put before the question, as a turn of its own. The engine sends the question whole, after it."""
+    count, shown = history.view.engine.count, content_text(prompt.messages[-1]["content"])
+    if (before := shown.removesuffix(question)) == shown:  # The question was shortened, or imitates a fence.
+        own = content_text(to_send(prompt.messages[-1])["content"])
+        before = shown.removesuffix(own) if shown.endswith(own) else ""
+        if (needed := prompt.tokens + reserved + count(question) - count(own)) > budget:
+            raise BudgetError(needed, budget, "What must be sent (the question, which the chat engine adds whole)")
+    return [{"role": "user", "content": before.rstrip()}, NO_REPLY] if before else []

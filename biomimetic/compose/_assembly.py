@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from biomem import _checks
@@ -16,7 +17,7 @@ from biomem._explanation import Explanation
 from biomem._filters import Filter
 from biomem._results import Context, Prompt
 from biomem._settings import Settings
-from biomem._time import to_micros
+from biomem._time import instant, to_micros
 from biomem._writing import commit
 from biomem.attention import Mode
 from biomem.compose import _standing
@@ -34,11 +35,12 @@ from biomem.prompt._echoes import holds_recalled
 from biomem.prompt._errors import BiomemError
 from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, speaker, tools_tokens
 from biomem.prompt._packing import Packer
-from biomem.prompt._tokens import Counter
 from biomem.prompt._transcript import STANDING_OPENING
 from biomem.prompt._window import Fitted, check_sendable, fit
+from biomem.prompt._window_pauses import dated
+from biomem.prompt._window_thinking import fit_with_thinking
 from biomem.recall._query import Query
-from biomem.store._shelf import Shelf
+from biomem.store._shelf import UNDATED, Shelf
 
 Tools = Sequence[Mapping[str, Any]] | None
 OnUnstorable = Callable[[BiomemError], None] | None
@@ -98,12 +100,13 @@ def assemble(
 
     question = read_question(texts[0] if texts else "", now, mechanisms, topic)
     question = replace(question, idle=question.idle or not question.text)
-    limits = replace(limits, tools=likeliest(view, limits.tools, conversation, ids))
+    offered = limits.tools
+    limits = replace(limits, tools=likeliest(view, offered, conversation, ids))
     request = Request(view=view, question=question, now=now, background=Background(view, question))
 
     def work(shelves: list[Shelf]) -> tuple[Prompt, _Turn]:
         turn = _Turn(request, shelves, session, conversation, ids, asking[-1] if asking else len(conversation))
-        return turn.prompt(limits, remember=advance), turn
+        return turn.prompt(limits, remember=advance, all_tools=limits.tools == offered), turn
 
     prompt, turn = view.read_all(work)
     if advance and turn.attended and turn.key and turn.key != session.turn_key:
@@ -111,18 +114,19 @@ def assemble(
     return prompt
 
 
-def window_alone(messages: object, limits: Limits, settings: Settings, count: Counter) -> Prompt:
+def window_alone(view: View, messages: object, name: str | None, limits: Limits) -> Prompt:
     """The recent turns that fit, for when the store can't be reached."""
-    fitted = fit(
-        checked(messages),
-        budget=limits.budget,
-        count=count,
-        tools=limits.tools,
-        reserve=limits.reserve,
-        context_budget=0,
-        history_limit=settings.conversational_history_limit,
-    )
+    turns = view.engine.settings.conversational_history_limit
+    fitted = _fit(view, checked(messages), name, limits, is_new=False, context_budget=0, history_limit=turns)
     return _prompt(fitted, _empty("", Mode.CONVERSATIONAL), limits.tools)
+
+
+def _fit(view: View, messages: list[Message], name: str | None, limits: Limits, is_new: bool, **sources: Any) -> Fitted:
+    count, tools, reserve = view.engine.count, limits.tools, limits.reserve
+    window = partial(fit, budget=limits.budget, count=count, tools=tools, reserve=reserve, **sources)
+    # The reserve stands for text that the caller adds. When it changes, so does the prompt that the model is sent.
+    owner = (view.engine.path, view.space, name, reserve)
+    return fit_with_thinking(messages, tools, window, owner=owner, is_new=is_new)
 
 
 class _Turn:
@@ -149,7 +153,7 @@ class _Turn:
         rows = (self._own.by_id.get(self._ids[i] or "") for i in indexes)
         return sorted(row for row in rows if row is not None)
 
-    def prompt(self, limits: Limits, *, remember: bool) -> Prompt:
+    def prompt(self, limits: Limits, *, remember: bool, all_tools: bool) -> Prompt:
         view, question, own = self._request.view, self._request.question, self._own
         engine, self._budget = view.engine, limits.budget
         turns: OrderedDict[str, tuple[Any, Any, Any]] = own.derived.setdefault("turns", OrderedDict())
@@ -159,12 +163,12 @@ class _Turn:
         known = turns.get(self._session.name)
         if known and known[0] == lasting and (self._asked < len(self._messages) - 1 or known[1] == fleeting):
             self._written = dict(known[2])
-        fitted = fit(
-            self._messages,
-            budget=limits.budget,
-            count=engine.count,
-            tools=limits.tools,
-            reserve=limits.reserve,
+        fitted = _fit(
+            view,
+            dated(self._messages, self._times(), view.zone),
+            self._session.name,
+            limits,
+            is_new=all_tools and self.key is not None and self.key != self._session.turn_key,
             context_budget=engine.settings.context_budget,
             history_limit=engine.mechanisms.history_limit(question.mode),
             standing=self._standing if engine.settings.instructions_enabled else None,
@@ -181,6 +185,17 @@ class _Turn:
         timeline = own.timelines.get(self._session.name, [])
         self.whole = int(own["tokens"][timeline].sum()) + MESSAGE_TOKENS * len(timeline)
         return _prompt(fitted, context, limits.tools)
+
+    def _times(self) -> list[float | None]:
+        """When each message was said, in Unix seconds."""
+        own, request = self._own, self._request
+        rows = [own.by_id.get(record or "") for record in self._ids]
+        stored = iter(own["at"][[row for row in rows if row is not None]].tolist())
+        micros = [UNDATED if row is None else next(stored) for row in rows]
+        if self._asked == len(rows) - 1 and rows[-1] is None:  # A preview stores nothing.
+            given = self._messages[-1].get("at")
+            micros[-1] = to_micros(request.now if given is None else instant(given, request.view.zone))
+        return [None if at == UNDATED else at / 1e6 for at in micros]
 
     def _standing(self, limit: int, shown: frozenset[int]) -> str:
         view, own = self._request.view, self._own

@@ -19,7 +19,7 @@ from biomem.knowledge._engram_rows import MATCHED_CHARS
 from biomem.knowledge._engram_turns import requests_in
 from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._errors import InputError
-from biomem.prompt._messages import Message, content_text, message_calls
+from biomem.prompt._messages import Message, check_nesting, content_text, message_calls
 from biomem.prompt._transcript import printable
 from biomem.recall._terms import terms_of
 from biomem.store._shelf import Shelf
@@ -152,6 +152,7 @@ def _merged(rankings: list[tuple[list[Suggestion], float]], names: Sequence[str]
 
 def as_json(tools: Tools) -> Any:
     _read(tools)
+    check_nesting(list(tools), "A tool's schema")
     try:
         return json.loads(json.dumps([dict(tool) for tool in tools]))
     except (TypeError, ValueError) as error:

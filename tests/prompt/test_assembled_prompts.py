@@ -5,7 +5,16 @@ import random
 import pytest
 
 from biomem import BudgetError
-from tests.conversations import TOOLS, conversation, faults, is_excerpt, is_question, least_tokens, text_of
+from tests.conversations import (
+    TOOLS,
+    before_pause,
+    conversation,
+    ends_with_excerpt,
+    faults,
+    is_question,
+    least_tokens,
+    text_of,
+)
 
 
 @pytest.fixture
@@ -27,12 +36,14 @@ def test_every_assembled_prompt_fits_is_valid_and_holds_the_newest_messages(memo
             prompt = view.assemble(messages, session=str(seed), budget=budget, tools=tools)
         assert least_tokens(prompt.messages, count, tools) <= prompt.tokens <= budget
         assert not faults(prompt.messages)
-        question, asked = (text_of(list(filter(is_question, some))[-1]) for some in (messages, prompt.messages))
-        assert is_excerpt(asked.removeprefix(prompt.context.text).lstrip(), question)
+        sent = before_pause(prompt.messages)
+        question, asked = (text_of(list(filter(is_question, some))[-1]) for some in (messages, sent))
+        assert prompt.context.text in asked
+        assert ends_with_excerpt(asked, question)
         if not is_question(messages[-1]):
-            assert prompt.messages[-1]["role"] == messages[-1]["role"]
-            assert prompt.messages[-1].get("tool_call_id") == messages[-1].get("tool_call_id")
-            assert not is_question(prompt.messages[-1])
+            assert sent[-1]["role"] == messages[-1]["role"]
+            assert sent[-1].get("tool_call_id") == messages[-1].get("tool_call_id")
+            assert not is_question(sent[-1])
         recalled += bool(prompt.context.text)
         overflowed += least_tokens(messages, count, tools) > budget
     assert min(recalled, overflowed) >= 10

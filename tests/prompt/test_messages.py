@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from biomem.prompt._attachments import ATTACHMENT_TOKENS
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import (
-    ATTACHMENT_TOKENS,
     check_message,
     message_text,
     message_tokens,
@@ -62,7 +62,6 @@ def test_a_malformed_message_is_named_with_its_fault(message, fault):
         assistant([{"type": "tool_use", "id": "a", "name": "f", "input": {}}], tool_calls=[call("a", query=WORDS)]),
         assistant([THINKING]),
         assistant([{"type": "reasoning", "summary": [{"type": "summary_text", "text": WORDS}]}]),
-        assistant([{"type": "redacted_thinking", "data": WORDS}]),
         assistant("", reasoning_content=WORDS),
         user([{"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": WORDS}]}]),
         user([{"type": "document", "source": {"type": "text", "data": WORDS}}]),
@@ -85,7 +84,7 @@ def test_our_own_keys_are_not_counted(count):
         IMAGE,
         {"type": "image", "source": {"type": "base64", "data": BYTES}},
         {"type": "input_audio", "input_audio": {"data": BYTES}},
-        {"type": "file", "base64": BYTES},
+        {"type": "file", "file_id": "file-1"},
         {"image": {"source": {"bytes": BYTES.encode()}}},
     ],
 )

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
+from biomem.prompt._attachments import ATTACHMENT_TOKENS
 from biomem.prompt._errors import BudgetError, InputError
-from biomem.prompt._messages import ATTACHMENT_TOKENS
 from biomem.prompt._tokens import CachedCounter
 from biomem.prompt._window import fit
 from tests.conversations import TOOLS, assistant, call, faults, is_excerpt, prose, result, tool_round, user
@@ -69,9 +69,9 @@ def test_only_our_own_keys_are_removed(window):
 def test_the_layout(window):
     messages = [*chat(100), *tool_round("a", "found")]
     fitted = window(messages, 1500, standing=lambda *_: "RULES", recall=lambda *_: "RECALLED")
-    assert fitted.messages[:2] == [SYSTEM, user("RULES")]
-    assert fitted.origins[:2] == (0, None)
-    assert fitted.messages[2:-3] == messages[fitted.origins[2] : -3]
+    first = fitted.origins[1]
+    assert fitted.messages[:2] == [SYSTEM, user(f"RULES\n\n{messages[first]['content']}")]
+    assert fitted.messages[2:-3] == messages[first + 1 : -3]
     assert fitted.messages[-3:] == [user("RECALLED\n\nWhat did I say?"), *messages[-2:]]
     assert fitted.recalled == "RECALLED"
 
@@ -109,7 +109,7 @@ def test_reused_tool_use_ids_are_made_unique_for_anthropic(window):
     ("given", "sent"),
     [
         ([result("x", "orphan"), user("Hi")], [user("Hi")]),
-        ([user("A"), assistant(None, tool_calls=[call("a")]), user("B")], [user("A"), user("B")]),
+        ([user("A"), assistant(None, tool_calls=[call("a")]), user("B")], [user("A\n\nB")]),
         ([user("A"), assistant("Wait.", tool_calls=[call("a")])], [user("A"), assistant("Wait.")]),
         ([user("A"), assistant("Done.", tool_calls=[])], [user("A"), assistant("Done.")]),
         (
@@ -118,7 +118,7 @@ def test_reused_tool_use_ids_are_made_unique_for_anthropic(window):
         ),
         (
             [user("A"), assistant(None, tool_calls=[call("a")]), user("B"), SYSTEM, result("a", "late")],
-            [user("A"), *tool_round("a", "late"), user("B"), SYSTEM],
+            [user("A"), *tool_round("a", "late"), assistant("[pause]"), user("B"), SYSTEM],
         ),
     ],
 )
@@ -179,7 +179,7 @@ def test_a_huge_paste_is_shortened_and_keeps_its_question(window):
     paste = f"Here is my log.\n{LOG}\nWhy is it slow?"
     sent = window([SYSTEM, user(paste)], 300).messages[1]["content"]
     assert sent.startswith("Here is my log.")
-    assert sent.endswith("Why is it slow?")
+    assert sent.endswith("Why is it slow?\n[shortened; … marks each cut]")
     follow_up = [SYSTEM, user(paste), assistant("The linker."), user("How do I fix that?")]
     assert window(follow_up, 600).origins == (0, 1, 2, 3)
 
@@ -187,7 +187,7 @@ def test_a_huge_paste_is_shortened_and_keeps_its_question(window):
 @pytest.mark.parametrize("budget", [100, 500, 5000])
 def test_greedy_standing_and_recalled_text_fit_together(window, count, budget):
     fitted = window(chat(200), budget, standing=Recall(word="rule"), recall=Recall())
-    assert 0 < count(fitted.messages[1]["content"]) <= budget / 4
+    assert 0 < fitted.messages[1]["content"].count("rule") <= budget / 4
     assert count(fitted.recalled) >= budget / 10
 
 
@@ -196,7 +196,7 @@ def test_standing_text_leaves_out_what_history_shows(window):
         return "" if 1 in shown else "Always reply in French."
 
     assert window(chat(3), 500, standing=standing).messages == chat(3)
-    assert window(chat(500), 500, standing=standing).messages[1] == user("Always reply in French.")
+    assert window(chat(500), 500, standing=standing).messages[1]["content"].startswith("Always reply in French.\n\n")
 
 
 def test_with_no_history_recall_is_offered_nearly_everything(window):
@@ -252,21 +252,21 @@ def test_recall_gives_way_when_the_newest_round_needs_its_room(window):
 def test_the_task_stays_however_many_rounds_follow(window):
     messages = lookups(300)
     fitted = window(messages, 1200)
-    assert messages[1] in fitted.messages
+    assert fitted.messages[1]["content"].endswith(f"\n\n{messages[1]['content']}")
     assert fitted.messages[-4:] == messages[-4:]
 
 
 def test_rounds_that_leave_are_noted_with_their_identifiers(window):
     fitted = window(lookups(20), 1200)
     assert len(fitted.messages) < 20
-    assert fitted.origins[:3] == (0, None, 1)
+    assert fitted.messages[1]["content"].startswith("<earlier_steps>")
     assert all(f"ORD{7000 + i}" in json.dumps(fitted.messages) for i in range(20))
 
 
 def test_notes_grow_at_their_end(window):
     notes = [window(lookups(rounds), 2000).messages[1]["content"] for rounds in range(16, 28)]
     assert len(set(notes)) in (2, 3, 4)
-    assert all(after.startswith(before.removesuffix("</earlier_steps>")) for before, after in pairwise(notes))
+    assert all(after.startswith(before.partition("</earlier_steps>")[0]) for before, after in pairwise(notes))
 
 
 def test_a_result_cannot_close_the_fence_of_the_notes_or_speak_in_them(window):

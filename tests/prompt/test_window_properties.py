@@ -5,11 +5,22 @@ import random
 
 import pytest
 
+from benchmarks._providers import Alternating
 from biomem.prompt._errors import BudgetError, InputError
 from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
 from biomem.prompt._tokens import count_bytes
 from biomem.prompt._window import fit
-from tests.conversations import TOOLS, blocks, conversation, faults, is_excerpt, is_question, least_tokens, text_of
+from tests.conversations import (
+    TOOLS,
+    blocks,
+    conversation,
+    ends_with_excerpt,
+    faults,
+    is_excerpt,
+    is_question,
+    least_tokens,
+    text_of,
+)
 
 BUDGETS = [30, 100, 250, 500, 900, 1500, 2500, 6000]
 
@@ -71,7 +82,8 @@ def check(messages, options, *, broken):
         if message["role"] in ("system", "developer"):
             assert sent[index] == message
         elif index in sent:
-            assert all(blocks(sent[index], kind) == blocks(message, kind) for kind in ("thinking", "image_url"))
+            assert blocks(sent[index], "thinking") == blocks(message, "thinking")
+            assert all(image in blocks(sent[index], "image_url") for image in blocks(message, "image_url"))
     if broken:
         return
     origins = [origin for origin in fitted.origins if origin is not None]
@@ -79,8 +91,9 @@ def check(messages, options, *, broken):
     assert is_question(next(m for m in prompt if m["role"] not in ("system", "developer")))
     newest = max(i for i, message in enumerate(messages) if is_question(message))
     asked = text_of(sent[newest])
-    assert asked.startswith(fitted.recalled)
-    assert is_excerpt(asked.removeprefix(fitted.recalled).lstrip(), text_of(messages[newest]))
+    assert fitted.recalled in asked
+    assert ends_with_excerpt(asked, text_of(messages[newest]))
+    assert any(m["role"] == "developer" for m in prompt) or not Alternating().faults(prompt, tools)
     assert fitted.origins[-1] == len(messages) - 1
     if messages[-1]["role"] == "tool":
         assert is_excerpt(prompt[-1]["content"], messages[-1]["content"])

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from biomem import BudgetError
 from biomem.adapters.langchain import BiomemChat, BiomemMiddleware
+from biomem.adapters.langchain._cache_marks import marked
 from biomem.adapters.langchain._messages import from_dict
 from tests.adapters.langchain.support import Listener, Scripted, agent_for, calls, chatter, count, on, says, wire
 from tests.conversations import conversation, faults, is_excerpt
@@ -95,9 +96,9 @@ def test_a_huge_argument_is_shortened_in_a_copy_that_is_still_json(plain):
     [
         {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 100_000}},
         {"type": "image", "base64": "QUJD" * 100_000, "mime_type": "image/png"},
-        {"type": "file", "base64": "QUJD" * 100_000, "mime_type": "application/pdf"},
+        {"type": "audio", "base64": "QUJD" * 100_000, "mime_type": "audio/wav"},
     ],
-    ids=["openai", "standard", "file"],
+    ids=["openai", "standard", "audio"],
 )
 def test_an_attachment_is_counted_as_one_passed_on_intact_and_not_indexed(plain, image):
     plain.add("My cat is called Miso.", session="earlier")
@@ -248,6 +249,14 @@ def test_anthropics_own_client_never_gets_more_marks_than_it_takes(plain, use):
         listed = listed if use == "caching first" else listed[::-1]
         create_agent(model, [orders], system_prompt="Be brief.", middleware=listed).invoke({"messages": given}, on())
     assert sent == ([1] if use == "chain" else [4, 4])
+
+
+def test_no_cache_mark_lands_on_the_result_of_a_call_that_code_made():
+    use = {"type": "tool_use", "id": "call_1", "name": "orders", "input": {}, "caller": {"type": "code_execution"}}
+    reply = AIMessage([use], tool_calls=calls("orders").tool_calls)
+    sent = marked([HumanMessage("Go."), reply, ToolMessage("None.", tool_call_id="call_1")], {})
+    assert sent[-1].content == "None."
+    assert marks(sent)
 
 
 def test_a_tool_or_a_user_cannot_forge_a_fence_and_recall_memory_keeps_its_own(plain):

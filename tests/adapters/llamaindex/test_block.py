@@ -24,8 +24,13 @@ async def test_a_short_conversation_that_never_overflows_is_recalled_in_the_next
     await agent.run(ASK_LOCKER, memory=stock(memory, "tuesday"))
 
     for request in model.requests[1:]:
-        system, recalled, asked = request.messages[:3]
-        assert (system.content, recalled.role, asked.content) == ("Be brief.", "user", ASK_LOCKER)
+        system, recalled, pause, asked = request.messages[:4]
+        assert (system.content, recalled.role, pause.role, asked.content) == (
+            "Be brief.",
+            "user",
+            "assistant",
+            ASK_LOCKER,
+        )
         assert "4417" in recalled.content
         assert ASK_LOCKER not in recalled.content
     alice = memory.for_user("alice")
@@ -58,7 +63,7 @@ async def test_the_block_shrinks_to_the_stock_memorys_limit(quick):
         quick.for_user("alice").add(f"The locker code for gym number {n} is {1000 + 37 * n}.", session=str(n))
     sizes = []
     for limit in (30_000, 120):
-        [recalled, _] = await asked(stock(quick, f"limit {limit}", token_limit=limit))
+        [recalled, *_] = await asked(stock(quick, f"limit {limit}", token_limit=limit))
         sizes.append(count(recalled.content) + count(ASK_LOCKER))
 
     assert sizes[1] <= 120 < sizes[0]

@@ -71,9 +71,9 @@ def test_a_context_engine_sends_its_question_once_after_what_was_recalled(quick)
     question = f"{ASK_LOCKER} {'I am in a hurry. ' * 30}"
     ENGINES["context"](model.llm, alice).chat(question)
 
-    *_, recent, recalled, asked = model.last.messages
+    *_, recent, recalled, pause, asked = model.last.messages
     assert (recent.content, asked.content) == ("The sum is 21.", question)
-    assert recalled.role == "user"
+    assert (recalled.role, pause.role) == ("user", "assistant")
     assert "4417" in recalled.content
     assert model.last.text.count(ASK_LOCKER) == 1
     assert model.last.tokens <= 600

@@ -76,10 +76,13 @@ async def test_arguments_thinking_and_schemas_are_counted_and_signed_thinking_is
     thinking = ThinkingBlock(content="Let me think. " * 60, additional_information={"signature": "sig=="})
     step = calls(thinking, call("lookup", query="word " * 200))
     model, alice = Model(step), BiomemMemory(memory=quick, user="alice", budget=1100)
-    alice.put_messages(chatter(80))
-    await FunctionAgent(llm=model.llm, tools=[lookup, *memory_tools()]).run("Check.", memory=alice)
-
+    agent = FunctionAgent(llm=model.llm, tools=[lookup, *memory_tools()])
+    await agent.run("Check.", memory=alice)
     assert model.last.messages[-2] == step
+
+    model = Model(step)
+    alice.put_messages(chatter(80))
+    await FunctionAgent(llm=model.llm, tools=agent.tools).run("Check.", memory=alice)
     assert 900 < model.last.tokens <= 1100
 
 
