@@ -17,7 +17,6 @@ from biomem._engine import Engine, View
 from biomem._memory import Memory
 from biomem._results import Prompt
 from biomem._settings import Settings
-from biomem._time import instant, to_micros
 from biomem.adapters._threadless import placed
 from biomem.compose import _assembly
 from biomem.prompt._errors import BudgetError, InputError, LimitError, SettingsError, StoreError
@@ -202,8 +201,7 @@ class Guard:
         for entry in own:
             try:
                 ids = self._store(entry[2], entry[1])
-                times = [to_micros(instant(m["at"], view.zone)) if m.get("at") else None for m in entry[2]]
-                _edits.forget_if_erased(view, entry[1], list(zip(ids, times, strict=True)))
+                _edits.forget_if_erased(view, entry[1], [(i, m.get("at")) for i, m in zip(ids, entry[2], strict=True)])
             except (InputError, LimitError) as error:
                 self._unstorable(error)
             with _lock:

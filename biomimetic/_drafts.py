@@ -100,8 +100,12 @@ def checked(messages: object) -> list[Message]:
 
 def from_message(message: Message, position: int | None, session: str, local: tzinfo) -> Draft:
     """A draft of a checked message. Its `at` is None unless the message has one."""
-    message = to_store(message)
+    whole, message = message, to_store(message)
     try:
+        metadata = _checks.metadata(message.get("metadata"))
+        if message["role"] == "tool" and isinstance(rest := metadata.get("recalled"), str):
+            # It quotes stored records. The digest stays that of the whole, so that a resend doesn't store them.
+            message, metadata = {**message, "content": rest}, {**metadata, "recalled": True}
         text = _checks.string("Its text", text_to_recall(message), _checks.MAX_TEXT_CHARS, empty=True)
         name, at, given, own = (message.get(key) for key in ("name", "at", "id", "session"))
         original = {key: value for key, value in message.items() if key not in OWN_KEYS and (key != "name" or value)}
@@ -113,9 +117,9 @@ def from_message(message: Message, position: int | None, session: str, local: tz
             name=None if name in (None, "") else _checks.name("name", name),
             session=session if own is None else _checks.name("session", own),
             at=None if at is None else to_micros(instant(at, local)),
-            metadata=_checks.metadata(message.get("metadata")),
+            metadata=metadata,
             message=None if plain else _serialised(original),
-            digest=message_digest(message),
+            digest=message_digest(whole),
         )
     except (InputError, LimitError) as error:
         if position is None:

@@ -117,20 +117,21 @@ def forget_all(view: View) -> int:
     return _erase(view, Filter(), everything=True)
 
 
-def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str | None, int | None]]) -> None:
+def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str | None, When | None]]) -> None:
     """Forget the records, stored late, that were said before their session or the whole memory was erased.
 
     `said` has each one's id and time. One with no time is older than the rest.
     """
+    timed = [(record_id, None if at is None else to_micros(instant(at, view.zone))) for record_id, at in said]
 
     def covered(shelf: Shelf) -> list[str]:
         marks = np.flatnonzero(shelf["role"] == shelf.codes.get(ERASURE, -1)).tolist()
         names = ((row, shelf.strings[shelf["session"][row]]) for row in marks)
         times = [shelf["stored_at"][row] for row, name in names if name is None or _within(session, name)]
-        dated = [at for _, at in said if at is not None]
+        dated = [at for _, at in timed if at is not None]
         if not times or not dated or min(dated) > max(times):
             return []
-        return [record_id for record_id, at in said if record_id and (at is None or at <= max(times))]
+        return [record_id for record_id, at in timed if record_id and (at is None or at <= max(times))]
 
     if ids := view.read(covered):
         _erase(view, Filter((("id", tuple(ids)),)), everything=False)

@@ -34,8 +34,7 @@ _SENT_EXTRAS = ("function_call", "reasoning_content", "refusal", *THINKING_KEYS)
 _SCREENSHOT_EXTRAS = ("type", "acknowledged_safety_checks")
 
 
-def to_dict(message: BaseMessage, *, relayed: bool = False) -> Message:
-    """With `relayed`, a user message is marked as an agent's words."""
+def to_dict(message: BaseMessage) -> Message:
     role, extras = _role(message), message.additional_kwargs
     converted: Message = {"role": role, "content": message.content}
     if message.name:
@@ -57,7 +56,7 @@ def to_dict(message: BaseMessage, *, relayed: bool = False) -> Message:
             }
             if isinstance(message.content, str):  # It is the image's address, and no text.
                 converted["content"] = [{"type": "input_image", "image_url": message.content}]
-    elif role == "user" and (relayed or extras.get("lc_source") or extras.get("origin") == "agent"):
+    elif role == "user" and (extras.get("lc_source") or extras.get("origin") == "agent"):
         converted["metadata"] = {"origin": "agent"}
     return converted
 

@@ -5,39 +5,45 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import Runtime
 
 from biomem._memory import Memory
 from biomem._results import Prompt
+from biomem.adapters._provenance import as_agents
 from biomem.adapters._shared import OnError, User
 from biomem.adapters._tools import result_budget
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
+from biomem.adapters.langchain._owner import tasks_of, thread_of
+from biomem.adapters.langchain._replies import Ending, Streamed
 from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
-from biomem.adapters.langchain._writer import Run, Writer
+from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._errors import SettingsError
 from biomem.prompt._messages import Message, message_tokens
 
 _OPEN_RUNS = 4096
 _KEPT_TURNS = 3
-_Key = tuple[object, str | None, str | None]
+_Key = tuple[object, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Call:
+    run: Run
     request: ModelRequest[Any]
-    events: list[Event]
+    written: Written
     key: _Key
     seen: list[Message]
 
@@ -63,7 +69,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         self,
         *,
         memory: Memory | None = None,
-        user: User = None,
+        user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
         libraries: Iterable[str] = (),
@@ -79,16 +85,17 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         share = result_budget(writer.owner.memory, writer.budget - writer.reserve)
         self.tools = tools_of(writer.owner, share, writer.on_error) if tools else []
         self._lock = threading.Lock()
-        self._open: OrderedDict[_Key, list[Message]] = OrderedDict()
+        self._open: OrderedDict[_Key, tuple[str | None, list[Message]]] = OrderedDict()
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         config = ensure_config()
         call = self._prepare(request, config)
-        send(call.events, config)
+        send(call.written.events, config)
         response = handler(call.request)
-        self._answered(call)
+        self._before_the_client(call, None)
+        self._answered(call, response)
         return response
 
     async def awrap_model_call(
@@ -96,9 +103,18 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
     ) -> ModelResponse[Any]:
         config = ensure_config()
         call = await asyncio.to_thread(self._prepare, request, config)
-        await asend(call.events, config)
-        response = await handler(call.request)
-        self._answered(call)
+        await asend(call.written.events, config)
+        streamed = Streamed()
+        token = var_child_runnable_config.set(streamed.listening(config))
+        try:
+            response = await handler(call.request)
+        except asyncio.CancelledError:  # The client has stopped reading.
+            self._before_the_client(call, streamed)
+            raise
+        finally:
+            var_child_runnable_config.reset(token)
+        self._before_the_client(call, streamed)
+        self._answered(call, response)
         return response
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
@@ -110,7 +126,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         await asend(await asyncio.to_thread(self._finish, state, config), config)
 
     def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> _Call:
-        run = self._writer.run(config)
+        run = self._writer.run(config, request.messages, is_agent=True)
         system: list[BaseMessage] = [request.system_message] if request.system_message else []
         given = [*system, *request.messages]
         whole = [*system, *_uncleared(request)]
@@ -118,47 +134,73 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         schemas = [tool_schema(tool) for tool in request.tools]
         optional = [s for tool, s in zip(request.tools, schemas, strict=True) if _is_optional(tool, request)]
         fixed = [s for tool, s in zip(request.tools, schemas, strict=True) if not _is_optional(tool, request)]
-        prompt, events = self._writer.prompt(run, converted, optional, fixed + format_schemas(request.response_format))
-        sent = _cleared_again(run, prompt, to_send(prompt, whole, converted), given, whole)
+        formats = format_schemas(request.response_format)
+        written = self._writer.prompt(run, request.model, converted, optional, fixed + formats)
+        prompt = written.prompt
+        sent = unchained(_cleared_again(run, prompt, to_send(prompt, whole, converted), given, whole))
         tools = [t for t, s in zip(request.tools, schemas, strict=True) if s in fixed or s in prompt.tools]
         if self._cache_marks and is_anthropic(request.model):
             sent = marked(sent, request.model_settings, [getattr(tool, "extras", tool) for tool in tools])
         changes: dict[str, Any] = {"messages": sent[len(system) :], "tools": tools}
         changes |= {"system_message": sent[0]} if system else {}
         saved = request.state["messages"]
-        key = (run.view.space, run.session, saved[-1].id if saved else None)
-        return _Call(request=request.override(**changes), events=events, key=key, seen=_last_turns(converted))
+        key = (*_place(run.view.space, config), saved[-1].id if saved else None)
+        return _Call(
+            run=run, request=request.override(**changes), written=written, key=key, seen=_last_turns(converted)
+        )
 
-    def _answered(self, call: _Call) -> None:
-        """The reply is stored when the run ends, as guardrails have left it. Until then, keep what it follows."""
+    def _before_the_client(self, call: _Call, streamed: Streamed | None) -> None:
+        """Store the reply as the model's step ends. A run that is read no further never gets to `after_agent`."""
+
+        def store(messages: list[BaseMessage]) -> None:
+            known = {message.id for message in call.request.state["messages"]}
+            reply = [message for message in messages if isinstance(message, AIMessage) and message.id not in known][-1:]
+            if reply and reply[0].text:
+                self._writer.store(call.run, [*call.seen, *call.run.convert(reply)])
+
+        if (graph := call.run.graph) and not graph.has_guardrail(self.name):
+            graph.when_node_ends(Ending(store, streamed))
+
+    def _answered(self, call: _Call, response: ModelResponse[Any]) -> None:
+        """The run's end stores the reply as guardrails have left it. Until then, keep what it follows."""
+        call.written.answered(next(iter(response.result), None))
         with self._lock:
-            self._open[call.key] = call.seen
+            self._open[call.key] = call.run.session, call.seen
             if len(self._open) > _OPEN_RUNS:  # Runs that were interrupted or abandoned never end.
                 self._open.popitem(last=False)
 
     def _finish(self, state: AgentState[Any], config: RunnableConfig) -> list[Event]:
         """Store what followed the last model call. Input that never reached a model may never have been redacted."""
-        run, saved = self._writer.run(config), state["messages"]
+        run, saved = self._writer.run(config, (), is_agent=True), state["messages"]
+        place = _place(run.view.space, config)
         with self._lock:
-            found = [
-                (i, self._open.pop(key))
-                for i, message in enumerate(saved)
-                if (key := (run.view.space, run.session, message.id)) in self._open
-            ]
+            found = [(m.id, self._open.pop(key)) for m in saved if (key := (*place, m.id)) in self._open]
         if not found:
             return []
-        last, seen = found[-1]
-        replies = takewhile(lambda message: not isinstance(message, HumanMessage), saved[last + 1 :])
-        return self._writer.store(run, [*seen, *run.convert(replies)])
+        last, (session, seen) = found[-1]
+
+        def store(messages: Sequence[BaseMessage]) -> list[Event]:
+            start = next((i + 1 for i, message in enumerate(messages) if message.id == last), len(messages))
+            replies = takewhile(lambda message: not isinstance(message, HumanMessage), messages[start:])
+            return self._writer.store(replace(run, session=session), [*seen, *run.convert(replies)])
+
+        if run.graph and run.graph.has_later_hook(self.name):
+            run.graph.when_graph_ends(Ending(store))
+            return []
+        return store(saved)
+
+
+def _place(space: object, config: RunnableConfig) -> _Key:
+    return space, thread_of(config), *tasks_of(config)[:-1]
 
 
 def _converted(run: Run, messages: list[BaseMessage], request: ModelRequest[Any]) -> list[Message]:
     """What the request has beyond the agent's state was put in by other middleware, not by the user."""
-    saved = request.state["messages"]
+    saved, converted = request.state["messages"], run.convert(messages)
     if len(request.messages) <= len(saved):
-        return run.convert(messages)
+        return converted
     ids = {message.id for message in saved}
-    return [to_dict(message, relayed=run.relayed or message.id not in ids) for message in messages]
+    return [message if message.get("id") in ids else as_agents(message) for message in converted]
 
 
 def _is_optional(tool: Any, request: ModelRequest[Any]) -> bool:
@@ -182,6 +224,8 @@ def _cleared_again(
     count = run.view.engine.count
     for i, (origin, message) in enumerate(zip(prompt.origins, prompt.messages, strict=True)):
         if origin is not None and given[origin] is not whole[origin]:
+            if isinstance(given[origin], AIMessage) and message["content"] != given[origin].content:
+                continue  # The prompt has left out its thinking.
             blanked = to_dict(given[origin])
             if _call_ids(blanked) == _call_ids(message) and message_tokens(blanked, count) <= message_tokens(
                 message, count

@@ -13,6 +13,7 @@ from biomem import _checks
 from biomem._memory import Memory
 from biomem._whose import as_name, check_options, whose
 from biomem.adapters._shared import User, memory_or_default
+from biomem.adapters._users import LEFT_OUT, signed_in
 
 _HOW = (
     'Give user="alice", or run with config={"configurable": {"user_id": "alice"}}. '
@@ -26,6 +27,7 @@ class Owner:
     def __init__(
         self, memory: Memory | None, user: User, libraries: Iterable[str] = (), *, may_share: bool = False
     ) -> None:
+        user = signed_in("user=", user)
         self._user = user if user is None or callable(user) else _checks.name("user", as_name("user=", user))
         self._takes_config = callable(user) and _takes_argument(user)
         self._libraries = _checks.names("libraries", libraries)
@@ -36,12 +38,15 @@ class Owner:
     def view(self, config: RunnableConfig) -> Memory:
         user: Any = self._user
         if callable(user):
-            user = user(config) if self._takes_config else user()
-        claims = {
-            "user=": user,
-            "user_id in the config": config.get("configurable", {}).get("user_id"),
+            user = signed_in("What user= returned", user(config) if self._takes_config else user())
+        run = {
+            "user_id in the config": config.get("configurable", {}).get("user_id", LEFT_OUT),
             "user_id in the context": _user_in_context(),
         }
+        claims = {"user=": user, **{place: value for place, value in run.items() if value is not LEFT_OUT}}
+        if not self.memory._named and all(value is None for value in claims.values()):
+            for place, value in run.items():
+                signed_in(place, value)
         thread = thread_of(config)
         return whose(self.memory, claims, thread=thread, how=_HOW, libraries=self._libraries, may_share=self._may_share)
 
@@ -53,23 +58,23 @@ def thread_of(config: RunnableConfig) -> str | None:
     return None if key is None else _checks.name(key, as_name(key, configurable[key]))
 
 
-def calling_tool(config: RunnableConfig) -> str | None:
-    """Which tool call started this run, if one did. Models reuse call ids, so the task that ran it is named too."""
-    metadata = config.get("metadata") or {}
-    if (call := metadata.get("lc_tool_call_id")) is None:
-        return None
-    # The innermost task is the run's own step, which changes from one model call to the next.
-    tasks = str(metadata.get("langgraph_checkpoint_ns", "")).split("|")
-    return "|".join([*(tasks[:-1] or tasks), call])
+def tool_call_of(config: RunnableConfig) -> str | None:
+    """The id of the tool call that started this run, if one did."""
+    return (config.get("metadata") or {}).get("lc_tool_call_id")
+
+
+def tasks_of(config: RunnableConfig) -> list[str]:
+    """The graph tasks that this run is in, outermost first, each as its node's name, a colon and an id."""
+    return str((config.get("metadata") or {}).get("langgraph_checkpoint_ns", "")).split("|")
 
 
 def _user_in_context() -> object:
     try:
         runtime = get_runtime()
     except (RuntimeError, KeyError):  # The run is not a graph's.
-        return None
+        return LEFT_OUT
     context = getattr(runtime, "context", None)
-    return context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
+    return context.get("user_id", LEFT_OUT) if isinstance(context, Mapping) else getattr(context, "user_id", LEFT_OUT)
 
 
 def _takes_argument(function: Any) -> bool:

@@ -17,10 +17,12 @@ from biomem import _checks
 from biomem._filters import Filter
 from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
+from biomem.adapters._provenance import note_recalled
 from biomem.adapters._shared import Guard, OnError, User, checked_on_error, context_budget_of, memory_or_default
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._documents import Template, compressed, leading, recalled
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
-from biomem.adapters.langchain._owner import Owner
+from biomem.adapters.langchain._owner import Owner, tool_call_of
 from biomem.prompt._errors import InputError, SettingsError
 
 _PER_CALL = ("k", "budget", "where", "time_range")
@@ -47,7 +49,7 @@ class BiomemRetriever(BaseRetriever):
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
     memory: Any = Field(default=None, exclude=True)
-    user: Any = None
+    user: Any = LEFT_OUT
     k: Any = 10
     budget: Any = None
     libraries: Any = ()
@@ -64,7 +66,7 @@ class BiomemRetriever(BaseRetriever):
         self,
         *,
         memory: Memory | None = None,
-        user: User = None,
+        user: User = LEFT_OUT,
         k: int = 10,
         budget: int | None = None,
         libraries: Iterable[str] = (),
@@ -95,7 +97,7 @@ class BiomemRetriever(BaseRetriever):
             check_collection(self.collection, self.embedder)
         elif self.embedder is not None:
             raise SettingsError("embedder= is for collection=. Give a memory its embedder with Memory(embedder=...).")
-        if self._is_wrapper and (self.user is not None or self.libraries):
+        if self._is_wrapper and (self.user is not LEFT_OUT or self.libraries):
             raise SettingsError("user= and libraries= don't filter your own retriever or collection. Use its filters.")
         self._owner = Owner(self.memory, self.user, self.libraries, may_share=True)
         self._options({})
@@ -166,6 +168,8 @@ class BiomemRetriever(BaseRetriever):
 
         guard = Guard(view, self.on_error)
         documents = guard.attempt(work, lambda: leading(view, found or (), **fit))
+        if not self._is_wrapper and (call := tool_call_of(config)):
+            note_recalled(call, [document.page_content for document in documents])
         return documents, [*fault_events(guard), retrieval_event(documents, view.engine.count, options["budget"])]
 
 

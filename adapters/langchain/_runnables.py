@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, Self
 
 from langchain_core.language_models import LanguageModelInput
@@ -22,30 +23,36 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from pydantic import BaseModel
 
+from biomem._drafts import message_digest
 from biomem._memory import Memory
 from biomem.adapters._shared import OnError, User
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
+from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._history import before, is_one_turn, stored_history
 from biomem.adapters.langchain._messages import from_dict, to_dict, to_send
+from biomem.adapters.langchain._replies import Ending, Streamed, cut_short
 from biomem.adapters.langchain._schemas import bound_options, format_schemas, is_forced, tool_schema
-from biomem.adapters.langchain._writer import Run, Writer
+from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.prompt._errors import InputError, SettingsError
 from biomem.prompt._messages import SYSTEM_ROLES, Message
+
+_OPEN_PROMPTS = 1024
 
 
 class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
     """Takes a whole conversation, stores what is new in it, and gives the messages to send within a token budget.
 
-    It never sees the reply, which is stored when it comes back with the next turn. `tools` are those bound to the
-    model, to be counted. The other options are `BiomemMiddleware`'s.
+    In a graph, the reply is stored when a node returns it. Elsewhere, when it comes back with the next turn.
+    `tools` are those bound to the model, to be counted. The other options are `BiomemMiddleware`'s.
     """
 
     def __init__(
         self,
         *,
         memory: Memory | None = None,
-        user: User = None,
+        user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
         libraries: Iterable[str] = (),
@@ -56,6 +63,7 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
             raise SettingsError("tools= is the list of tools that are bound to the model, so that they are counted.")
         self._writer = Writer(memory, user, budget, reserve, libraries, on_error)
         self._tools = [tool_schema(tool) for tool in tools]
+        self._open: OrderedDict[tuple[object, ...], Callable[[object], None]] = OrderedDict()
 
     def invoke(
         self,
@@ -84,10 +92,42 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
         return await self._acall_with_config(_by_name(work), input, config)
 
     def _write(self, value: object, config: RunnableConfig) -> tuple[list[BaseMessage], list[Event]]:
-        run, given = self._writer.run(config), _messages(value)
+        given = _messages(value)
+        run = self._writer.run(config, given)
         converted = run.convert(given)
-        prompt, events = self._writer.prompt(run, converted, fixed=self._tools)
-        return to_send(prompt, given, converted), events
+        replied = max((i for i, message in enumerate(given) if isinstance(message, AIMessage)), default=0)
+        if replied and (answered := self._open.pop(_key(run, converted[:replied]), None)):
+            answered(given[replied])
+        written = self._writer.prompt(run, None, converted, fixed=self._tools)
+        self._open[_key(run, converted)] = written.answered
+        if len(self._open) > _OPEN_PROMPTS:
+            self._open.popitem(last=False)
+        if run.graph:
+            self._await_reply(run, run.graph, given, converted)
+        return unchained(to_send(written.prompt, given, converted)), written.events
+
+    def _await_reply(self, run: Run, graph: Graph, given: list[BaseMessage], converted: list[Message]) -> None:
+        """The model is called in this node, or in the next, as after a `pre_model_hook`."""
+        known, done = {(message.id, message.text) for message in given}, False
+
+        def store(messages: list[BaseMessage]) -> None:
+            nonlocal done
+            new = [m for m in messages if isinstance(m, AIMessage) and (m.id, m.text) not in known]
+            if new and not done:
+                done = True
+                self._writer.store(run, [*converted, to_dict(new[0])])
+
+        graph.when_node_ends(Ending(store))
+        graph.when_graph_ends(Ending(lambda messages: store(_after(messages, given[-1:]))))
+
+
+def _key(run: Run, messages: Sequence[Message]) -> tuple[object, ...]:
+    return run.view.space, run.session, len(messages), *map(message_digest, messages[-1:])
+
+
+def _after(messages: list[BaseMessage], last: list[BaseMessage]) -> list[BaseMessage]:
+    """The message that follows the one in `last`."""
+    return [after for message, after in pairwise(messages) if [message] == last][-1:]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +136,7 @@ class _Call:
     conversation: list[Message]
     sent: list[BaseMessage]
     options: dict[str, Any]
-    events: list[Event]
+    written: Written
 
 
 class BiomemChat(Runnable[LanguageModelInput, Any]):
@@ -111,7 +151,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         model: Runnable[LanguageModelInput, Any],
         *,
         memory: Memory | None = None,
-        user: User = None,
+        user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
         libraries: Iterable[str] = (),
@@ -140,7 +180,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
     def invoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> Any:  # noqa: A002
         def work(value: LanguageModelInput, config: RunnableConfig) -> Any:
             call = self._prepare(value, config, kwargs)
-            send(call.events, config)
+            send(call.written.events, config)
             reply = self._model.invoke(call.sent, config, **call.options)
             send(self._record(call, reply), config)
             return reply
@@ -150,25 +190,39 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
     async def ainvoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> Any:  # noqa: A002
         async def work(value: LanguageModelInput, config: RunnableConfig) -> Any:
             call = await asyncio.to_thread(self._prepare, value, config, kwargs)
-            await asend(call.events, config)
-            reply = await self._model.ainvoke(call.sent, config, **call.options)
+            await asend(call.written.events, config)
+            streamed = Streamed()
+            try:
+                reply = await self._model.ainvoke(call.sent, streamed.listening(config), **call.options)
+            except asyncio.CancelledError:  # The client of a graph has stopped reading.
+                await asyncio.to_thread(self._record, call, streamed.reply())
+                raise
             await asend(await asyncio.to_thread(self._record, call, reply), config)
             return reply
 
         return await self._acall_with_config(_by_name(work), input, config)
 
     def stream(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:  # noqa: A002
-        """A reply is stored once it is complete. If the stream is abandoned, only the question is."""
+        """If the stream is closed early, the part that was read is stored."""
+        call: _Call | None = None
+        reply: Any = None
 
         def work(values: Iterator[LanguageModelInput], config: RunnableConfig) -> Iterator[Any]:
-            call, reply = self._prepare(next(values), config, kwargs), None
-            send(call.events, config)
+            nonlocal call, reply
+            call = self._prepare(next(values), config, kwargs)
+            send(call.written.events, config)
             for chunk in self._model.stream(call.sent, config, **call.options):
                 reply = _joined(reply, chunk)
                 yield chunk
-            send(self._record(call, reply), config)
+            whole, reply = reply, None
+            send(self._record(call, whole), config)
 
-        yield from self._transform_stream_with_config(iter([input]), _by_name(work), config)
+        try:
+            yield from self._transform_stream_with_config(iter([input]), _by_name(work), config)
+        except GeneratorExit:
+            if call:
+                self._record(call, _so_far(reply))
+            raise
 
     async def astream(
         self,
@@ -179,19 +233,30 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         async def once() -> AsyncIterator[LanguageModelInput]:
             yield input
 
+        call: _Call | None = None
+        reply: Any = None
+
         async def work(values: AsyncIterator[LanguageModelInput], config: RunnableConfig) -> AsyncIterator[Any]:
-            call, reply = await asyncio.to_thread(self._prepare, await anext(values), config, kwargs), None
-            await asend(call.events, config)
+            nonlocal call, reply
+            call = await asyncio.to_thread(self._prepare, await anext(values), config, kwargs)
+            await asend(call.written.events, config)
             async for chunk in self._model.astream(call.sent, config, **call.options):
                 reply = _joined(reply, chunk)
                 yield chunk
-            await asend(await asyncio.to_thread(self._record, call, reply), config)
+            whole, reply = reply, None
+            await asend(await asyncio.to_thread(self._record, call, whole), config)
 
-        async for chunk in self._atransform_stream_with_config(once(), _by_name(work), config):
-            yield chunk
+        try:
+            async for chunk in self._atransform_stream_with_config(once(), _by_name(work), config):
+                yield chunk
+        except (GeneratorExit, asyncio.CancelledError):
+            if call:
+                await asyncio.to_thread(self._record, call, _so_far(reply))
+            raise
 
     def _prepare(self, value: object, config: RunnableConfig, options: dict[str, Any]) -> _Call:
-        run, given = self._writer.run(config), _messages(value)
+        given = _messages(value)
+        run = self._writer.run(config, given)
         converted = run.convert(given)
         if (session := run.session) is not None and is_one_turn(converted):
             start = len(list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, converted)))
@@ -202,17 +267,18 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         tools = list(bound.get("tools") or ())
         schemas, formats = [tool_schema(tool) for tool in tools], format_schemas(bound.get("response_format"))
         if is_forced(bound.get("tool_choice")):
-            prompt, events = self._writer.prompt(run, converted, fixed=schemas + formats)
+            written = self._writer.prompt(run, self._model, converted, fixed=schemas + formats)
         else:
-            prompt, events = self._writer.prompt(run, converted, schemas, formats)
-            if len(kept := [t for t, s in zip(tools, schemas, strict=True) if s in prompt.tools]) < len(tools):
+            written = self._writer.prompt(run, self._model, converted, schemas, formats)
+            if len(kept := [t for t, s in zip(tools, schemas, strict=True) if s in written.prompt.tools]) < len(tools):
                 options = {**options, "tools": kept}
-        sent = to_send(prompt, given, converted)
+        sent = unchained(to_send(written.prompt, given, converted))
         if self._cache_marks and is_anthropic(self._model):
             sent = marked(sent, bound)
-        return _Call(run=run, conversation=converted, sent=sent, options=options, events=events)
+        return _Call(run=run, conversation=converted, sent=sent, options=options, written=written)
 
     def _record(self, call: _Call, reply: object) -> list[Event]:
+        call.written.answered(reply)
         return [] if reply is None else self._writer.store(call.run, [*call.conversation, to_dict(_as_message(reply))])
 
 
@@ -240,6 +306,13 @@ def _messages(value: object) -> list[BaseMessage]:
 def _joined(reply: Any, chunk: Any) -> Any:
     """Messages and text stream in pieces. Structured output streams as ever more complete wholes."""
     return reply + chunk if reply is not None and isinstance(chunk, BaseMessageChunk | str | AddableDict) else chunk
+
+
+def _so_far(reply: object) -> object:
+    """A reply whose stream was closed: whole if its last piece had come, and otherwise its text with a mark."""
+    if reply is None or getattr(reply, "chunk_position", None) == "last":
+        return reply
+    return cut_short(_as_message(reply).text)
 
 
 def _as_message(reply: object) -> BaseMessage:

@@ -29,8 +29,9 @@ from biomem._memory import Memory
 from biomem._time import from_micros
 from biomem._writing import Change, commit
 from biomem.adapters._shared import User
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._owner import Owner
-from biomem.adapters.langchain._store_queries import matches, namespaces
+from biomem.adapters.langchain._store_queries import check_filter, matches, namespaces
 from biomem.prompt._errors import InputError, LimitError
 from biomem.recall._terms import terms_of
 from biomem.store._arrays import Array
@@ -58,7 +59,7 @@ class BiomemStore(BaseStore):
         self,
         *,
         memory: Memory | None = None,
-        user: User = None,
+        user: User = LEFT_OUT,
         fields: Iterable[str] = (),
         recallable: bool = False,
     ) -> None:
@@ -76,6 +77,8 @@ class BiomemStore(BaseStore):
 
     def _batch(self, ops: list[Op], config: RunnableConfig) -> list[Result]:
         view = self._owner.view(config)._view
+        for op in ops:
+            check_filter(op.filter if isinstance(op, SearchOp) else None)
         puts = {_record_id(op): self._draft(op) for op in ops if isinstance(op, PutOp)}
         queries = {op.query for op in ops if isinstance(op, SearchOp) and op.query}
         vectors = {query: view.engine.embedder.query(_checks.query(query)) for query in queries}

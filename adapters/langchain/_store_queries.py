@@ -16,6 +16,21 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
+_OPERATORS = ("$eq", "$ne", *_ORDERINGS)
+
+
+def check_filter(wanted: Any, *, of_field: bool = False) -> None:
+    """Refuse what `matches` can't read, whether or not an item would get that far."""
+    if isinstance(wanted, list | tuple):
+        for entry in wanted:
+            check_filter(entry, of_field=True)
+    elif isinstance(wanted, Mapping) and any(str(key).startswith("$") for key in wanted):
+        if odd := [key for key in wanted if (key not in _OPERATORS if of_field else str(key).startswith("$"))]:
+            raise InputError(
+                f"A filter has the operator {odd[0]!r}. Give each field a value, or one of {', '.join(_OPERATORS)}."
+            )
+    elif isinstance(wanted, Mapping):
+        check_filter(list(wanted.values()))
 
 
 def matches(value: Any, wanted: Any) -> bool:
@@ -32,8 +47,6 @@ def matches(value: Any, wanted: Any) -> bool:
 def _holds(value: Any, name: str, operand: Any) -> bool:
     if name in ("$eq", "$ne"):
         return bool(value == operand) == (name == "$eq")
-    if name not in _ORDERINGS:
-        raise InputError(f"A filter has the operator {name!r}. Use $eq, $ne, {', '.join(_ORDERINGS)}.")
     try:
         return _ORDERINGS[name](float(value), float(operand))
     except (TypeError, ValueError):  # Such as ISO dates. An item that lacks the field doesn't match.

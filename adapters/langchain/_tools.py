@@ -13,6 +13,7 @@ from biomem import _checks
 from biomem._memory import Memory
 from biomem.adapters import _tools
 from biomem.adapters._shared import Guard, OnError, User, checked_on_error
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._owner import Owner
 from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
 from biomem.prompt._errors import InputError, LimitError
@@ -21,7 +22,7 @@ from biomem.prompt._errors import InputError, LimitError
 def memory_tools(
     *,
     memory: Memory | None = None,
-    user: User = None,
+    user: User = LEFT_OUT,
     budget: int | None = None,
     libraries: Iterable[str] = (),
     on_error: OnError = "raise",

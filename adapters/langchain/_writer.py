@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from biomem import _checks
@@ -14,29 +14,52 @@ from biomem._drafts import hashed
 from biomem._engine import View
 from biomem._memory import Memory
 from biomem._results import Prompt
+from biomem.adapters._calibration import Calibration
+from biomem.adapters._provenance import as_agents, without_recalled
+from biomem.adapters._reuse import refuse_anothers
 from biomem.adapters._shared import Guard, OnError, User, checked_on_error
 from biomem.adapters.langchain._events import Event, fault_events, is_heard, prompt_event
+from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._messages import to_dict
-from biomem.adapters.langchain._owner import Owner, calling_tool, thread_of
+from biomem.adapters.langchain._owner import Owner, tasks_of, thread_of, tool_call_of
+from biomem.adapters.langchain._replies import input_tokens
+from biomem.adapters.langchain._schemas import layers
 from biomem.compose._assembly import Limits
 from biomem.prompt._errors import SettingsError
 from biomem.prompt._messages import Message, tools_tokens
 
 Schemas = Sequence[Mapping[str, Any]]
 
+_MODEL_NAMES = ("model_name", "model", "model_id")
+_REUSED = "Give each user's conversation a thread_id of its own."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """Where a run's messages go. `session` is None with no thread id. `relayed` input comes from a parent agent."""
+    """Where a run's messages go. `session` is None with no thread id."""
 
     view: View
     guard: Guard
     session: str | None
-    relayed: bool
+    is_users: Callable[[BaseMessage], bool]
+    graph: Graph | None
     config: RunnableConfig
 
     def convert(self, messages: Iterable[BaseMessage]) -> list[Message]:
-        return [to_dict(message, relayed=self.relayed) for message in messages]
+        return [self._converted(message) for message in messages]
+
+    def _converted(self, message: BaseMessage) -> Message:
+        converted = to_dict(message)
+        if converted["role"] == "tool":
+            return without_recalled(converted, converted.get("tool_call_id", ""))
+        return as_agents(converted) if converted["role"] == "user" and not self.is_users(message) else converted
+
+
+class Written(NamedTuple):
+    prompt: Prompt
+    events: list[Event]
+    answered: Callable[[object], None]
+    """Takes the model's reply, to learn how the model counts."""
 
 
 class Writer:
@@ -59,29 +82,72 @@ class Writer:
         if self.reserve >= self.budget:
             raise SettingsError(f"reserve={reserve} leaves nothing of the budget, {self.budget}. Make it smaller.")
 
-    def run(self, config: RunnableConfig) -> Run:
-        thread, tool = thread_of(config), calling_tool(config)
-        # A nested agent inherits its parent's thread id, but holds another conversation.
-        session = thread if tool is None else f"{(thread or 'agent')[:400]}/{hashed(tool)[:12]}"
+    def run(self, config: RunnableConfig, messages: Sequence[BaseMessage], *, is_agent: bool = False) -> Run:
+        """An agent is a graph itself, so its own step is the innermost task."""
+        session, tool, tasks, graph = thread_of(config), tool_call_of(config), tasks_of(config), Graph.of(config)
         view = self.owner.view(config)._view
-        return Run(view=view, guard=Guard(view, self.on_error), session=session, relayed=bool(tool), config=config)
+        guard = Guard(view, self.on_error)
+        if graph and session is not None:
+            thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
+            guard.attempt(lambda: refuse_anothers(view, thread, kept, new, _REUSED), lambda: None)
+        inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
+
+        def is_users(message: BaseMessage) -> bool:
+            if message.additional_kwargs.get("origin") == "user":
+                return True
+            return tool is None and (not graph or not inside or graph.is_users(message))
+
+        # Delegated work inherits its parent's thread id, but is another conversation.
+        said = [message for message in messages if isinstance(message, HumanMessage)]
+        if tool is not None:  # Models reuse call ids, so the task that ran the call is named too.
+            session = _under(session, [*(tasks[:-1] or tasks), tool])
+        elif graph and not graph.is_detached and said and not any(map(is_users, said)):
+            # A chat model in a node keeps its history from one run to the next.
+            session = _under(session, tasks[:-1] if is_agent else [task.partition(":")[0] for task in tasks])
+        return Run(view=view, guard=guard, session=session, is_users=is_users, graph=graph, config=config)
+
+    def calibration(self, run: Run, model: object) -> Calibration:
+        names = (getattr(layer, "__dict__", {}).get(key) for layer in layers(model) for key in _MODEL_NAMES)
+        return Calibration(run.view.engine, next((name for name in names if isinstance(name, str)), ""), self.budget)
 
     def prompt(
-        self, run: Run, messages: Sequence[Message], tools: Schemas = (), fixed: Schemas = ()
-    ) -> tuple[Prompt, list[Event]]:
+        self, run: Run, model: object, messages: Sequence[Message], tools: Schemas = (), fixed: Schemas = ()
+    ) -> Written:
         """`Prompt.tools` says which of `tools` to send. The `fixed` schemas are sent whatever it says."""
-        engine, extra = run.view.engine, 0
+        engine, extra, calibration = run.view.engine, 0, self.calibration(run, model)
         if engine.settings.tool_limit:
             extra = tools_tokens(fixed, engine.count)
         else:
             tools = [*tools, *fixed]
-        limits = Limits.of(engine.settings, self.budget, tools, self.reserve + extra)
-        prompt = run.guard.assemble(messages, run.session, limits)
+
+        def write(spare: int) -> Prompt:
+            limits = Limits.of(engine.settings, self.budget, tools, spare + extra)
+            return run.guard.assemble(messages, run.session, limits)
+
+        prompt = calibration.fit(self.reserve, write)
         events = fault_events(run.guard)
         if is_heard(run.config):
             events.append(prompt_event(prompt, run.guard, budget=self.budget, extra_tokens=extra, given=len(messages)))
-        return prompt, events
+        counted = prompt.tokens + extra
+        return Written(prompt, events, lambda reply: calibration.observe(counted, input_tokens(reply)))
 
     def store(self, run: Run, messages: Sequence[Message]) -> list[Event]:
         run.guard.store(messages, run.session)
         return fault_events(run.guard)
+
+
+def _under(thread: str | None, parts: Sequence[str]) -> str:
+    return f"{(thread or 'agent')[:400]}/{hashed('|'.join(parts))[:12]}"
+
+
+def unchained(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """With `use_previous_response_id`, OpenAI's client would send only what follows a reply that has a response id.
+
+    The server's own copy of the rest has no new rule, keeps what was forgotten, and grows past the budget.
+    """
+
+    def without_id(message: BaseMessage) -> BaseMessage:
+        rest = {key: value for key, value in message.response_metadata.items() if key != "id"}
+        return message.model_copy(update={"response_metadata": rest})
+
+    return [without_id(m) if str(m.response_metadata.get("id")).startswith("resp_") else m for m in messages]

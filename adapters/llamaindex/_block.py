@@ -14,10 +14,14 @@ from biomem import _checks
 from biomem._memory import Memory
 from biomem._recent import context_beside
 from biomem._results import Context
+from biomem.adapters._provenance import as_agents
 from biomem.adapters._shared import Guard, OnError
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex import _rounds
+from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import is_reply
+from biomem.adapters.llamaindex._listeners import is_in_tool
 from biomem.adapters.llamaindex._messages import drop_finished_thinking, listed
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
 from biomem.adapters.llamaindex._run import Run
@@ -51,7 +55,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         self,
         *,
         memory: Memory | None = None,
-        user: Name = None,
+        user: Name = LEFT_OUT,
         session: Name = None,
         budget: int | None = None,
         libraries: Iterable[str] = (),
@@ -66,6 +70,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
 
     async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> list[ChatMessage]:
         # The stock memory puts a message only when it overflows, so most are first seen here.
+        keep_engine_asking()
         caller = await self._owner.acaller(thread=block_kwargs.get("session_id"))
         given, run = _asked_once(await _read(messages or [])), await Run.current()
         drop_finished_thinking(messages or [])  # These are copies, made for this one prompt.
@@ -124,7 +129,8 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
 
 async def _read(messages: list[ChatMessage]) -> list[Message]:
     given, run = listed(messages), await Run.current()
-    return await run.read(given) if run else _rounds.read(given)
+    read = await run.read(given) if run else _rounds.read(given)
+    return list(map(as_agents, read)) if is_in_tool() else read
 
 
 def _asked_once(messages: list[Message]) -> list[Message]:

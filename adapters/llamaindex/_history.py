@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from biomem._drafts import checked, new_id
+from biomem._edits import forget_if_erased
 from biomem._engine import Engine, View
 from biomem._recent import Recent
 from biomem._results import Prompt
@@ -87,7 +88,9 @@ class History:
         for session, standby in waiting:
             with standby.lock:
                 while standby.missed:
-                    self._apply(session, *standby.missed[0])
+                    edit, messages = standby.missed[0]
+                    self._apply(session, edit, messages)
+                    forget_if_erased(self.view, session, [(m["id"], m.get("at")) for m in messages])
                     del standby.missed[0]
 
     def _apply(self, session: str, edit: Edit, messages: list[Message]) -> list[str]:

@@ -14,10 +14,14 @@ from pydantic import PrivateAttr
 
 from biomem import _checks
 from biomem._memory import Memory
+from biomem.adapters._provenance import as_agents
 from biomem.adapters._shared import OnError
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex import _prompts, _rounds, _saving
+from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import Edit, History, is_reply
+from biomem.adapters.llamaindex._listeners import is_in_tool
 from biomem.adapters.llamaindex._messages import listed
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
 from biomem.adapters.llamaindex._run import Additions, Notes, Run
@@ -41,6 +45,7 @@ class BiomemMemory(BaseMemory):
         libraries: the shared libraries to recall from too.
         on_error: with "degrade", an outage sends the recent turns alone, and what was missed is stored later.
         origin: "agent" when another agent writes this one's requests, which are then not the user's own word.
+            Inside another agent's tool, that goes without saying.
     """
 
     budget: int
@@ -53,7 +58,7 @@ class BiomemMemory(BaseMemory):
         self,
         *,
         memory: Memory | None = None,
-        user: Name = None,
+        user: Name = LEFT_OUT,
         session: Name = None,
         budget: int | None = None,
         reserve: int = 0,
@@ -100,11 +105,13 @@ class BiomemMemory(BaseMemory):
 
     def get(self, input: str | ChatMessage | None = None, **kwargs: Any) -> list[ChatMessage]:  # noqa: A002
         """The prompt's messages. An `input` that hasn't been put is recalled for, and left room for, but not added."""
+        keep_engine_asking()
         return self._get(self._owner.caller(), input, _engine_additions(kwargs))
 
     async def aget(self, input: str | ChatMessage | None = None, **kwargs: Any) -> list[ChatMessage]:  # noqa: A002
         run, caller = await self._enter()
         if run is None:
+            keep_engine_asking()
             return await asyncio.to_thread(self._get, caller, input, _engine_additions(kwargs))
         if rounds := await run.finished_rounds():
             await self._aedit(run, caller, "append", rounds)
@@ -166,8 +173,8 @@ class BiomemMemory(BaseMemory):
 
     def _edit(self, caller: Caller, edit: Edit, messages: list[Message], turn: Sequence[str] = ()) -> Notes:
         history = self._history(caller)
-        if self.origin == "agent":
-            messages = [{**m, "metadata": {"origin": "agent"}} if m["role"] == "user" else m for m in messages]
+        if self.origin == "agent" or is_in_tool():
+            messages = list(map(as_agents, messages))
         ids = history.edit(edit, messages)
         if edit == "append" and messages:
             _prompts.pass_turn(history, messages[0])

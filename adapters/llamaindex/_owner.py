@@ -12,6 +12,7 @@ from biomem._engine import View
 from biomem._memory import Memory
 from biomem._whose import as_name, check_options, whose
 from biomem.adapters._shared import OnError, checked_on_error, memory_or_default
+from biomem.adapters._users import signed_in
 from biomem.adapters.llamaindex._run import Notes, step_context
 from biomem.prompt._errors import InputError, SettingsError
 
@@ -59,7 +60,10 @@ class Owner:
         may_share: bool = False,
     ) -> Owner:
         """Checked options. With `lazy`, the default memory is opened only when a call needs it."""
-        named, on = (_checked("user", user), _checked("session", session)), checked_on_error(on_error)
+        named, on = (
+            (_checked("user", signed_in("user=", user)), _checked("session", session)),
+            checked_on_error(on_error),
+        )
         shared = _checks.names("libraries", libraries)
         opened = None if lazy and memory is None else memory_or_default(memory)
         if opened is not None:
@@ -129,5 +133,5 @@ def _value(option: str, given: Name) -> str | None:
     if (value := given()) is None:
         if option == "session":
             raise InputError("session= returned None. Return the conversation's name.")
-        return None
+        signed_in("What user= returned", value)
     return _checks.name(option, as_name(f"What {option}= returned", value))

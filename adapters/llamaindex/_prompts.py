@@ -9,9 +9,11 @@ from llama_index.core.base.llms.types import ChatMessage
 
 from biomem._drafts import digest_of
 from biomem._results import Prompt
+from biomem.adapters._calibration import Calibration
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import History, is_reply
+from biomem.adapters.llamaindex._listeners import await_reply
 from biomem.adapters.llamaindex._owner import user_of
 from biomem.adapters.llamaindex._run import Additions
 from biomem.compose._assembly import Limits
@@ -40,10 +42,15 @@ def write(
     unseen += 2 * MESSAGE_TOKENS + 2 + pause if previews else MESSAGE_TOKENS + engine.count(question) if question else 0
     if not messages and not previews:
         return []
-    limits = Limits.of(engine.settings, budget, tools or None, reserve + unseen)
     system = [{"role": "system", "content": additions.system}] if additions.system else []
     conversation = [*system, *messages, *([{"role": "user", "content": question}] if previews else [])]
-    prompt = history.prompt(conversation, limits, advance=not previews)
+    calibration = Calibration(engine, additions.model, budget)
+
+    def within(spare: int) -> tuple[Prompt, Limits]:
+        limits = Limits.of(engine.settings, budget, tools or None, spare + unseen)
+        return history.prompt(conversation, limits, advance=not previews), limits
+
+    prompt, limits = calibration.fit(reserve, within)
     sent = [m for m, origin in zip(prompt.messages, prompt.origins, strict=True) if not (system and origin == 0)]
     if previews:
         sent[-1:] = _recalled(prompt, question, budget, reserve + unseen, history)
@@ -53,7 +60,10 @@ def write(
     if not is_reply(conversation[-1]) or history.guard.faults:
         figures = {"user": user_of(history.view), "session": history.session, "budget": budget}
         report("memory", history.guard, prompt.context, tokens=prompt.tokens + unseen, **figures)
-    return _rounds.write(sent, literal=asked is not None)
+    written = _rounds.write(sent, literal=asked is not None)
+    if last := question if previews else written and written[-1].content:
+        await_reply(last, calibration, tools_tokens(additions.tools, engine.count))
+    return written
 
 
 def pass_turn(history: History, message: Message) -> None:

@@ -17,10 +17,14 @@ from biomem._engine import View
 from biomem._filters import Filter
 from biomem._memory import Memory, TimeRange
 from biomem.adapters._collections import candidates_for, check_collection, query_collection
+from biomem.adapters._provenance import note_recalled
 from biomem.adapters._shared import Guard, OnError, checked_on_error, context_budget_of, memory_or_default
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex import _nodes
+from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
+from biomem.adapters.llamaindex._run import running_call
 from biomem.prompt._errors import BudgetError, InputError, SettingsError
 
 
@@ -39,8 +43,8 @@ class BiomemRetriever(BaseRetriever):
         where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
-        if_empty: the text of a node to give when nothing is found. With no node, LlamaIndex's engines don't call the
-            model, and answer "Empty Response".
+        if_empty: the text of a node to give when nothing is found. With no node, a query engine doesn't call the model,
+            and answers "Empty Response".
         on_error: with "degrade", an outage of the memory gives no nodes, or your own in their order, as many as fit.
     """
 
@@ -48,7 +52,7 @@ class BiomemRetriever(BaseRetriever):
         self,
         *,
         memory: Memory | None = None,
-        user: Name = None,
+        user: Name = LEFT_OUT,
         session: Name = None,
         k: int = 10,
         budget: int | None = None,
@@ -75,7 +79,7 @@ class BiomemRetriever(BaseRetriever):
             raise BudgetError(needed, self._budget, "if_empty")
         if not self._is_wrapper:
             Filter.of(where, time_range, view.now())
-        elif user is not None or session is not None or owner.libraries or time_range is not None:
+        elif owner.user is not None or session is not None or owner.libraries or time_range is not None:
             raise SettingsError(
                 "user=, session=, libraries= and time_range= don't filter your own retriever or collection. "
                 "Use its filters."
@@ -84,10 +88,12 @@ class BiomemRetriever(BaseRetriever):
             raise SettingsError("where= doesn't filter your own retriever. Give it its own filters.")
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        keep_engine_asking()
         found = None if self._retriever is None else self._retriever.retrieve(query_bundle)
         return self._search(self._owner.caller(), query_bundle.query_str, found)
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        keep_engine_asking()
         found = None if self._retriever is None else await self._retriever.aretrieve(query_bundle)
         return await asyncio.to_thread(self._search, await self._owner.acaller(), query_bundle.query_str, found)
 
@@ -106,6 +112,8 @@ class BiomemRetriever(BaseRetriever):
         else:
             nodes = _reranked(view, guard, query, found, budget, k)
         user = None if self._is_wrapper else user_of(view)
+        if not self._is_wrapper and (call := running_call()):
+            note_recalled(call, [node.get_content() for node in nodes])
         report("retriever", guard, user=user, budget=budget, tokens=_nodes.tokens(nodes, view.engine.count))
         return nodes if nodes or not self._if_empty else [_nodes.placeholder(self._if_empty)]
 

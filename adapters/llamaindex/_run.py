@@ -18,6 +18,7 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.workflow import Context
 from workflows.errors import WorkflowRuntimeError
 
+from biomem.adapters._provenance import without_recalled
 from biomem.adapters.llamaindex import _rounds
 from biomem.prompt._messages import Message
 
@@ -32,6 +33,7 @@ class Additions:
     tools: list[dict[str, Any]] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     tokens: int = 0
+    model: str = ""
 
 
 def step_context() -> Context[Any] | None:
@@ -119,7 +121,7 @@ class Run:
                 texts.append(DEFAULT_EARLY_STOPPING_PROMPT.format(max_iterations=most))
             elif self.event.retry_messages:
                 texts += [request, *(message.content or "" for message in self.event.retry_messages)]
-        return Additions(system=system, tools=schemas, texts=texts)
+        return Additions(system=system, tools=schemas, texts=texts, model=agent.llm.metadata.model_name)
 
     def _keys(self) -> dict[str, Any]:
         """Where each agent keeps its rounds. After a handoff they are those of an agent that is no longer current."""
@@ -149,15 +151,17 @@ class Run:
         return [message]
 
     async def read(self, messages: list[ChatMessage]) -> list[Message]:
-        """The messages as dicts, with failed calls marked. Only the run knows which those are."""
+        """The messages as dicts, with failed calls and recalled results marked. Only the run knows which those are."""
         converted, outcomes = _rounds.read(messages), list(await self._get("current_tool_calls") or ())
-        for message in reversed(converted):
+        for i, message in reversed(list(enumerate(converted))):
             if message["role"] != "tool":
                 continue
             field, wanted = ("tool_name", "name") if "style" in message else ("tool_id", "tool_call_id")
             places = (i for i in reversed(range(len(outcomes))) if getattr(outcomes[i], field) == message.get(wanted))
-            if (place := next(places, None)) is not None and outcomes.pop(place).tool_output.is_error:
-                message["metadata"] = {"status": "error"}
+            if (place := next(places, None)) is not None:
+                outcome = outcomes.pop(place)
+                message |= {"metadata": {"status": "error"}} if outcome.tool_output.is_error else {}
+                converted[i] = without_recalled(message, outcome.tool_id)
         return converted
 
 
@@ -165,6 +169,11 @@ def _from_reasoning(agent: ReActAgent, steps: list[Any]) -> list[ChatMessage]:
     observer = getattr(agent.formatter, "observation_role", "user")
     roles = [observer if isinstance(step, ObservationReasoningStep) else "assistant" for step in steps]
     return [ChatMessage(role=role, content=step.get_content()) for role, step in zip(roles, steps, strict=True)]
+
+
+def running_call() -> str | None:
+    """The id of the tool call that this step is carrying out, if it is."""
+    return getattr(_step_event(), "tool_id", None)
 
 
 def _step_event() -> Any:

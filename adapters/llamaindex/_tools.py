@@ -17,6 +17,7 @@ from biomem._memory import Memory
 from biomem._recent import Recent
 from biomem.adapters import _tools
 from biomem.adapters._shared import Guard, OnError
+from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._memory import BiomemMemory
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
@@ -28,7 +29,7 @@ from biomem.prompt._errors import InputError, SettingsError, StoreError
 def memory_tools(
     *,
     memory: Memory | None = None,
-    user: Name = None,
+    user: Name = LEFT_OUT,
     session: Name = None,
     budget: int | None = None,
     libraries: Iterable[str] = (),
@@ -123,7 +124,7 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         *,
         k: int = 5,
         memory: Memory | None = None,
-        user: Name = None,
+        user: Name = LEFT_OUT,
         session: Name = None,
         on_error: OnError = "raise",
     ) -> None:

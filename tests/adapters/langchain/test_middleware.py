@@ -93,12 +93,12 @@ def test_a_failed_call_keeps_the_question_and_a_retry_does_not_double_it(plain):
     assert texts(plain, "retried") == [CAT, "Lovely."]
 
 
-def test_an_abandoned_stream_loses_no_question(plain):
+def test_an_abandoned_stream_loses_neither_question_nor_reply(plain):
     agent, _ = agent_for(plain, "A long answer that nobody reads.")
     stream = agent.stream(says(CAT), on(), stream_mode="messages")
     next(stream)
     stream.close()
-    assert texts(plain) == [CAT]
+    assert texts(plain) == [CAT, "A long answer that nobody reads."]
     agent.invoke(says("Never mind."), on())
     assert texts(plain) == [message.text for message in agent.get_state(on()).values["messages"]]
 

@@ -80,11 +80,11 @@ def test_a_retry_is_stored_once_and_the_same_words_after_a_reply_twice(plain):
     assert [message.text for message in model.prompts[2]] == ["Hello", "Hi", "Yes"]
 
 
-def test_an_abandoned_stream_stores_the_question_and_no_half_reply(plain):
+def test_an_abandoned_stream_stores_the_question_and_what_was_read(plain):
     stream = BiomemChat(Scripted(replies=["One two three"]), memory=plain).stream(CAT, on())
     assert next(stream).text == "One"
     stream.close()
-    assert texts(plain) == [CAT]
+    assert texts(plain) == [CAT, "One …"]
 
 
 @pytest.mark.parametrize("resend", [True, False], ids=["whole turn", "result alone"])

@@ -151,3 +151,5 @@ def test_orderings_compare_dates_and_pass_over_missing_fields(plain):
     assert [item.key for item in store.search((), filter={"at": {"$gt": "2024-06"}})] == ["new"]
     with pytest.raises(InputError, match=r"\$in"):
         store.search((), filter={"at": {"$in": []}})
+    with pytest.raises(InputError, match=r"\$or"):
+        store.search(("empty",), filter={"$or": [{"at": "2024"}]})

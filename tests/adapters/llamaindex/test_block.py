@@ -8,7 +8,7 @@ from tests.adapters.llamaindex.scripted import ASK_LOCKER, LOCKER, Model, call, 
 
 
 def stock(store, session, token_limit=30_000, **options):
-    block = BiomemMemoryBlock(memory=store, **{"user": "alice", **options})
+    block = BiomemMemoryBlock(memory=store, **{k: v for k, v in {"user": "alice", **options}.items() if v})
     return StockMemory.from_defaults(session_id=session, token_limit=token_limit, memory_blocks=[block])
 
 

@@ -271,7 +271,7 @@ async def test_twenty_turns_of_recall_store_no_echo(quick):
 @pytest.mark.parametrize("name", [None, "alice", current_user.get])
 def test_conversations_are_never_pooled_in_a_library(quick, adapter, name):
     with pytest.raises(SettingsError, match=r"libraries=\['handbook'\]"):
-        adapter(memory=quick.library("handbook"), user=name, session="s")
+        adapter(memory=quick.library("handbook"), session="s", **({"user": name} if name else {}))
 
 
 def test_a_retriever_reads_a_library_alone(quick):

@@ -3,7 +3,6 @@
 import chromadb
 import pytest
 from llama_index.core import VectorStoreIndex
-from llama_index.core.chat_engine import ContextChatEngine
 from llama_index.core.embeddings import MockEmbedding
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.schema import ImageNode, MetadataMode, NodeWithScore, TextNode
@@ -11,7 +10,7 @@ from llama_index.core.vector_stores import ExactMatchFilter, MetadataFilters
 from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
 from biomem import InputError, SettingsError
-from biomem.adapters.llamaindex import BiomemMemory, BiomemPostprocessor, BiomemRetriever
+from biomem.adapters.llamaindex import BiomemPostprocessor, BiomemRetriever
 from tests.adapters.llamaindex.scripted import ASK_LOCKER, LOCKER, Fixed, Model, count
 
 FILLER = "The office has plants on each floor. Meetings start on the hour. The lift is serviced in May. "
@@ -157,15 +156,9 @@ def test_an_existing_collection_is_only_read(quick, embedder, tmp_path, written_
     client.close()
 
 
-def test_with_nothing_found_if_empty_keeps_the_model_answering(quick):
-    answers = []
-    for if_empty in (None, "Nothing is on record."):
-        retriever = BiomemRetriever(memory=quick, user="alice", if_empty=if_empty)
-        chat = BiomemMemory(memory=quick, user="bob")
-        answers.append(
-            ContextChatEngine.from_defaults(retriever, llm=Model("Hi!").llm, memory=chat).chat("Hi").response
-        )
-    assert answers == ["Empty Response", "Hi!"]
+def test_with_nothing_found_if_empty_keeps_a_query_engine_answering(quick):
+    retriever = BiomemRetriever(memory=quick, user="alice", if_empty="Nothing is on record.")
+    assert RetrieverQueryEngine.from_args(retriever, llm=Model("Hi!").llm).query("Hi").response == "Hi!"
 
 
 def test_in_an_outage_your_own_nodes_pass_in_their_order_within_the_budget(open_memory, embedder, events):
