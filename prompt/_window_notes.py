@@ -43,12 +43,15 @@ def without_notes(text: str) -> str:
 def write_notes(groups: Sequence[Group], max_tokens: int, count: Counter) -> str:
     """Fenced notes on `groups`, which are oldest first, in as much detail as fits. Empty if nothing does."""
     room = max_tokens - count(_OPEN) - count(_CLOSE)
-    attempts = [(detail, 0) for detail in _DETAILS]
     blocks = [origins[0] // _BLOCK_MESSAGES for origins, _ in groups]
-    attempts += [(_DETAILS[-1], i) for i in range(1, len(groups)) if blocks[i] != blocks[i - 1]]
-    for detail, start in attempts:
+    cuts = [i for i in range(1, len(groups)) if blocks[i] != blocks[i - 1]]
+    attempts = [_Writer(detail).lines(groups) for detail in _DETAILS]
+    # The oldest steps shrink to their codes before any is given up: the first result often lists all the work.
+    attempts += [_Writer(_DETAILS[1]).after_codes(groups[:i], groups[i:]) for i in [*cuts, len(groups)]]
+    attempts += [_Writer(_DETAILS[-1]).after_codes(groups[i:], ()) for i in [0, *cuts]]
+    for attempt in attempts:
         lines, spent = [], 0
-        for line in _Writer(detail).lines(groups[start:]):
+        for line in attempt:
             lines.append(line)
             spent += count(f"{line}\n")
             if spent > room:
@@ -71,6 +74,16 @@ class _Writer:
                 # One line each and no tags, so that a result can neither speak as the user nor close the fence.
                 yield _TAG.sub("‹", " ".join(line.split()))
 
+    def after_codes(self, old: Sequence[Group], recent: Sequence[Group]) -> Iterator[str]:
+        """One line with the codes in the `old` steps, and then the lines of the `recent` ones."""
+        messages = [message for _, step in old for message in step]
+        texts = [
+            t for m in messages for t in (content_text(m.get("content")), *(c.arguments for c in message_calls(m)))
+        ]
+        if codes := [text[one.start : one.end] for text in texts for one in self._new(text, only_codes=True)]:
+            yield f"ids: {' '.join(codes)}"
+        yield from self.lines(recent)
+
     def _step(self, messages: list[Message]) -> Iterator[str]:
         first = messages[0]
         if said := self._said(content_text(first.get("content")), first["role"]):
@@ -83,9 +96,9 @@ class _Writer:
             asked = self._data(call.arguments, repeat=2)
             yield f"{call.name}({asked}) → {self._data(result)}"
 
-    def _new(self, text: str, repeat: int = 0) -> list[Identifier]:
+    def _new(self, text: str, repeat: int = 0, *, only_codes: bool = False) -> list[Identifier]:
         """The identifiers that no line has shown yet, and the first `repeat` in any case."""
-        found = distinct_identifiers(text)
+        found = [one for one in distinct_identifiers(text) if one.is_code or not only_codes]
         new = [one for i, one in enumerate(found) if i < repeat or text[one.start : one.end] not in self._seen]
         if len(new) > self._detail.identifiers:
             new = sorted(sorted(new, key=lambda one: not one.is_code)[: self._detail.identifiers])

@@ -263,6 +263,11 @@ def test_rounds_that_leave_are_noted_with_their_identifiers(window):
     assert all(f"ORD{7000 + i}" in json.dumps(fitted.messages) for i in range(20))
 
 
+def test_the_oldest_notes_shrink_to_their_codes_before_any_is_given_up(window):
+    notes = window(lookups(30), 600).messages[1]["content"]
+    assert "\nids: ORD7000 ORD7001 " in notes
+
+
 def test_notes_grow_at_their_end(window):
     notes = [window(lookups(rounds), 2000).messages[1]["content"] for rounds in range(16, 28)]
     assert len(set(notes)) in (2, 3, 4)

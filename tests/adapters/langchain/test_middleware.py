@@ -100,7 +100,7 @@ def test_an_abandoned_stream_loses_neither_question_nor_reply(plain):
     stream.close()
     assert texts(plain) == [CAT, "A long answer that nobody reads."]
     agent.invoke(says("Never mind."), on())
-    assert texts(plain) == [message.text for message in agent.get_state(on()).values["messages"]]
+    assert texts(plain) == [CAT, "A long answer that nobody reads.", "Never mind.", "Noted."]
 
 
 def test_a_regenerated_reply_takes_the_place_of_the_first(plain):
