@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks._command import Stores, new_parser, positive, running, table
 from benchmarks.corpora import Conversation, load
 from benchmarks.systems import chroma, ingested
-from biomem.store._onnx import _locate
+from biomem.store._model_files import locate
 
 # It is given the model's files, so it doesn't even pay for finding them.
 PLAIN_CHROMA = """
@@ -46,7 +46,7 @@ def commands(conversation: Conversation, stores: Stores) -> dict[str, list[str]]
         chroma(conversation, plain, stack, stores.embedder)
     # The hook stores each prompt, so it gets a copy.
     copy = shutil.copytree(kept, Path("hook-store").absolute())
-    files = map(str, _locate(stores.embedder, offline=False))
+    files = map(str, locate(stores.embedder, offline=False))
     return {
         "biomem hook": [str(Path(sys.executable).with_name("biomem")), "hook", "--path", str(copy), "--user", user],
         "plain Chroma": [sys.executable, "-c", PLAIN_CHROMA, str(plain), *files],

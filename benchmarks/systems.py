@@ -61,9 +61,9 @@ def _model(embedder: str) -> tuple[Any, Any, bool]:
     from tokenizers import Tokenizer
 
     # Only the files are found as biomem finds them. The baselines run none of its code.
-    from biomem.store._onnx import _locate
+    from biomem.store._model_files import locate
 
-    tokenizer_file, model_file = _locate(embedder, offline=False)
+    tokenizer_file, model_file = locate(embedder, offline=False)
     tokenizer = Tokenizer.from_file(str(tokenizer_file))
     if hasattr(tokenizer, "compile"):  # tokenizers 1.0
         tokenizer.padding = tokenizer.truncation = None

@@ -21,7 +21,8 @@ from biomem.attention import (
 from biomem.attention._cache import Kind
 from biomem.attention._modes import Detection
 from biomem.store._arrays import Array
-from biomem.store._embedders import DEFAULT_MODEL, Embedder
+from biomem.store._embedders import Embedder
+from biomem.store._model_files import DEFAULT_MODEL
 
 T = TypeVar("T")
 

@@ -2,10 +2,11 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
 
-from biomem import InputError
+from biomem import InputError, Memory
 from biomem._whose import whose
 from tests.conversations import text_of, user
 
@@ -103,3 +104,26 @@ def test_with_no_user_and_no_thread_the_error_says_how_to_give_one(words):
 def test_a_bad_name_never_falls_back_to_the_thread(words, name):
     with pytest.raises(InputError):
         view(words, "t", user=name)
+
+
+def test_a_user_of_none_is_refused(words, tmp_path):
+    for call in (lambda: Memory(tmp_path / "other", user=None), lambda: words.for_user(None)):
+        with pytest.raises(InputError, match="user is None"):
+            call()
+
+
+@pytest.mark.parametrize("kind", ["persona", "faq"])
+def test_a_shared_loader_runs_for_each_user(open_memory, kind):
+    memory, signed_in = open_memory(embedder="none"), ContextVar("user")
+    memory.set_background("who", lambda: f"Whose parcel is it? It is {signed_in.get()}'s.", kind=kind)
+    for name in ("alice", "bob", "alice"):
+        signed_in.set(name)
+        assert f"It is {name}'s." in memory.for_user(name).context("Whose parcel is it?").text
+
+
+def test_a_misspelt_library_is_reported_once_with_the_nearest_name(words, caplog):
+    for name in ("handbook", "prices"):
+        words.library(name).add_document("Parental leave lasts 20 weeks.", source="leave.md")
+    for name in ("handbook", "handbok", "handbok"):
+        words.for_user("bob", libraries=[name]).recall("leave")
+    assert caplog.messages == ["The library 'handbok' holds nothing. Did you mean 'handbook'?"]
