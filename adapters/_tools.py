@@ -6,6 +6,7 @@ A mistake in the model's arguments is an `InputError`, whose message is meant to
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import time
 from typing import Any
 
 from biomem import _checks
@@ -102,7 +103,7 @@ def result_budget(memory: Memory, prompt_room: int) -> int:
 class _Transcript:
     def __init__(self, memory: Memory, budget: int) -> None:
         self._memory, self._budget, self._count = memory, budget, memory._view.engine.count
-        self._opening = opening(memory._view.now().date())
+        self._opening = opening(memory._view.now(), timed=True)
         self._successors = {
             record: fact.superseded_by
             for fact in memory.facts(superseded=True)
@@ -161,6 +162,7 @@ class _Transcript:
             successor = self._successors.get(record.id)
             notes = [
                 record.name if record.name and _speaker(record) == record.role else "",
+                f"{record.at:%H:%M}" if record.at and record.at.time() != time() else "",
                 f"id {record.id}",
                 f"session {record.session}" if record.session else "",
                 "written by an agent" if record.metadata.get("origin") == "agent" else "",

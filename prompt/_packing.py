@@ -47,6 +47,12 @@ class Slot:
 
 Offer = Sequence[tuple[Slot, Iterable[int]]]
 """Units that go in together or not at all, with each slot named once."""
+Arrange = Callable[[Sequence[Slot]], Iterable[tuple[Slot, str]]]
+"""Gives the slots in the transcript's order, each with any line that stands before it."""
+
+
+def in_order(slots: Sequence[Slot]) -> list[tuple[Slot, str]]:
+    return [(slot, "") for slot in sorted(slots, key=lambda slot: slot.order)]
 
 
 class Packer:
@@ -95,7 +101,7 @@ class Packer:
         """Those with something in, by when they got it."""
         return list(dict.fromkeys(slot for _, changes in self._history for slot, _ in changes))
 
-    def render(self) -> tuple[str, int, dict[Slot, str]]:
+    def render(self, arrange: Arrange = in_order) -> tuple[str, int, dict[Slot, str]]:
         """The text, its exact tokens, and what each slot shows."""
         shown: dict[Slot, str] = {}
 
@@ -103,8 +109,8 @@ class Packer:
             speakers = {slot.speaker for slot in slots if slot.speaker}
             shown.clear()
             shown.update({slot: inert(slot.shown(), speakers) for slot in slots})
-            ordered = sorted(slots, key=lambda slot: slot.order)
-            return fenced(self._first_line, ((slot.heading, _line(slot, shown[slot])) for slot in ordered))
+            lines = ((slot.heading, (mark and f"{mark}\n") + _line(slot, shown[slot])) for slot, mark in arrange(slots))
+            return fenced(self._first_line, lines)
 
         return *self.settle(transcript), shown
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 
 CLOSING = "</memory>"
 STANDING_OPENING = '<memory note="standing instructions from the user">'
@@ -19,8 +19,9 @@ _BREAK = re.compile(f"[{_BREAKS}]")
 _LOOKALIKE = re.compile(rf"(?<=[{_BREAKS}])(?=\[|[^\s:*#`|>\-][^:{_BREAKS}]{{0,80}}:)")
 
 
-def opening(today: date) -> str:
-    return f'<memory note="recalled data" today="{day_name(today)}">'
+def opening(now: datetime, *, timed: bool = False) -> str:
+    clock = f" {now:%H:%M}" if timed else ""
+    return f'<memory note="recalled data" today="{day_name(now.date())}{clock}">'
 
 
 def day_name(day: date) -> str:

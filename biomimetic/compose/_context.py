@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from biomem._engine import View
 from biomem._filters import Filter
@@ -18,18 +18,20 @@ from biomem.compose._question import Question
 from biomem.compose._search import search, wanted_for
 from biomem.compose._selection import Selection
 from biomem.compose._session import Session
-from biomem.compose._slots import RecordSlot, Slots
+from biomem.compose._slots import Reading, RecordSlot, Slots
+from biomem.compose._threads import threaded
 from biomem.knowledge._beliefs import Place
 from biomem.prompt._levels import Level
 from biomem.prompt._packing import Packer, Slot
 from biomem.prompt._tokens import Counter
 from biomem.prompt._transcript import opening
 from biomem.recall._analysis import Mark
-from biomem.store._shelf import Shelf
+from biomem.store._shelf import UNDATED, Shelf
 
 # While there is something to recall, personas get no more than this share of the budget ahead of it.
 PERSONA_SHARE = 0.3
 OPEN_QUESTION_SHARE = 0.15
+_LATELY = timedelta(hours=36)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +67,9 @@ class Composition:
             for shelf in shelves
         ]
         self.candidates = Candidates(self.found, question, engine.mechanisms, to_micros(request.now), session)
-        self._slots = Slots(self.found, view.zone, elsewhere=pinned or ())
+        timed = _timed_since(request)
+        reading = Reading(question.query.text, engine.count, budget)
+        self._slots = Slots(self.found, view.zone, elsewhere=pinned or (), reading=reading, timed_since=timed)
         self._hide(shelves[0], shown, pinned or ())
         self.selection = Selection(self.candidates, self._slots, engine.mechanisms, question.mode)
         self.selection.group(view.zone)
@@ -74,7 +78,8 @@ class Composition:
         """The records that are in for a reason other than their score."""
         order = self.candidates.best_first()
         scale = scale_of(self.selection.slot(order[0]), self._slots, engine.count) if order else 1.0
-        first_line = opening(request.now.date())
+        times = (self.candidates.shelves[i]["at"][self.candidates.rows[i]] for i in order)
+        first_line = opening(request.now, timed=timed is not None and any(at >= timed for at in times))
         self._packer = Packer(budget, engine.count, first_line, caps=engine.mechanisms.caps(budget), scale=scale)
         self._pack(recalls=bool(order), instructions=pinned is None)
 
@@ -165,7 +170,7 @@ class Composition:
 
     def context(self) -> Context:
         self._slots.load(self._packer.slots())
-        text, tokens, texts = self._packer.render()
+        text, tokens, texts = self._packer.render(threaded)
         request, candidates = self._request, self.candidates
         judged = {entry.slot: (entry.cap, entry.weight) for entry in self.entries}
         judged |= {slot: (candidates.caps[i], float(candidates.score[i])) for slot, i in self.selection.offered.items()}
@@ -181,6 +186,14 @@ class Composition:
         )
         ordered = tuple(sorted(items.values(), key=lambda item: -item.score))
         return Context(text=text, tokens=tokens, items=ordered, mode=request.question.mode, _explain=outcome.explain)
+
+
+def _timed_since(request: Request) -> int | None:
+    """From when on messages show their time of day. It costs tokens, so only a question about time gets it."""
+    cues = request.question.query.cues
+    if "clock" in cues:
+        return UNDATED + 1
+    return to_micros(request.now - _LATELY) if cues & {"time", "latest"} else None
 
 
 def level_of(slot: Slot, cap: Level) -> Level:

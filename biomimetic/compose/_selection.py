@@ -12,7 +12,7 @@ from biomem._time import from_micros
 from biomem.attention import Mode
 from biomem.attention._chunking import Group
 from biomem.compose._candidates import Candidates
-from biomem.compose._slots import RecordSlot, Slots
+from biomem.compose._slots import RecordSlot, ResultSlot, Slots
 from biomem.prompt._levels import Level
 from biomem.prompt._packing import Packer
 from biomem.recall._analysis import Mark
@@ -144,7 +144,7 @@ class Selection:
         self._wanted = self._by_density()
         for i, unit in self._wanted:
             slot = self.slot(i)
-            if unit in slot.chosen:
+            if unit in slot.chosen or (isinstance(slot, ResultSlot) and slot.is_full):
                 continue
             block = self._mode == Mode.ANALYTICAL and slot.marks[unit] & _CODE
             if not (block and packer.offer(self._slots.with_company(slot, _block(slot, unit)))):

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from itertools import islice
+from typing import NamedTuple
 
 from biomem._time import from_micros
 from biomem.compose._search import Found
 from biomem.knowledge._beliefs import Beliefs, Place
 from biomem.knowledge._gist import superseded_in
+from biomem.prompt._levels import CUT
+from biomem.prompt._messages import message_calls
 from biomem.prompt._packing import Offer, Slot
+from biomem.prompt._shorten import shorten
+from biomem.prompt._tokens import Counter
 from biomem.prompt._transcript import day_name, label
 from biomem.recall._analysis import Mark
 from biomem.store._ledger import Row
@@ -26,6 +32,19 @@ _COMPARED_UNITS = 40
 _ROLES = ("user", "assistant", "system", "developer", "tool", "note")
 _SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
 _MINUTE = 60_000_000
+_LONG_RESULT_TOKENS = 100
+# What a shortened result gets beyond its chosen sentences: its ends and errors, and a note with its call and id.
+_ENDS_TOKENS, _RESULT_NOTE_TOKENS = 40, 35
+_RESULT_SHARE = 1 / 3
+_CALL_CHARS, _MOST_CALLS = 80, 16
+
+
+class Reading(NamedTuple):
+    """What a tool's long result is shortened for."""
+
+    question: str
+    count: Counter
+    budget: int
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -63,11 +82,43 @@ class RecordSlot(Slot):
             self.note_tokens += 2 + len(text) // 3
 
 
+@dataclass(slots=True, eq=False, kw_only=True)
+class ResultSlot(RecordSlot):
+    """A tool's long result. The ranker decides its room, and it is shortened to that as the live window would."""
+
+    reading: Reading
+    lead: int = 0
+    """The unit that was chosen first."""
+    call: str = ""
+
+    @property
+    def is_full(self) -> bool:
+        return self.cost >= max(_RESULT_SHARE * self.reading.budget, _LONG_RESULT_TOKENS)
+
+    def shown(self) -> str:
+        if len(self.chosen) == len(self.spans):
+            return self.text
+        count, (start, end) = self.reading.count, self.spans[self.lead]
+        room = count(RecordSlot.shown(self)) + _ENDS_TOKENS
+        return shorten(self.text, room, count, query=f"{self.reading.question} {self.text[start:end]}")
+
+    def note(self) -> str:
+        cut = f"shortened from record {label(self.content.id)}" if len(self.chosen) < len(self.spans) else ""
+        return "; ".join(filter(None, [RecordSlot.note(self), self.call, cut]))
+
+
 class Slots:
     """Makes each record's slot once. Hold the shelves' locks while using it."""
 
     def __init__(
-        self, found: Sequence[Found], zone: tzinfo, *, bare: bool = False, elsewhere: Collection[Place] = ()
+        self,
+        found: Sequence[Found],
+        zone: tzinfo,
+        *,
+        bare: bool = False,
+        elsewhere: Collection[Place] = (),
+        reading: Reading | None = None,
+        timed_since: int | None = None,
     ) -> None:
         """`bare` slots have no date or speaker, and bring no other record along.
 
@@ -79,7 +130,7 @@ class Slots:
         for row, unit in elsewhere:
             self._elsewhere.setdefault((found[0].shelf, row), set()).add(unit)
         self._openings: dict[tuple[str, int, int], list[tuple[RecordSlot, int]]] = {}
-        self._zone, self._bare = zone, bare
+        self._zone, self._bare, self._reading, self._timed_since = zone, bare, reading, timed_since
         self._slots: dict[tuple[Shelf, int], RecordSlot] = {}
         self._superseded: dict[Shelf, dict[int, dict[int, Place]]] = {}
 
@@ -104,7 +155,9 @@ class Slots:
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
         successors = self._successors(shelf)
-        slot = RecordSlot(
+        is_result = self._reading and role in ("tool", "function") and sum(tokens) > _LONG_RESULT_TOKENS
+        kind = functools.partial(ResultSlot, reading=self._reading) if self._reading and is_result else RecordSlot
+        slot = kind(
             heading="" if self._bare else heading,
             speaker="" if self._bare else label(speaker),
             order=(1, day, heading, at, shelf.ids[timeline[0]] if timeline else "", shelf.positions[row], row),
@@ -117,9 +170,13 @@ class Slots:
             elsewhere=self._elsewhere.get((shelf, row), ()),
             superseded=superseded_in(shelf, row, successors) if form == Form.DERIVED else successors.get(row, {}),
         )
-        slot.note_tokens = 4 * bool(slot.superseded)
+        slot.note_tokens = 4 * bool(slot.superseded) + (_ENDS_TOKENS + _RESULT_NOTE_TOKENS if is_result else 0)
         if self._bare and form != Form.DOCUMENT:  # The retriever says who spoke.
             return slot
+        # Midnight stands for a day that was given with no time.
+        timed = self._timed_since is not None and form == Form.MESSAGE and at >= self._timed_since
+        if timed and (clock := f"{from_micros(at).astimezone(self._zone):%H:%M}") != "00:00":
+            slot.remark(clock)
         if name and speaker == role != name:
             slot.remark(label(name).replace("(", "").replace(")", ""))
         if labels.get("metadata", {}).get("origin") == "agent":
@@ -138,6 +195,8 @@ class Slots:
     def with_company(self, slot: RecordSlot, units: Iterable[int]) -> Offer:
         """These units, with what a pronoun points to, the question that was answered, and what has replaced them."""
         own = set(range(len(slot.tokens)) if sum(slot.tokens) <= SHORT_TOKENS else units)
+        if isinstance(slot, ResultSlot) and not slot.chosen:
+            slot.lead = min(own, default=0)
         if not slot.titled:
             own.update([u - 1 for u in own if u and slot.marks[u] & Mark.LEANS and not slot.marks[u - 1] & Mark.FILLER])
         own.difference_update(slot.elsewhere)
@@ -194,6 +253,23 @@ class Slots:
         for shelf, own in by_shelf.items():
             for slot, content in zip(own, shelf.contents([slot.row for slot in own]), strict=True):
                 slot.content, slot.text = content, content.text
+                if isinstance(slot, ResultSlot):
+                    slot.call = _call_of(slot)
+
+
+def _call_of(slot: RecordSlot) -> str:
+    """The arguments of the call that a result answers, after the tool's name if the result has none."""
+    shelf, row = slot.shelf, slot.row
+    for _ in range(_MOST_CALLS):
+        if (row := int(shelf["before"][row])) < 0 or shelf["role"][row] != shelf["role"][slot.row]:
+            break
+    reply = json.loads(shelf.contents([row])[0].message or "{}") if row >= 0 else {}
+    answered = slot.content.message or ""
+    calls = [call for call in message_calls(reply) if not call.id or json.dumps(call.id) in answered] if reply else []
+    if not calls:
+        return ""
+    text = f"{'' if slot.content.name else calls[0].name} {calls[0].arguments}"
+    return label(text if len(text) <= _CALL_CHARS else text[:_CALL_CHARS] + CUT).replace("(", "").replace(")", "")
 
 
 def _difference(slot: RecordSlot, other: RecordSlot, shown: Collection[int]) -> set[int]:

@@ -170,7 +170,7 @@ class Beliefs:
         claims = [Claim(*fields) for fields in shelf.findings[row].get("claims", ())]
         if shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
             claims = [claim for claim in claims if claim.subject and not claim.owned]  # Its "I" is not the user.
-        at = int(shelf["at"][row])
+        at = self._said_at(row)
         claims += self._revisions(speaker, claims)
         for claim in sorted((claim for claim in claims if claim.predicate), key=lambda claim: claim.state == "current"):
             statement = Statement(
@@ -234,7 +234,11 @@ class Beliefs:
 
     def _when(self, entry: tuple[Place, Directive]) -> tuple[int, int, int]:
         row, unit = entry[0]
-        return int(self._shelf["at"][row]), int(self._shelf["seq"][row]), unit
+        return self._said_at(row), int(self._shelf["seq"][row]), unit
+
+    def _said_at(self, row: int) -> int:
+        """Nothing is said after it is stored. A wrong clock's date would otherwise beat every later correction."""
+        return int(min(self._shelf.cells(row, "at", "stored_at")))
 
     def _weigh_directives(self) -> None:
         done, directives = self._weighed, self._directives

@@ -30,6 +30,8 @@ _CUES = {
     for name, pattern in {
         "time": r"\b(?:when (?:did|was|is|will|were|do|does|are|has|had)|how long|(?:what|which) (?:date|day|month|"
         r"year|time)|how many (?:days|weeks|months|years))\b",
+        "clock": r"\b(?:what time|time of day|hours?|minutes?|o'clock|this (?:morning|afternoon|evening)|tonight|"
+        r"last night|earlier today|how (?:late|early)|\d ?[ap]\.?m)\b|\b\d\d?:\d\d\b",
         "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
         "count": r"\bhow many (?!(?:days|weeks|months|years) (?:ago|passed|between|before|after))|\b(?:in )?total\b",
         "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|"
