@@ -162,8 +162,8 @@ class _Transcript:
             successor = self._successors.get(record.id)
             notes = [
                 record.name if record.name and _speaker(record) == record.role else "",
-                f"{record.at:%H:%M}" if record.at and record.at.time() != time() else "",
                 f"id {record.id}",
+                f"{record.at:%H:%M}" if record.at and record.at.time() != time() else "",
                 f"session {record.session}" if record.session else "",
                 "written by an agent" if record.metadata.get("origin") == "agent" else "",
                 f"superseded by id {successor}" if successor else "",

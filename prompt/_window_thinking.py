@@ -64,6 +64,7 @@ def fit_with_thinking(
         known = _sent.get(place(last))
         if known is None and is_new:
             known = _Sent(_digest([sendable(m) for m in _from(messages, asked)[:last]], tools), 0)
+            _remember(place(last), known)  # For a retry, which is no longer new.
         if known is None or known.digest is None or known.skipped >= len(replies):
             return None
         given = _from(messages, replies[known.skipped], paused=bool(known.skipped))

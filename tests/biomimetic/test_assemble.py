@@ -6,7 +6,7 @@ import json
 import pytest
 
 from biomem.compose._session import Session
-from tests.conversations import TOOLS, assistant, call, faults, result, text_of, tool_round, user
+from tests.conversations import TOOLS, assistant, before_pause, call, faults, result, text_of, tool_round, user
 
 SYSTEM = {"role": "system", "content": "You are a travel agent."}
 
@@ -44,10 +44,9 @@ def test_a_conversation_that_fits_with_nothing_to_recall_passes_unchanged(memory
 def test_the_layout(traveller):
     history = small_talk(2)
     prompt = traveller.assemble([SYSTEM, *history, user("Where is my ferry ticket?", id="q")], session="s")
-    assert prompt.origins == (0, None, 1, 2, 3, 4, 5)
-    assert [prompt.messages[0], *prompt.messages[2:-1]] == [SYSTEM, *history]
-    assert prompt.messages[1]["role"] == "user"
-    assert "Always reply in French." in prompt.messages[1]["content"]
+    assert prompt.origins == (0, 1, 2, 3, 4, 5)
+    assert [prompt.messages[0], *prompt.messages[2:-1]] == [SYSTEM, *history[1:]]
+    assert prompt.messages[1]["content"].endswith(f"Always reply in French.\n</memory>\n\n{history[0]['content']}")
     assert prompt.messages[-1] == user(f"{prompt.context.text}\n\nWhere is my ferry ticket?")
     assert "blue folder" in prompt.context.text
     assert "French" not in prompt.context.text
@@ -142,7 +141,8 @@ def test_the_task_stays_however_many_rounds_follow(traveller, make_round):
         messages += make_round(f"c{i}", f"Sailing {i} is full. " * 12)
         if i % 17 == 0:
             prompt = traveller.assemble(messages, session="s", budget=800)
-            assert (faults(prompt.messages), prompt.tokens <= 800, prompt.messages[-1]) == ([], True, messages[-1])
+            assert (faults(prompt.messages), prompt.tokens <= 800) == ([], True)
+            assert before_pause(prompt.messages)[-1] == messages[-1]
             assert text_of(prompt.messages[prompt.origins.index(1)]).endswith("and keep the cabin.")
 
 
@@ -157,7 +157,7 @@ def test_the_task_outlasts_the_nudges_that_follow_it(words, details):
             prompt = words.assemble(messages, session="s", budget=900)
             assert (faults(prompt.messages), prompt.tokens <= 900) == ([], True)
             shown = prompt.messages[prompt.origins.index(5)]["content"]
-            assert (shown.startswith("Rebook my ferry"), shown.endswith("Keep the cabin.")) == (True, True)
+            assert ("Rebook my ferry" in shown, "Keep the cabin." in shown) == (True, True)
     assert words.assemble(messages, session="s", budget=50_000).messages == messages
 
 

@@ -21,7 +21,7 @@ MESSAGES = [
     (user(5), InputError, "type int"),
     (user([{"type": "text"}]), InputError, "without text"),
     (user([{"type": "image", "data": b"\x89PNG"}]), InputError, "base64"),
-    (user([{"type": "image", "data": LOOP}]), InputError, "Message 1"),
+    (user([{"type": "image", "data": LOOP}]), LimitError, "Message 1"),
     (user("Hi", id=5), InputError, "Message 1: id must be a string"),
     (user("Hi", at="soon"), InputError, "Message 1: at='soon'"),
     (user("Hi", session=""), InputError, "session is empty"),

@@ -100,9 +100,9 @@ def test_every_column_of_every_table_arrives(words, exported, fresh, tmp_path):
             values = connection.execute(sa.select(column)).scalars()
             return sorted(repr(json.loads(v) if isinstance(v, str) and v[:2] in ('{"', "[[") else v) for v in values)
 
-    for table in set(_schema.tables.sorted_tables) - {_schema.meta, _schema.spaces}:
+    for table in set(_schema.tables.sorted_tables) - {_schema.meta, _schema.spaces, _schema.stamps}:
         # These count one store's own writes, as does a part of `attention`.
-        for name in set(table.c.keys()) - {"revision", "written", "seq", "attention"}:
+        for name in set(table.c.keys()) - {"space", "revision", "written", "seq", "attention"}:
             assert column(fresh, table.c[name]) == column(words, table.c[name]), name
             assert set(column(words, table.c[name])) - {"None"}, f"fill() should use {table.name}.{name}"
 

@@ -50,7 +50,7 @@ def test_each_argument_narrows_the_search(recall, arguments, wanted, unwanted):
 
 def test_a_result_is_a_dated_transcript_that_marks_what_is_superseded(recall):
     assert recall({"id": "paris"}).splitlines() == [
-        '<memory note="recalled data" today="2025-06-18 Wed">',
+        '<memory note="recalled data" today="2025-06-18 Wed 12:00">',
         "[2025-03-02 Sun]",
         "user (id paris; session home; superseded by id oslo): I live in Paris.",
         "</memory>",

@@ -103,10 +103,9 @@ def test_a_standing_instruction_outlasts_500_turns(memory):
     memory.add("Always reply in French.", session="first")
     memory.add_messages(chatter(250) * 2)
     asked = [{"role": "system", "content": "Be helpful."}, {"role": "user", "content": "What is the capital of Peru?"}]
-    system, standing, question = memory.assemble(asked, session="later").messages
-    assert [system, question] == asked
-    assert standing["role"] == "user"
-    assert "Always reply in French." in standing["content"]
+    system, question = memory.assemble(asked, session="later").messages
+    assert (system, question["role"]) == (asked[0], "user")
+    assert question["content"].endswith("Always reply in French.\n</memory>\n\nWhat is the capital of Peru?")
     assert "user (standing instruction): Always reply in French." in memory.context("Thanks!").text
 
 
