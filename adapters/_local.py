@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from biomem._environment import read_dotenv
 from biomem._settings import Settings
+from biomem.prompt._errors import StoreError
 from biomem.store._sqlite import FILE
 
 FOLDER = ".biomem"
+NO_SERVERS = {"database_url": None, "chroma_url": None}
 
 
 class Place(NamedTuple):
@@ -27,8 +29,13 @@ def is_store(folder: Path) -> bool:
 def settings_for(store: Path | None, *, chosen: bool) -> Settings:
     """A folder that was `chosen` with --path is the whole store, whichever servers the environment names."""
     settings = Settings()
-    servers = dict.fromkeys(("database_url", "chroma_url")) if chosen else {}
-    return settings.model_copy(update={"path": (store or settings.path).expanduser().absolute(), **servers})
+    folder = (store or settings.path).expanduser().absolute()
+    if chosen and settings.database_url and not is_store(folder):  # A new store would hide the one that was meant.
+        raise StoreError(
+            f"There is no store in {folder}, and BIOMEM_DATABASE_URL names a database. "
+            "Leave out --path to use the database, or unset the variable to start a store in that folder."
+        )
+    return settings.model_copy(update={"path": folder, **(NO_SERVERS if chosen else {})})
 
 
 def find_store(path: Path | None, start: Path) -> Place:

@@ -96,13 +96,14 @@ def config(path: options.Store = None, user: options.AnyUser = None, as_json: op
     """Show each setting, its value and where it came from. Secrets are masked."""
     from pydantic import SecretStr
 
-    from biomem._settings import origins
-    from biomem.adapters._local import settings_for
+    from biomem._settings import Settings, origins
+    from biomem.adapters._local import NO_SERVERS
 
-    found = origins() | ({} if path is None else dict.fromkeys(("path", "database_url", "chroma_url"), "--path"))
+    chosen = {} if path is None else {"path": path, **NO_SERVERS}
+    found = origins() | dict.fromkeys(chosen, "--path")
     data = {
         name: {"value": _MASK if isinstance(value, SecretStr) else value, "origin": found.get(name, "default")}
-        for name, value in settings_for(path, chosen=path is not None)
+        for name, value in Settings(**chosen)
     }
     rows = (
         (f"BIOMEM_{name.upper()}", str(value).lower() if isinstance(value := s["value"], bool) else value, s["origin"])

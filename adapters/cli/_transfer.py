@@ -26,6 +26,9 @@ def import_(
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False)
     ] = None,
+    split_users: Annotated[
+        bool, typer.Option("--split-users", help="Put each user of a log in the memory of that name.")
+    ] = False,
     max_megabytes: Annotated[int, typer.Option(min=1, metavar="N", help="Of one file, or one archive.")] = 1024,
     library: options.Library = None,
     path: options.Store = None,
@@ -38,7 +41,10 @@ def import_(
     """
     if not source.expanduser().exists():
         raise InputError(f"There is no file or folder {source}.")
+    if split_users and (user or library):
+        raise InputError("With --split-users, the log says whose memory. Leave out --user and --library.")
     from biomem.adapters.importers import import_path
+    from biomem.adapters.importers._report import FORGOTTEN, PRESENT
 
     with opened(path, user, create=True, library=library) as memory:
         try:
@@ -49,6 +55,7 @@ def import_(
                     keep_instructions=keep_instructions,
                     tools=tools,
                     day_first=day_first,
+                    split_users=split_users,
                     max_megabytes=max_megabytes,
                     progress=advance,
                 )
@@ -58,15 +65,18 @@ def import_(
     show(as_json, report, _described(report))
     for error in report.errors:
         complain(error)
-    if report.errors:
+    found = report.added or report.updated or any(skip.reason in (PRESENT, FORGOTTEN) for skip in report.skipped)
+    if not (found or report.removed or report.errors):
+        complain(f"Found nothing to import in {source}.")
+    if report.errors or not (found or report.removed):
         raise typer.Exit(1)
 
 
 def _described(report: "ImportReport") -> str:
-    read = f"Read {', '.join(report.formats)}." if report.formats else "Found nothing to import."
+    read = [f"Read {', '.join(report.formats)}."] if report.formats else []
     within = f" in {counted(report.sessions, 'session')}" if report.sessions else ""
     lines = [
-        read,
+        *read,
         f"Added {counted(report.added, 'record')}{within}, updated {report.updated:,}, removed {report.removed:,}.",
     ]
     for skip in report.skipped:

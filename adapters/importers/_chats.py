@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from biomem.prompt._errors import InputError, LimitError
 from biomem.prompt._messages import Message
@@ -16,7 +16,14 @@ SYSTEM = "a system prompt or notice"
 REASONING = "the model's reasoning"
 MEDIA = "only an image, a recording or a file"
 LEFT = "on a branch that was left"
-_UNSPACED = re.compile(r"[\s_-]")
+_UNSPACED = re.compile(r"[\s_.-]")
+
+
+class User(NamedTuple):
+    """A user's name, and the column of the log that gave it."""
+
+    column: str
+    name: str
 
 
 @dataclass(kw_only=True)
@@ -33,6 +40,21 @@ class Chat:
     left: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """A reason for each message that is not among `messages`."""
+    user: User | None = None
+    fault: InputError | LimitError | None = None
+    """Why it couldn't be read. The file's other conversations are still imported."""
+
+
+def or_fault(read: Callable[[], list[Chat] | None]) -> list[Chat] | None:
+    """What `read` gives, or one chat with its fault."""
+    try:
+        return read()
+    except (InputError, LimitError) as error:
+        return [Chat(format="", fault=error)]
+
+
+def stray(where: str) -> Chat:
+    return Chat(format="", fault=InputError(f"{where}: This is no conversation, so it was left out."))
 
 
 @contextmanager
@@ -48,9 +70,13 @@ def located(where: str) -> Iterator[None]:
         raise InputError(f"{where}: A value has the wrong shape ({error}).") from error
 
 
-def plain_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+def plain(key: str) -> str:
     """`createdAt`, `Created At` and `created_at` all as `createdat`."""
-    return {_UNSPACED.sub("", key.lower()): value for key, value in data.items()}
+    return _UNSPACED.sub("", key.lower())
+
+
+def plain_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {plain(key): value for key, value in data.items()}
 
 
 def word(value: object) -> str:

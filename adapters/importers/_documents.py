@@ -31,6 +31,9 @@ _TAG_BREAK = re.compile(r"\s*[,;]\s*|\s+(?=#)")
 _LINK_LINE = re.compile(r"""\[//(?:begin|end)\]: #.*|\[([^]]+)\]: <?[^:>]+?\.md(?:#[^\s>]*)?>?(?: ["'].*)?""")
 _NO_DAY = re.compile(r"(?:[^\W\d]+\W{1,2}|\d\d?[-/.])?\d{4}|\d{4}[-/.]\d\d?")
 _DATE_KEYS = ("date", "created", "createdat")
+# Properties that say what a note is about. They open its text, where they are searched and shown.
+_SUMMARIES = ("subtitle", "description", "summary", "abstract", "excerpt")
+_TERMS = ("aliases", "alias", "keywords", "categories", "category", "author", "authors")
 
 
 def drafts_of(view: View, file: File, text: str, day_first: bool | None) -> list[Draft]:
@@ -67,7 +70,11 @@ def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Time
     tags = known.get("tags") or []
     tags = [tag.strip("# ") for tag in (_TAG_BREAK.split(tags) if isinstance(tags, str) else tags)]
     metadata = {**labels, "properties": properties} if properties else labels
-    draft = _edits.document(view, _without_link_list(body) or text.strip(), file.source, title, at, metadata)
+    about = {key: known[key] for key in (*_SUMMARIES, *_TERMS) if known.get(key) and body != text}
+    about = {key: value.strip() if isinstance(value, str) else ", ".join(value) for key, value in about.items()}
+    parts = [value if key in _SUMMARIES else f"{key}: {value}" for key, value in about.items() if value not in body]
+    whole = "\n\n".join([*parts, body] if (body := _without_link_list(body)) else [text.strip()])
+    draft = _edits.document(view, whole, file.source, title, at, metadata)
     return replace(draft, tags=tuple(dict.fromkeys(filter(None, tags))))
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import partial
@@ -17,7 +19,7 @@ from biomem._decoding import decoded
 from biomem.adapters.importers._report import Tally
 from biomem.prompt._errors import InputError, LimitError
 
-MAX_MEMBERS = 200_000
+MAX_MEMBERS, MAX_DEPTH = 200_000, 4
 _GENERATED = ("node_modules", "__pycache__", "__MACOSX", "site-packages", "tool-results")  # The last is Claude Code's.
 _HIDDEN, _IGNORED, _LINK = "hidden or generated", "in .gitignore", "a link or a special file"
 
@@ -31,6 +33,9 @@ class File:
     size: int
     modified: datetime | None
     read: Callable[[], bytes]
+    within: Unpacking | None = None
+    depth: int = 0
+    """How many archives it is inside."""
 
     @property
     def suffix(self) -> str:
@@ -47,6 +52,18 @@ class Allowance:
         if size > self.left:
             raise LimitError(f"{name} is over the limit of {self._megabytes:,} MB. Raise it with --max-megabytes.")
         self.left -= size
+
+
+@dataclass
+class Unpacking:
+    """The limits that an archive shares with the archives inside it.
+
+    Those are counted apart from the files in them, so that a zip of pictures leaves room for the conversations.
+    """
+
+    files: Allowance
+    archives: Allowance
+    members: int = 0
 
 
 def on_disk(path: Path, name: str, megabytes: int) -> File:
@@ -109,16 +126,33 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _GENERATED
 
 
-def in_archive(archive: zipfile.ZipFile, path: Path, megabytes: int, local: tzinfo, tally: Tally) -> Iterator[File]:
+@contextmanager
+def in_archive(file: File, megabytes: int, local: tzinfo, tally: Tally) -> Iterator[list[File]]:
     """Only what is read counts against the limit, so an export's pictures cost nothing."""
-    members, allowance = archive.infolist(), Allowance(megabytes)
-    if len(members) > MAX_MEMBERS:
-        raise LimitError(f"{path.name} has {len(members):,} files, and the limit is {MAX_MEMBERS:,}. Unpack it first.")
-    for member in sorted(members, key=lambda member: member.filename):
+    if file.depth >= MAX_DEPTH:
+        raise LimitError(f"{file.name} is inside {MAX_DEPTH} other archives, which is the limit. Unpack it first.")
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(file.read()) if file.within else file.source)
+    except OSError as error:
+        raise InputError(f"Can't read {file.name}: {error.strerror}.") from error
+    except (InputError, LimitError):
+        raise
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InputError(f"{file.name} is a damaged or unfinished zip archive ({error}). Download it again.") from error
+    with archive:
+        limits = file.within or Unpacking(Allowance(megabytes), Allowance(megabytes))
+        limits.members += len(archive.infolist())
+        if limits.members > MAX_MEMBERS:
+            raise LimitError(f"{file.name} takes the archive over its limit of {MAX_MEMBERS:,} files. Unpack it first.")
+        yield list(_members(archive, file, limits, local, tally))
+
+
+def _members(archive: zipfile.ZipFile, outer: File, limits: Unpacking, local: tzinfo, tally: Tally) -> Iterator[File]:
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
         parts = PurePosixPath(member.filename.replace("\\", "/").lstrip("/")).parts
         if member.is_dir() or not parts:
             continue
-        name = "/".join((path.name, *parts))
+        name = "/".join((outer.name, *parts))
         if any(map(_is_hidden, parts)):
             tally.skip("file", _HIDDEN, name=name)
             continue
@@ -126,9 +160,15 @@ def in_archive(archive: zipfile.ZipFile, path: Path, megabytes: int, local: tzin
             modified = datetime(*member.date_time, tzinfo=local)
         except ValueError:
             modified = None  # Some tools write zeros.
-        read = partial(_unpacked, archive, member, name, allowance)
+        allowance = limits.archives if name.lower().endswith(".zip") else limits.files
         yield File(
-            name=name, source=path.joinpath(*parts).as_posix(), size=member.file_size, modified=modified, read=read
+            name=name,
+            source="/".join((outer.source, *parts)),
+            size=member.file_size,
+            modified=modified,
+            read=partial(_unpacked, archive, member, name, allowance),
+            within=limits,
+            depth=outer.depth + 1,
         )
 
 
@@ -140,5 +180,5 @@ def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, allo
     try:
         with archive.open(member) as stream:
             return stream.read(member.file_size + 1)  # A false size then fails the checksum.
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError) as error:
         raise InputError(f"{name} is damaged ({error}). Download the archive again.") from error

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 from itertools import chain, groupby
-from pathlib import PurePath
 
 from biomem import _checks
 from biomem._decoding import Value
-from biomem._drafts import Draft, from_message, hashed
+from biomem._drafts import Draft, from_message
 from biomem.adapters.importers import _chatgpt, _claude, _message_lists, _transcripts
-from biomem.adapters.importers._chats import Chat, located
+from biomem.adapters.importers._chats import Chat, located, or_fault, stray
 from biomem.adapters.importers._report import EMPTY
 from biomem.adapters.importers._times import Times
-from biomem.prompt._errors import InputError
-from biomem.prompt._messages import Message, check_message, message_text
+from biomem.adapters.importers._users import by_user, user_of
+from biomem.prompt._errors import InputError, LimitError
+from biomem.prompt._messages import check_message
 
 EXPORTS = (_chatgpt.FORMAT, _claude.FORMAT, _transcripts.FORMAT)
 """The formats that only an app writes, of its user's own conversations."""
@@ -28,10 +28,15 @@ _JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 
 @dataclass(frozen=True)
 class Conversation:
-    """A chat's messages as drafts, each with an id that the same file always gives."""
+    """A chat of the file `name`, and the drafts of its messages by their places. `Histories` gives them ids."""
 
+    name: str
     chat: Chat
-    drafts: list[Draft]
+    placed: dict[int, Draft]
+
+    @property
+    def drafts(self) -> Iterable[Draft]:
+        return self.placed.values()
 
 
 def looks_like_json(text: str) -> bool:
@@ -47,80 +52,75 @@ def read_chats(values: Iterable[Value], name: str) -> list[Chat] | None:
     if isinstance(first.data, dict) and _transcripts.matches(first.data):
         return _transcripts.read(list(values), name)
     chats: list[Chat] = []
-    stray = None
+    strays: list[Chat] = []
     for _, group in groupby(values, key=lambda value: value.array):
         loose: list[tuple[str, object]] = []
         for number, (data, line, array) in enumerate(group, 1):
             where = f"{name}, line {line}" + (f", item {number}" if array else "")
-            with located(where):
-                held = _held(data, where)
-            if held is None:
+            if (held := or_fault(partial(_held, data, where))) is None:
                 loose.append((where, data))
             chats += held or ()
         if any(_message_lists.is_message(data) for _, data in loose):
-            chats.append(_message_lists.read(loose))
-        elif loose:
-            stray = stray or loose[0][0]
-    if stray and chats:
-        raise InputError(f"{stray}: This is neither a message nor a conversation. Correct it or take it out.")
-    return None if stray else chats
+            chats += _message_lists.listed(loose)
+        else:
+            strays += [stray(where) for where, _ in loose]
+    return None if strays and not chats else chats + strays
 
 
 def _held(data: object, where: str) -> list[Chat] | None:
     for reader in (_chatgpt, _claude):
         if isinstance(data, dict) and reader.matches(data):
-            chats: list[Chat] = reader.read(data, where)
+            with located(where):
+                chats: list[Chat] = reader.read(data, where)
+            for chat in chats:
+                chat.user = user_of(data)
             return chats
-    return None if _message_lists.is_message(data) else _message_lists.within(data, where)
+    try:
+        return None if _message_lists.is_message(data) else _message_lists.within(data, where)
+    except RecursionError as error:
+        raise InputError(f"{where}: The JSON is nested too deeply.") from error
 
 
 def conversations(
     chats: list[Chat], name: str, local: tzinfo, *, day_first: bool | None, tools: bool | None
-) -> Iterator[Conversation]:
+) -> tuple[list[Conversation], list[str]]:
+    """The sound conversations, and the fault of each other one. If none is sound, the first fault is raised."""
     times = Times(local, day_first, (message.get("at") for chat in chats for _, message in chat.messages))
-    openings = Counter[str]()
-    for chat in chats:
-        for where, message in chat.messages:
-            with located(where):
-                message["at"] = times.read(message.get("at"))
-        with located(name):
-            _identify(chat, PurePath(name).stem, openings)
-        # The web pages and files that an app's tools read would crowd out what its user saw.
-        drafts = list(_drafts(chat, local, tools=chat.format not in EXPORTS if tools is None else tools))
-        chat.messages = []
-        yield Conversation(chat, drafts)
+    found, faults = [], []
+    for chat in chain.from_iterable(map(by_user, chats)):
+        try:
+            if chat.fault:
+                raise chat.fault
+            _check(chat, name, times)
+            # The web pages and files that an app's tools read would crowd out what its user saw.
+            drafts = _drafts(chat, local, tools=chat.format not in EXPORTS if tools is None else tools)
+            found.append(Conversation(name, chat, dict(drafts)))
+        except (InputError, LimitError) as error:
+            faults.append(error)
+    if faults and not found:
+        raise faults[0]
+    return found, list(map(str, faults))
 
 
-def _identify(chat: Chat, stem: str, openings: Counter[str]) -> None:
-    """Ids follow from what was said so far, so a file that has grown or been renamed adds only what is new."""
-
-    def said(message: Message) -> str:
-        return hashed(message["role"], message_text(message), str(message["at"]))
-
-    # Many conversations open with the same words, so without a time or a name the reply must tell them apart.
-    telling = 1 if chat.session or any(message["at"] for _, message in chat.messages[:1]) else 2
-    opening = hashed(chat.session or "", *(said(message) for _, message in chat.messages[:telling]))
-    openings[opening] += 1
-    mark = hashed(opening, str(openings[opening]))
-    chat.session = _checks.name("session", chat.session or f"{stem[:100]}:{mark[:6]}")
-    chat.title = _checks.string("title", chat.title or "", _checks.MAX_SOURCE_CHARS, empty=True).strip() or None
-    marks: dict[str | None, str] = {}
-    for _, message in chat.messages:
-        if not message.get("id"):
-            own = message.get("session")
-            message["id"] = marks[own] = hashed(marks.get(own) or own or mark, said(message))
-
-
-def _drafts(chat: Chat, local: tzinfo, *, tools: bool) -> Iterator[Draft]:
+def _check(chat: Chat, name: str, times: Times) -> None:
     for where, message in chat.messages:
+        with located(where):
+            message["at"] = times.read(message.get("at"))
+    with located(name):
+        chat.session = _checks.name("session", chat.session) if chat.session else None
+        chat.title = _checks.string("title", chat.title or "", _checks.MAX_SOURCE_CHARS, empty=True).strip() or None
+
+
+def _drafts(chat: Chat, local: tzinfo, *, tools: bool) -> Iterator[tuple[int, Draft]]:
+    for place, (where, message) in enumerate(chat.messages):
         given = {key: value for key, value in message.items() if value or key == "content"}
         result = given["role"] == "tool" and not given.get("metadata", {}).get("attachment")
         if not tools and (result or (given.pop("tool_calls", None) and not given["content"])):
             chat.skipped.append(TOOLS)
             continue
         with located(where):
-            draft = from_message(check_message(given, 0), None, chat.session or "", local)
+            draft = from_message(check_message(given, 0), None, "", local)
         if draft.text.strip():
-            yield draft
+            yield place, draft
         else:
             chat.skipped.append(EMPTY)

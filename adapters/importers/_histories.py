@@ -15,6 +15,7 @@ from biomem._drafts import Draft
 from biomem._engine import View
 from biomem._writing import Change, commit
 from biomem.adapters.importers._formats import Conversation
+from biomem.adapters.importers._identity import identify
 from biomem.adapters.importers._report import FORGOTTEN, PRESENT, Tally
 from biomem.adapters.importers._transcripts import FORMAT as TRANSCRIPT
 from biomem.store._ledger import Transaction
@@ -48,7 +49,11 @@ class Histories:
     advance: Callable[[int], None]
 
     def store(self, conversations: Sequence[Conversation]) -> None:
-        for conversation in conversations:
+        names = self.view.read(lambda shelf: identify(shelf, [(c.name, c.chat) for c in conversations]))
+        for conversation, (session, ids) in zip(conversations, names, strict=True):
+            conversation.chat.session, conversation.chat.messages = session, []
+            for place, draft in conversation.placed.items():
+                draft.id, draft.session = ids[place], draft.session or session
             self.tally.formats[conversation.chat.format] = None
             for reason, count in Counter(conversation.chat.skipped).items():
                 self.tally.skip("message", reason, count=count)
@@ -84,7 +89,7 @@ class Histories:
             self.tally.instructions += self.view.read(lambda shelf: _instructing(shelf, change.drafts))
         self.tally.added += added
         self.tally.updated += len(change.drafts) - added
-        self.tally.sessions |= {draft.session for draft in change.drafts if draft.session}
+        self.tally.sessions |= {(self.view.space.name, draft.session) for draft in change.drafts if draft.session}
         self.tally.skip("message", FORGOTTEN, count=forgotten)
         self.tally.skip("message", PRESENT, count=len(batch) - len(change.drafts) - forgotten)
 

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from biomem import _checks, _portable
 from biomem._decoding import NotTextError, decoded, json_values
 from biomem._drafts import Draft
 from biomem._memory import Memory
-from biomem.adapters.importers import _documents, _files, _formats
-from biomem.adapters.importers._chats import located
+from biomem.adapters.importers import _dialogues, _documents, _files, _formats, _tables
+from biomem.adapters.importers._chats import Chat, located
 from biomem.adapters.importers._definitions import LANGUAGES
 from biomem.adapters.importers._files import File
+from biomem.adapters.importers._formats import Conversation
 from biomem.adapters.importers._histories import Histories, batched
 from biomem.adapters.importers._report import EMPTY, FORGOTTEN, PRESENT, ImportReport, Tally
 from biomem.prompt._errors import InputError, LimitError
@@ -25,9 +25,7 @@ from biomem.prompt._errors import InputError, LimitError
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
 _MINIFIED_CHARS = 500  # to a line
-_KNOWN = (
-    "biomem reads ChatGPT, Claude and Claude Code exports, lists of messages, notes, source files and its own exports"
-)
+_KNOWN = "biomem reads chat exports, chats as JSON, CSV or text, notes, source files and its own exports"
 
 
 def import_path(
@@ -37,6 +35,7 @@ def import_path(
     keep_instructions: bool = False,
     tools: bool | None = None,
     day_first: bool | None = None,
+    split_users: bool = False,
     max_megabytes: int = MAX_MEGABYTES,
     progress: Callable[[int, int], object] | None = None,
 ) -> ImportReport:
@@ -47,32 +46,28 @@ def import_path(
         tools: whether to import tool calls and results. By default a list of messages keeps them, and an app's
             export does not.
         day_first: how to read 01/02/2024, where the file's other dates don't show it.
+        split_users: put each user of a log in the memory of that name. Otherwise several users are refused.
         max_megabytes: the most to read of one file, or to unpack from one archive.
         progress: called with the bytes dealt with so far, and their total.
 
     Raises:
-        InputError: the file is broken, or of no known format, and none of it was stored. A folder's or an archive's
-            broken files are in the report's `errors` instead, and its other files are imported.
+        InputError: the file is broken, or of no known format, and none of it was stored. A broken file or
+            conversation among sound ones is in the report's `errors` instead, and the others are imported.
         LimitError: the file is too large.
     """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise InputError(f"path={path!r:.60} won't work. Give the path of a file or a folder.")
     megabytes, root = _checks.whole("max_megabytes", max_megabytes, 1), Path(path).expanduser().resolve()
-    run = _Import(memory, root, keep_instructions, tools, day_first, progress)
-    with ExitStack() as stack:
-        try:
-            if root.is_dir():
-                files = list(_files.in_folder(root, megabytes, run.tally))
-            elif _is_archive(root):
-                archive = stack.enter_context(zipfile.ZipFile(root))
-                files = list(_files.in_archive(archive, root, megabytes, memory._view.zone, run.tally))
-            else:
-                files, run.single = [_files.on_disk(root, os.fspath(path), megabytes)], True
-        except OSError as error:
-            raise InputError(f"Can't read {path}: {error.strerror}. Give the path of a file or a folder.") from error
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is a damaged or unfinished zip archive ({error}). Download it again.") from error
-        run.take(files)
+    run = _Import(memory, root, megabytes, keep_instructions, tools, day_first, split_users, progress)
+    try:
+        if root.is_dir():
+            files = list(_files.in_folder(root, megabytes, run.tally))
+        else:
+            run.single = not _is_archive(root)
+            files = [_files.on_disk(root, os.fspath(path) if run.single else root.name, megabytes)]
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Give the path of a file or a folder.") from error
+    run.take(files)
     return run.tally.report()
 
 
@@ -86,62 +81,73 @@ def _is_archive(path: Path) -> bool:
     return archive
 
 
+@dataclass
 class _Import:
-    def __init__(
-        self,
-        memory: Memory,
-        root: Path,
-        keep_instructions: bool,
-        tools: bool | None,
-        day_first: bool | None,
-        progress: Callable[[int, int], object] | None,
-    ) -> None:
-        self.tally, self.single = Tally(), False
-        self._view, self._root, self._progress = memory._view, root, progress
-        self._keep_instructions, self._tools, self._day_first = keep_instructions, tools, day_first
-        self._done, self._total = 0.0, 0
+    memory: Memory
+    root: Path
+    megabytes: int
+    keep_instructions: bool
+    tools: bool | None
+    day_first: bool | None
+    split_users: bool
+    progress: Callable[[int, int], object] | None
+    single: bool = False
+    tally: Tally = field(default_factory=Tally)
+
+    def __post_init__(self) -> None:
+        self._view, self._done, self._total = self.memory._view, 0.0, 0
+        self._listed: set[str] = set()
         self._parts: dict[str, set[str | None]] = {}
-        """The ids that each file gave, if it was read as a document."""
+        """The ids of the documents that each file gave, if it could be read. An archive gives none itself."""
+        self._owned: list[Conversation] = []
+        """Those that name a user. They wait until it is known whether any file names another."""
 
     def take(self, files: list[File]) -> None:
-        wanted = []
-        for file in files:
-            if self.single or file.suffix in (*_JSON, *_documents.PROSE, *LANGUAGES):
-                wanted.append(file)
-            else:
-                self.tally.skip("file", "not a note, source code or JSON", name=file.name)
-        self._total = sum(file.size for file in wanted)
-        self._advance(0)
-        self._store_documents(self._documents(wanted))
-        listed = {file.source for file in files}
-
-        def gone(source: str, record_id: str) -> bool:
-            if source in self._parts:
-                return record_id not in self._parts[source]
-            return source not in listed and (self._root.is_file() or _is_missing(source))
-
-        self.tally.removed = _documents.remove(self._view, self._root.as_posix(), gone)
+        self._store_documents(self._documents(files, set()))
+        self._store_owned()
+        self.tally.removed = _documents.remove(self._view, self.root.as_posix(), self._gone)
         self._advance(self._total)
+
+    def _gone(self, source: str, record_id: str) -> bool:
+        if source in self._listed:
+            return source in self._parts and record_id not in self._parts[source]
+        archive = next((str(up) for up in PurePosixPath(source).parents if str(up) in self._listed), None)
+        return archive in self._parts if archive else _is_missing(source)
 
     def _advance(self, size: float) -> None:
         self._done = min(self._done + size, self._total)
-        if self._progress:
-            self._progress(int(self._done), self._total)
+        if self.progress:
+            self.progress(int(self._done), self._total)
 
-    def _documents(self, files: list[File]) -> Iterator[tuple[Draft, datetime | None]]:
-        """The drafts of the files that are documents. Conversations are stored on the way."""
-        among_documents = any(file.suffix not in _JSON for file in files)
+    def _documents(self, files: list[File], around: set[str]) -> Iterator[tuple[Draft, datetime | None]]:
+        """The drafts of the files that are documents. Conversations are stored on the way.
+
+        `around` has the suffixes of the files beside the archives that these are in.
+        """
+        wanted, top = [], self.root.as_posix()
         for file in files:
+            self._listed.add(file.source)
+            if file.source == top or file.suffix in ("zip", *_JSON, *_tables.SUFFIXES, *_documents.PROSE, *LANGUAGES):
+                wanted.append(file)
+            else:
+                self.tally.skip("file", "not a chat, a note or source code", name=file.name)
+        self._total += sum(file.size for file in wanted)
+        self._advance(0)
+        around = around | {file.suffix for file in wanted if file.source != top}
+        for file in wanted:
             try:
-                drafts = self._read(file, among_documents)
+                if not self.single and (file.source == top or file.suffix == "zip"):
+                    with _files.in_archive(file, self.megabytes, self._view.zone, self.tally) as members:
+                        self._parts[file.source], self._total = set(), self._total - file.size
+                        yield from self._documents(members, around)
+                else:
+                    yield from ((draft, file.modified) for draft in self._read(file, around))
             except (InputError, LimitError) as error:
-                if self.single:
+                if file.source == top:
                     raise
                 self.tally.errors.append(str(error))
-            else:
-                yield from ((draft, file.modified) for draft in drafts)
 
-    def _read(self, file: File, among_documents: bool) -> list[Draft]:
+    def _read(self, file: File, around: set[str]) -> list[Draft]:
         try:
             text = decoded(file.read(), file.name)
         except NotTextError:
@@ -150,15 +156,27 @@ class _Import:
             self._parts[file.source] = set()
             return self._pass_over(file, EMPTY)
         if file.suffix in _JSON or (self.single and _formats.looks_like_json(text)):
-            self._read_json(file, text, among_documents and not self.single)
+            self._read_json(file, text, bool(around & {*_documents.PROSE, *LANGUAGES}))
             return []
+        # Beside code, a chat is a prompt or test data, and its "user" is not this user.
+        if not around & LANGUAGES.keys() and file.suffix not in LANGUAGES and (chat := self._chat_in(file, text)):
+            self._take_chats(file, [chat])
+            self._parts[file.source] = set()
+            return []
+        if not self.single and file.suffix in _tables.SUFFIXES:
+            return self._pass_over(file, "a table, which is imported only by its own path")
         if not self.single and file.suffix in LANGUAGES and len(text) > _MINIFIED_CHARS * (text.count("\n") + 10):
             return self._pass_over(file, "minified code")
         with located(file.name):
-            drafts = _documents.drafts_of(self._view, file, text, self._day_first)
+            drafts = _documents.drafts_of(self._view, file, text, self.day_first)
         self._parts[file.source] = {draft.id for draft in drafts}
         self.tally.formats["source files" if file.suffix in LANGUAGES else "notes"] = None
         return drafts
+
+    def _chat_in(self, file: File, text: str) -> Chat | None:
+        # A note may have a table in it.
+        table = None if file.suffix in _documents.PROSE and file.suffix != "txt" else _tables.read(text, file.name)
+        return table or _dialogues.read(text, file.name)
 
     def _pass_over(self, file: File, reason: str) -> list[Draft]:
         if self.single:
@@ -185,15 +203,50 @@ class _Import:
             self.tally.skip("record", FORGOTTEN, count=restored.forgotten)
             return
         chats = _formats.read_chats(chain([first] if first else [], values), file.name)
-        if chats is None or (among_documents and any(chat.format not in _formats.EXPORTS for chat in chats)):
+        if chats is None or (among_documents and not any(chat.format in _formats.EXPORTS for chat in chats)):
             self._pass_over(file, "JSON with no conversation in it")
         elif not chats:
             self._pass_over(file, EMPTY)
         else:
-            zone = self._view.zone
-            found = list(_formats.conversations(chats, file.name, zone, day_first=self._day_first, tools=self._tools))
-            scale = file.size / max(sum(len(draft.text) for c in found for draft in c.drafts), 1)
-            Histories(self._view, self.tally, self._keep_instructions, lambda n: self._advance(n * scale)).store(found)
+            self._take_chats(file, chats)
+
+    def _take_chats(self, file: File, chats: list[Chat]) -> None:
+        zone = self._view.zone
+        found, faults = _formats.conversations(chats, file.name, zone, day_first=self.day_first, tools=self.tools)
+        self.tally.errors += faults
+        if any(conversation.chat.user for conversation in found):
+            self._owned += found
+        else:
+            self._store_chats(self.memory, found, file.size)
+
+    def _store_owned(self) -> None:
+        users = {c.chat.user.name: (c.name, c.chat.user.column) for c in self._owned if c.chat.user}
+        if len(users) > 1 and not self.split_users:
+            (first, _), (second, (name, column)) = list(users.items())[:2]
+            fault = (
+                f"{name}: The column {column!r} names {len(users):,} users, such as {first!r:.40} and {second!r:.40}, "
+                "so their messages were not imported. Give --split-users to put each in a memory of that name."
+            )
+            if self.single:
+                raise InputError(fault)
+            self.tally.errors.append(fault)
+            return
+        groups: dict[tuple[str, str | None], list[Conversation]] = {}
+        for conversation in self._owned:
+            user = conversation.chat.user
+            if self.split_users and user is None:
+                for where, _ in conversation.chat.messages[:1]:
+                    self.tally.errors.append(f"{where}: This conversation names no user, so it was left out.")
+            else:
+                key = conversation.name, user.name if user and self.split_users else None
+                groups.setdefault(key, []).append(conversation)
+        size = (self._total - self._done) / max(len(groups), 1)
+        for (_, owner), found in groups.items():
+            self._store_chats(self.memory if owner is None else self.memory.for_user(owner), found, size)
+
+    def _store_chats(self, memory: Memory, found: list[Conversation], size: float) -> None:
+        scale = size / max(sum(len(draft.text) for c in found for draft in c.drafts), 1)
+        Histories(memory._view, self.tally, self.keep_instructions, lambda n: self._advance(n * scale)).store(found)
 
     def _store_documents(self, drafts: Iterator[tuple[Draft, datetime | None]]) -> None:
         for batch in batched(drafts, lambda entry: len(entry[0].text)):
@@ -205,7 +258,7 @@ class _Import:
 
 
 def _is_missing(source: str) -> bool:
-    """A file that can't be looked at is not gone, and nor is one inside an archive in the folder."""
+    """A file that can't be looked at is not gone."""
     try:
         os.lstat(source)
     except OSError as error:

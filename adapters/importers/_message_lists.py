@@ -6,7 +6,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from biomem.adapters.importers._blocks import Content, add, read_content
-from biomem.adapters.importers._chats import REASONING, SYSTEM, Chat, located, plain_keys, tool_call, word
+from biomem.adapters.importers._chats import (
+    REASONING,
+    SYSTEM,
+    Chat,
+    located,
+    or_fault,
+    plain_keys,
+    stray,
+    tool_call,
+    word,
+)
+from biomem.adapters.importers._users import user_of
 from biomem.prompt._errors import InputError
 from biomem.prompt._messages import read_call
 
@@ -18,7 +29,7 @@ _ROLES = {
 }
 _ROLE_KEYS = ("role", "sender", "from", "speaker", "author", "type")
 _CONTENT_KEYS = ("blocks", "content", "parts", "text", "value", "message")
-_TIME_KEYS = ("at", "timestamp", "createdat", "createtime", "created", "datetime", "date", "time", "ts")
+TIME_KEYS = ("at", "timestamp", "createdat", "createtime", "created", "datetime", "date", "time", "ts", "sentat")
 _SESSION_KEYS = ("session", "sessionid", "threadid", "conversationid")
 _LIST_KEYS = ("messages", "conversations", "conversation", "chathistory", "history", "contents")
 _ITEMS = ("function_call", "function_call_output", "reasoning")  # of OpenAI's Responses API
@@ -38,8 +49,19 @@ def _fields(data: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def role_named(label: object) -> str | None:
+    return _ROLES.get(word(label).removesuffix("chunk").removesuffix("message"))
+
+
 def _role(fields: dict[str, Any]) -> str | None:
-    return _ROLES.get(word(_first(fields, _ROLE_KEYS)).removesuffix("chunk").removesuffix("message"))
+    return role_named(_first(fields, _ROLE_KEYS))
+
+
+def spoken(speaker: str, text: str) -> dict[str, Any]:
+    """A message of a chat between people. Any of them may be the user, so none speaks with the user's authority."""
+    if (role := role_named(speaker)) in ("user", "assistant"):
+        return {"role": role, "content": text, "name": None if role in ("user", word(speaker)) else speaker}
+    return {"role": "user", "content": text, "name": speaker, "metadata": {"origin": "unknown"}}
 
 
 def _has_content(fields: dict[str, Any]) -> bool:
@@ -61,14 +83,16 @@ def within(data: object, where: str) -> list[Chat] | None:
     """The conversations in a value that holds lists of messages, or None if it holds none."""
     if isinstance(data, list):
         if _is_list(data):
-            return [read([(f"{where}: message {n}", message) for n, message in enumerate(data, 1)])]
-        inner = [within(item, f"{where}: conversation {n}") for n, item in enumerate(data, 1) if isinstance(item, dict)]
-        return [chat for chats in inner for chat in chats or ()] or None
+            return listed([(f"{where}: message {n}", message) for n, message in enumerate(data, 1)])
+        places = [f"{where}: conversation {n}" for n in range(1, len(data) + 1)]
+        inner = {place: within(item, place) for place, item in zip(places, data, strict=True)}
+        found = [chat for place, held in inner.items() for chat in ([stray(place)] if held is None else held)]
+        return found if any(inner.values()) else None
     if not isinstance(data, dict):
         return None
     fields = plain_keys(data)
     if isinstance(store := fields.get("store"), dict) and any(map(_is_list, store.values())):  # LlamaIndex's
-        keyed = [(key, chat) for key, listed in store.items() for chat in within(listed, f"{where}: {key}") or ()]
+        keyed = [(key, chat) for key, held in store.items() for chat in within(held, f"{where}: {key}") or ()]
         for key, chat in keyed:
             chat.session = None if key == "chat_history" else key  # The default key is in every such file.
         return [chat for _, chat in keyed]
@@ -76,20 +100,26 @@ def within(data: object, where: str) -> list[Chat] | None:
         if chats := within(fields.get(key), where):
             if _is_list(fields[key]):
                 _label(chats[0], fields)
+            for chat in chats:
+                chat.user = chat.user or user_of(data)
             return chats
     return [] if fields.get("messages") == [] else None
 
 
 def _label(chat: Chat, fields: dict[str, Any]) -> None:
-    session, title, at = _first(fields, _SESSION_KEYS), fields.get("title"), _first(fields, _TIME_KEYS)
+    session, title, at = _first(fields, _SESSION_KEYS), fields.get("title"), _first(fields, TIME_KEYS)
     chat.session, chat.title = None if session is None else str(session), title if isinstance(title, str) else None
     for _, message in chat.messages:
         at = message["at"] = message["at"] or at
 
 
-def read(messages: Iterable[tuple[str, Any]]) -> Chat:
+def listed(messages: Iterable[tuple[str, Any]]) -> list[Chat]:
+    return or_fault(lambda: [read(messages, "OpenAI-style messages")]) or []
+
+
+def read(messages: Iterable[tuple[str, Any]], form: str) -> Chat:
     """One conversation, from each message with its place."""
-    chat = Chat(format="OpenAI-style messages")
+    chat = Chat(format=form)
     for where, data in messages:
         with located(where):
             if not isinstance(data, dict):
@@ -99,7 +129,10 @@ def read(messages: Iterable[tuple[str, Any]]) -> Chat:
                 chat.format = "LlamaIndex messages"
             elif "role" not in fields and word(fields.get("type")).startswith(("human", "ai")):
                 chat.format = "LangChain messages"
+            start, user = len(chat.messages), user_of(data) or user_of(fields)
             _add(chat, where, _from_item(fields) if fields.get("type") in _ITEMS else fields)
+            for _, message in chat.messages[start:]:
+                message["user"] = user
     return chat
 
 
@@ -145,7 +178,7 @@ def _time(fields: dict[str, Any]) -> Any:
     day, hour = fields.get("date"), fields.get("time")
     if isinstance(day, str) and isinstance(hour, str) and ":" not in day and ":" in hour[:3]:
         return f"{day} {hour}"
-    return _first(fields, _TIME_KEYS)
+    return _first(fields, TIME_KEYS)
 
 
 def _add_calls(content: Content, fields: dict[str, Any], extra: dict[str, Any]) -> None:

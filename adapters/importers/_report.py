@@ -23,7 +23,7 @@ class Skipped:
 
 @dataclass(frozen=True, kw_only=True)
 class ImportReport:
-    """`added`, `updated` and `removed` count records. `errors` has a line for each broken file of a folder or archive.
+    """`added`, `updated` and `removed` count records. `errors` has a line for each broken file or conversation.
 
     `instructions` counts the new messages with an instruction that can be recalled, but was not put in force.
     """
@@ -46,7 +46,7 @@ class Tally:
     added: int = 0
     updated: int = 0
     removed: int = 0
-    sessions: set[str] = field(default_factory=set)
+    sessions: set[tuple[str, str]] = field(default_factory=set)
     instructions: int = 0
     errors: list[str] = field(default_factory=list)
     _skipped: Counter[tuple[str, str]] = field(default_factory=Counter)

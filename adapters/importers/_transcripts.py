@@ -24,12 +24,13 @@ def matches(data: dict[str, Any]) -> bool:
 def read(values: Sequence[Value], name: str) -> list[Chat]:
     chats: dict[str, Chat] = {}
     with located(name):
+        values = [value._replace(data=_unqueued(value.data)) for value in values if isinstance(value.data, dict)]
         left = _left({value.data["uuid"]: value.data for value in values if value.data.get("uuid")})
     tools: dict[str, str] = {}
     for event, line, _ in values:
         where = f"{name}, line {line}"
         with located(where):
-            if word(event["type"]) not in ("user", "assistant"):
+            if word(event.get("type")) not in ("user", "assistant"):
                 continue
             session = session_name(event["sessionId"])
             if event.get("isSidechain"):
@@ -48,6 +49,21 @@ def read(values: Sequence[Value], name: str) -> list[Chat]:
     return list(chats.values())
 
 
+def _unqueued(event: dict[str, Any]) -> dict[str, Any]:
+    """What is typed during a turn is written as an attachment."""
+    attached = event.get("attachment")
+    if not isinstance(attached, dict) or attached.get("type") != "queued_command":
+        return event
+    return {**attached, **event, "type": "user", "message": {"content": attached.get("prompt")}}
+
+
+def _is_relayed(event: dict[str, Any], text: str) -> bool:
+    origin = event.get("origin")
+    kind = origin.get("kind") if isinstance(origin, dict) else origin
+    source = kind or event.get("promptSource") or event.get("source") or event.get("commandMode")
+    return bool(event.get("isSidechain")) or is_relayed(text, source)
+
+
 def _add(chat: Chat, where: str, event: dict[str, Any], tools: dict[str, str]) -> None:
     content = read_content(event["message"]["content"])
     head = {"role": word(event["type"]), "id": event.get("uuid"), "at": event.get("timestamp")}
@@ -56,7 +72,7 @@ def _add(chat: Chat, where: str, event: dict[str, Any], tools: dict[str, str]) -
         result |= {"name": tools.get(result["tool_call_id"]), "content": typed(result["content"])}
     if head["role"] == "user" and content.text:
         content.texts, content.lack = [typed(content.text)], SYSTEM
-        if event.get("isSidechain") or is_relayed(content.text, None):
+        if _is_relayed(event, content.text):
             head["metadata"] = {"origin": "agent"}
     else:
         content.texts = [content.text.strip()]
@@ -64,18 +80,24 @@ def _add(chat: Chat, where: str, event: dict[str, Any], tools: dict[str, str]) -
 
 
 def _left(events: dict[str, dict[str, Any]]) -> set[str]:
-    """What followed a prompt that the user rewound. Parallel tool calls fork too, and those forks stay."""
+    """What followed a prompt that the user took back for another. Tool calls and shell commands fork too, and stay."""
     parents = {key: event.get("parentUuid") or event.get("logicalParentUuid") for key, event in events.items()}
-    main = [key for key, event in events.items() if not event.get("isSidechain") and "message" in event]
-    kept = set(kept_branch(parents, main[-1] if main else None))
-    continued = {parents[key] for key in kept} - {None}
-    left: set[str] = set()
+    prompts = [key for key, event in events.items() if _is_typed(event)]
+    kept = set(kept_branch(parents, prompts[-1] if prompts else None))
+    after: dict[str | None, str | None] = {}  # The last message up to each event, since not every event is one.
     for key, event in events.items():
-        forked = key not in kept and parents[key] in continued and not event.get("isSidechain")
-        if parents[key] in left or (forked and _is_prompt(event)):
+        after[key] = key if "message" in event else after.get(parents[key], parents[key])
+    follows = {key: after.get(parents[key], parents[key]) for key in prompts}
+    replaced = {follows[key] for key in prompts if key in kept} - {None}
+    left: set[str] = set()
+    for key in events:
+        if parents[key] in left or (key not in kept and follows.get(key) in replaced):
             left.add(key)
     return left
 
 
-def _is_prompt(event: dict[str, Any]) -> bool:
-    return word(event.get("type")) == "user" and not read_content(event["message"]["content"]).results
+def _is_typed(event: dict[str, Any]) -> bool:
+    if word(event.get("type")) != "user" or any(event.get(key) for key in (*_NOT_SAID, "attachment")):
+        return False
+    content = read_content(event["message"]["content"])
+    return bool(typed(content.text)) and not content.results and not _is_relayed(event, content.text)

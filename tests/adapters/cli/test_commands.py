@@ -119,15 +119,16 @@ class TestWithAStore:
         one_line(biomem(*command.split(), option, ""), f"{option}.* empty")
 
     def test_a_path_wins_over_the_servers_that_the_environment_names(self, biomem, monkeypatch, postgres):  # noqa: F811
+        biomem("remember", "Elsewhere.", "--path", "new")
         biomem("copy-to", url := postgres.new_database())
         Path(".env").write_text(f"BIOMEM_DATABASE_URL={url}\n")
         event = json.dumps({"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."})
         assert biomem("forget", "paris", "-y", "--path", ".biomem").status == 0
-        assert biomem("remember", "Elsewhere.", "--path", "new").status == 0
+        assert biomem("remember", "Again.", "--path", "new").status == 0
         assert biomem("hook", "--path", "new", stdin=event).status == 0
-        one_line(biomem("check", "--path", "absent"), "There is no store")
+        one_line(biomem("hook", "--path", "absent", stdin=event), "There is no store .* BIOMEM_DATABASE_URL")
         counts = [biomem("check", "--json", *path).json["records"] for path in ([], ["--path=.biomem"], ["--path=new"])]
-        assert counts == [4, 3, 2]
+        assert counts == [4, 3, 3]
         monkeypatch.setenv("BIOMEM_PATH", "new")
         biomem("hook", stdin=event)
         assert biomem("status", "--json").json["records"] == 5
@@ -261,7 +262,7 @@ def test_config_gives_each_origin_and_no_secret(biomem, monkeypatch):
     assert result.json["max_chunk_size"] == {"value": 7, "origin": "MAX_CHUNK_SIZE in .env"}
     assert result.json["api_key"] == {"value": "********", "origin": "BIOMEM_API_KEY in the environment"}
     assert (result.json["path"], result.json["offline"]["origin"]) == (
-        {"value": str(Path("here").absolute()), "origin": "--path"},
+        {"value": "here", "origin": "--path"},
         "default",
     )
     assert re.fullmatch(r"biomem: warning: .*Did you mean BIOMEM_OFFLINE\?\n", result.err)
@@ -296,3 +297,10 @@ def test_pipes_carry_every_script_whatever_the_code_page():
     run("remember", "-", stdin="Мой код 4417, 田中 knows it.".encode())
     assert "Мой код 4417, 田中 knows it." in run("ask", "4417")
     assert "田中" in run("get", "田中")
+
+
+def test_an_import_that_finds_nothing_fails(biomem):
+    Path("pictures").mkdir()
+    Path("pictures/cat.png").write_bytes(b"\x89PNG")
+    result = biomem("import", "pictures")
+    assert (result.status, "Found nothing" in result.err) == (1, True)
