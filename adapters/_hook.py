@@ -54,7 +54,7 @@ def _opened(path: Path | None, user: str | None, working_folder: str | None) -> 
     place = find_store(path, project_folder(working_folder))
     with chdir(place.folder), ThreadPoolExecutor(1) as pool:
         # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
-        settings = settings_for(place.store, chosen=path is not None).model_copy(update={"search": "scan"})
+        settings = settings_for(place.store, chosen=place.chosen).model_copy(update={"search": "scan"})
         embeds = settings.embedder.lower() != "none"
         loading = pool.submit(_onnx.load, settings.embedder, offline=settings.offline) if embeds else None
         from biomem._memory import Memory

@@ -20,6 +20,8 @@ class Place(NamedTuple):
 
     folder: Path
     store: Path
+    chosen: bool = False
+    """--path named a store in a folder, rather than the `.env` of one in a database."""
 
 
 def is_store(folder: Path) -> bool:
@@ -45,16 +47,20 @@ def find_store(path: Path | None, start: Path) -> Place:
     """
     if given := path or os.environ.get("BIOMEM_PATH", "").strip():
         store = (start / Path(given).expanduser()).resolve()
-        return Place(store.parent if store.parent.is_dir() else start, store)
+        served = not is_store(store) and _variables(store.parent).get("BIOMEM_DATABASE_URL")
+        return Place(store.parent if store.parent.is_dir() else start, store, chosen=bool(path and not served))
     folders = [start, *start.parents]
     top = next((n for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
     places = (_place_in(folder) for folder in folders[: top + 1])
     return next((place for place in places if is_store(place.store)), None) or _place_in(Path.home())
 
 
+def _variables(folder: Path) -> dict[str, str]:
+    return {name.upper(): (value or "").strip() for name, value in read_dotenv(folder / ".env").items()}
+
+
 def _place_in(folder: Path) -> Place:
-    variables = {name.upper(): value for name, value in read_dotenv(folder / ".env").items()}
-    return Place(folder, folder / Path((variables.get("BIOMEM_PATH") or "").strip() or FOLDER).expanduser())
+    return Place(folder, folder / Path(_variables(folder).get("BIOMEM_PATH") or FOLDER).expanduser())
 
 
 def project_folder(reported: str | None = None) -> Path:

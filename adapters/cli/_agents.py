@@ -34,6 +34,7 @@ def mcp(libraries: options.Libraries = None, path: Found = None, user: options.U
 
     path = path and path.expanduser().absolute()
     place = find_store(path, project_folder())
+    path = path if place.chosen else None
     with chdir(place.folder), opened(path, user, create=True, default=place.store, libraries=libraries) as memory:
         create_server(memory).run()
 

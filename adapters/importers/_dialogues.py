@@ -10,6 +10,7 @@ from biomem.adapters.importers._chats import MEDIA, SYSTEM, Chat
 
 _TITLE_LINES = 3  # More text than this above the first speaker makes the file a note that quotes a chat.
 _DIRECTION = re.compile("[\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # In what was copied from a terminal.
 _MORNING = r"a\.?\s?m\.?|vorm\.|ÖÖ|π\.μ\.|ص|上午|早上|凌晨|清晨|午前|오전|in the morning"
 _EVENING = r"p\.?\s?m\.?|nachm\.|ÖS|μ\.μ\.|م|下午|晚上|傍晚|午後|오후|in the (?:afternoon|evening)"
 _HALF = f"{_MORNING}|{_EVENING}|中午"
@@ -34,7 +35,7 @@ Turn = tuple[int, dict[str, Any]]
 
 def read(text: str, name: str) -> Chat | None:
     """None if the text is no chat."""
-    lines = text.split("\n")
+    lines = _COLOUR.sub("", text).split("\n")
     for form, find in (("WhatsApp chat", _stamped), ("a chat as text", _labelled)):
         turns = find(lines)
         title = [line.strip("# \t") for line in lines[: turns[0][0] if turns else 0] if line.strip()]

@@ -126,12 +126,13 @@ class TestWithAStore:
         assert biomem("forget", "paris", "-y", "--path", ".biomem").status == 0
         assert biomem("remember", "Again.", "--path", "new").status == 0
         assert biomem("hook", "--path", "new", stdin=event).status == 0
-        one_line(biomem("hook", "--path", "absent", stdin=event), "There is no store .* BIOMEM_DATABASE_URL")
+        one_line(biomem("remember", "Lost.", "--path", "absent"), "There is no store .* BIOMEM_DATABASE_URL")
         counts = [biomem("check", "--json", *path).json["records"] for path in ([], ["--path=.biomem"], ["--path=new"])]
         assert counts == [4, 3, 3]
         monkeypatch.setenv("BIOMEM_PATH", "new")
         biomem("hook", stdin=event)
-        assert biomem("status", "--json").json["records"] == 5
+        biomem("hook", "--path", "beside-the-env", stdin=event.replace("Done", "Gone"))
+        assert biomem("status", "--json").json["records"] == 6
         monkeypatch.setenv("BIOMEM_CHROMA_URL", "https://chroma.invalid")
         assert biomem("config", "--json", "--path", "new").json["chroma_url"] == {"value": None, "origin": "--path"}
 

@@ -35,7 +35,11 @@ def zipped(**members):
             'Chat\n\nTime;Sender;Text\n22.03.2024 21:30;Me;"Hi, I\nmoved."\n22.03.2024 21:31;Ida;Noted.',
             "user Ida",
         ),
-        ("a.txt", "[2024-03-22 21:30] User: Hi, I\nmoved.\n\n[2024-03-22 21:31] Assistant: Noted.", None),
+        (
+            "a.txt",
+            "\x1b[32m[2024-03-22 21:30] User:\x1b[0m Hi, I\nmoved.\n\n[2024-03-22 21:31] Assistant: Noted.",
+            None,
+        ),
         ("a.txt", "3/22/24, 9:30\u202fPM - Ola: Hi, I\nmoved.\n3/22/24, 9:31\u202fPM - Ida: Noted.", "Ola Ida"),
         ("a.txt", "[22.03.24, 21:30:05] Ola: Hi, I\nmoved.\n[22.03.24, 21:31:00] Ida: Noted.", "Ola Ida"),
     ],
