@@ -16,7 +16,7 @@ from unittest import mock
 
 from benchmarks.corpora import Conversation, DataError
 from benchmarks.systems import MODEL
-from biomem.prompt._errors import BiomemError
+from biomem._errors import BiomemError
 
 
 def positive(text: str) -> int:

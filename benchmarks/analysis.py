@@ -10,8 +10,8 @@ from unittest import mock
 from benchmarks._command import new_parser, positive, running, table
 from benchmarks.corpora import Message, load
 from biomem import Memory
-from biomem.knowledge._reading import read
-from biomem.prompt._units import split_units
+from biomem.reading._reading import read
+from biomem.text._units import split_units
 
 SIZES = (10_000, 100_000, 1_000_000)
 _WARM_UP, _REPEATS = 20, 3
@@ -28,7 +28,7 @@ def share_of_add(memory: Memory, messages: Sequence[Message]) -> list[object]:
         return found
 
     adding = []
-    with mock.patch("biomem.recall._analysis.read", timed):
+    with mock.patch("biomem.write._analysis.read", timed):
         for message in messages:
             start = time.perf_counter()
             memory.add(message.text, role=message.role, name=message.name, session=message.session, at=message.at)

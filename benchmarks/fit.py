@@ -21,13 +21,14 @@ from benchmarks.corpora import Conversation, Question, load
 from benchmarks.scoring import Scorer, sentences, words
 from benchmarks.systems import MODEL, ingested
 from benchmarks.training import Example
-from biomem._engine import View
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _model
 from biomem.recall._query import Query
-from biomem.recall._routes import CANDIDATES, Routes
+from biomem.recall._routes import Routes
 from biomem.recall._signals import message_signals, unit_signals, units_of
-from biomem.store._shelf import Shelf
+from biomem.recall._tuning import CANDIDATES
+from biomem.store._engine import View
+from biomem.store._index import MemoryIndex
 
 FOLDS = 5
 MESSAGE = {"hidden": 8, "penalty": 0.008}
@@ -87,20 +88,20 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
     for fold, conversation in parts(conversations):
         with ExitStack() as stack:
             view = ingested(conversation, stores.folder("biomem", conversation), stack)._view
-            shelf, scorer = view.read(lambda shelf: shelf), Scorer(conversation)
-            rows, everything = _rows(shelf, conversation), shelf["live"] & (shelf["units"] > 0)
+            index, scorer = view.read(lambda index: index), Scorer(conversation)
+            rows, everything = _rows(index, conversation), index.rows.live & (index.rows.units > 0)
             # A standing instruction is in every prompt, so the ranker needn't learn to find it.
-            given = {None, *(row for (row, _), rule in Beliefs.of(shelf).standing if rule.kind == "instruction")}
+            given = {None, *(row for (row, _), rule in Beliefs.of(index).standing if rule.kind == "instruction")}
             for question in conversation.questions:
                 query = Query.of(question.text, conversation.asked_at, view.engine.embedder.query)
                 needed = {rows[name]: name for name in question.evidence if rows.get(name) not in given}
-                few = random.random(shelf.size) < random.choice([4, 12, 40]) / shelf.size
+                few = random.random(index.size) < random.choice([4, 12, 40]) / index.size
                 few[list(needed)] = True
                 _add_messages(examples, view, query, few & everything, needed, f"{_family(data)}-few", str(fold))
                 routes = _add_messages(examples, view, query, everything, needed, data, str(fold))
                 for row in needed.keys() & routes.rows.tolist():
                     units, counts = units_of(routes, np.array([row]))
-                    keys = _key_units(shelf, row, units, question, scorer.key_sentence(question, needed[row]))
+                    keys = _key_units(index, row, units, question, scorer.key_sentence(question, needed[row]))
                     of_units = unit_signals(routes, np.array([row]), units, counts)
                     examples.add("sentence", of_units, keys, np.zeros(len(units)), data, str(fold), 1 / len(needed))
 
@@ -108,9 +109,9 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
 def _add_messages(
     examples: Examples, view: View, query: Query, allowed: np.ndarray, needed: dict[int, str], data: str, fold: str
 ) -> Routes:
-    shelf, engine = view.read(lambda shelf: shelf), view.engine
-    routes = Routes(shelf, query, allowed, floor=engine.embedder.floor, index=None, width=CANDIDATES)
-    relevance, surprise = np.clip(routes.near.rows[routes.rows], 0, 1), shelf["surprise"][routes.rows]
+    index, engine = view.read(lambda index: index), view.engine
+    routes = Routes(index, query, allowed, floor=engine.embedder.floor, chroma=None, width=CANDIDATES)
+    relevance, surprise = np.clip(routes.near.rows[routes.rows], 0, 1), index.rows.surprise[routes.rows]
     importance = engine.mechanisms.importance(surprise=surprise, relevance=relevance, decay=0)
     labels = np.isin(routes.rows, list(needed))
     reached = labels.sum() / max(len(needed), 1)
@@ -118,19 +119,19 @@ def _add_messages(
     return routes
 
 
-def _rows(shelf: Shelf, conversation: Conversation) -> dict[str, int]:
+def _rows(index: MemoryIndex, conversation: Conversation) -> dict[str, int]:
     """Messages are stored in their order, then the documents."""
     stored = [m for m in conversation.messages if m.role != "document" and m.text]
     stored += [m for m in conversation.messages if m.role == "document"]
-    if len(stored) > shelf.size:
+    if len(stored) > index.size:
         sys.exit(f"error: the store of {conversation.id} lacks messages. Use a new --stores folder.")
     return {message.id: row for row, message in enumerate(stored)}
 
 
-def _key_units(shelf: Shelf, row: int, units: np.ndarray, question: Question, key: str) -> list[bool]:
-    text = shelf.contents([row])[0].text
+def _key_units(index: MemoryIndex, row: int, units: np.ndarray, question: Question, key: str) -> list[bool]:
+    text = index.contents([row])[0].text
     wanted = [" ".join(words(sentence)) for sentence in question.labelled_sentences or [key]]
-    plain = [" ".join(words(text[start:end])) for start, end in shelf.units.values[units][["start", "end"]].tolist()]
+    plain = [" ".join(words(text[start:end])) for start, end in index.units.values[units][["start", "end"]].tolist()]
     return [bool(unit) and any(key in unit or (len(unit) > 15 and unit in key) for key in wanted) for unit in plain]
 
 

@@ -21,7 +21,7 @@ from unittest import mock
 
 from benchmarks._command import absolute, table
 from biomem import Memory
-from biomem.knowledge._types import TYPES
+from biomem.reading._types import TYPES
 
 CASES = Path(__file__).parent / "cases"
 EARLIER = datetime(2024, 3, 1, tzinfo=UTC)

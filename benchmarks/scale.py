@@ -74,7 +74,7 @@ def copy_of(folder: Path) -> Iterator[Path]:
 def settled(memory: Memory) -> str:
     """Bring a store to where it is after a while in use. Returns how it then searches."""
     memory.context("What did we talk about first?")
-    memory._view.engine.index.catch_up()
+    memory._view.engine.chroma.catch_up()
     return str(memory.context("What did we talk about last?").explain().search)
 
 
@@ -115,7 +115,7 @@ def bulk(work: Workload, args: Any) -> Rows:
         with work.open(folder / "biomem") as memory:
             for user, messages in chats.items():
                 memory.for_user(user).add_messages(messages)
-            memory._view.engine.index.catch_up()
+            memory._view.engine.chroma.catch_up()
 
     def plain(folder: Path) -> None:
         with plain_chroma(folder / "chroma") as collection:

@@ -20,7 +20,7 @@ import biomem
 from benchmarks._command import absolute, positive, running
 from benchmarks.corpora import DataError
 from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
-from biomem.prompt._tokens import CachedCounter, load_counter
+from biomem.text._tokens import CachedCounter, load_counter
 from tests.conversations import (
     before_pause,
     blocks,

@@ -10,24 +10,27 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from biomem import _changes, _checks, _edits, _lookups
+from biomem import _arguments
 from biomem._asynchronous import twin
-from biomem._engine import Engine, View
-from biomem._filters import Filter
+from biomem._errors import InputError, SettingsError
 from biomem._results import Context, Fact, Hit, Instruction, Prompt, Record, Version
 from biomem._settings import Settings
-from biomem._time import When, instant, zone
-from biomem._writing import commit
 from biomem.compose import _answering, _assembly
-from biomem.compose._background import Section
-from biomem.compose._session import Session
-from biomem.prompt._errors import InputError, SettingsError
+from biomem.compose._background import set_background
+from biomem.compose._runtime import Reader, Runtime
+from biomem.compose._session import crystallize
+from biomem.recall import _lookups
+from biomem.store._engine import by_ids
+from biomem.store._filters import Filter
 from biomem.store._ledger import Space
+from biomem.text._time import When, instant, zone
+from biomem.write import _changes, _edits
+from biomem.write._commit import commit
 
 if TYPE_CHECKING:
-    from biomem._admin import Admin
-    from biomem.knowledge._consolidation import Consolidation
-    from biomem.knowledge._engrams import Engrams, Suggestion
+    from biomem.admin._admin import Admin
+    from biomem.admin._consolidation import Consolidation
+    from biomem.engrams._engrams import Engrams, Suggestion
 
 Where = Mapping[str, Any] | None
 TimeRange = str | tuple[When | None, When | None] | None
@@ -75,17 +78,17 @@ class Memory:
         folder = Path(settings.path if path is None else path).expanduser().absolute()
         if path is not None:
             settings.check_names_no_other_store(folder)
-        engine = Engine(settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock)
-        self._view, self._named, self._owner = View(engine, space, local), user is not _LEFT_OUT, True
+        engine = Runtime(settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock)
+        self._view, self._named, self._owner = Reader(engine, space, local), user is not _LEFT_OUT, True
 
     @staticmethod
     def _space(kind: str, name: object) -> Space:
         if name is None:
             raise InputError(f"{kind} is None, as after a failed login. Give a name: all who gave None would share it.")
-        return Space(kind, "default" if name is _LEFT_OUT else _checks.name(kind, name))
+        return Space(kind, "default" if name is _LEFT_OUT else _arguments.name(kind, name))
 
     def _as(self, space: Space, libraries: Iterable[str] = (), *, inherit: bool = True) -> Self:
-        shared = [self._space("library", name) for name in _checks.names("libraries", libraries)]
+        shared = [self._space("library", name) for name in _arguments.names("libraries", libraries)]
         shared = [*self._view.libraries, *shared] if inherit else shared
         other = copy.copy(self)
         other._view = replace(self._view, space=space, libraries=tuple(s for s in dict.fromkeys(shared) if s != space))
@@ -109,14 +112,14 @@ class Memory:
     @property
     def admin(self) -> Admin:
         """Maintenance: check, back up, reindex, export and import."""
-        from biomem._admin import Admin
+        from biomem.admin._admin import Admin
 
         return Admin(self._view)
 
     @property
     def engrams(self) -> Engrams:
         """What was learned of tools, replies and strategies."""
-        from biomem.knowledge._engrams import Engrams
+        from biomem.engrams._engrams import Engrams
 
         return Engrams(self._view)
 
@@ -136,7 +139,7 @@ class Memory:
 
     def add_messages(self, messages: Iterable[Mapping[str, Any]], *, session: str = "default") -> list[Record]:
         """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id` and `metadata`."""
-        return _lookups.by_ids(self._view, _edits.add_messages(self._view, messages, _checks.name("session", session)))
+        return by_ids(self._view, _edits.add_messages(self._view, messages, _arguments.name("session", session)))
 
     def add_document(
         self,
@@ -170,13 +173,7 @@ class Memory:
 
         Set on a `Memory` that was given no user, it reaches every user.
         """
-        table, key = self._view.engine.backgrounds, self._view.space if self._named else None
-        sections = {**table.get(key, {})}
-        if text_or_loader is None:
-            sections.pop(_checks.name("name", name), None)
-        else:
-            sections[_checks.name("name", name)] = Section(name, text_or_loader, kind)
-        table[key] = sections
+        set_background(self._view, not self._named, _arguments.name("name", name), text_or_loader, kind)
 
     def recall(
         self,
@@ -192,10 +189,10 @@ class Memory:
 
         With `context_window`, each is followed by that many messages from before and after it, whose score is 0.
         """
-        moment, window = self._view.now(now), _checks.whole("context_window", context_window)
+        moment, window = self._view.now(now), _arguments.whole("context_window", context_window)
         narrowed = Filter.of(where, time_range, moment)
         return _answering.recall(
-            self._view, _checks.query(query), _checks.whole("limit", limit), narrowed, window, moment
+            self._view, _arguments.query(query), _arguments.whole("limit", limit), narrowed, window, moment
         )
 
     def context(
@@ -211,10 +208,10 @@ class Memory:
     ) -> Context:
         """The best text for `query` in `budget` tokens. With a session, its attention moves on a turn."""
         moment = self._view.now(now)
-        budget = self.settings.context_budget if budget is None else _checks.whole("budget", budget)
-        name = None if session is None else _checks.name("session", session)
+        budget = self.settings.context_budget if budget is None else _arguments.whole("budget", budget)
+        name = None if session is None else _arguments.name("session", session)
         narrowed = Filter.of(where, time_range, moment)
-        return _answering.context(self._view, _checks.query(query), budget, name, advance, narrowed, moment)
+        return _answering.context(self._view, _arguments.query(query), budget, name, advance, narrowed, moment)
 
     def assemble(
         self,
@@ -232,8 +229,8 @@ class Memory:
         Raises:
             BudgetError: the system message, the tools and the newest messages can't fit, even shortened.
         """
-        limits = _assembly.Limits.of(self.settings, budget, tools, reserve)
-        name = _checks.name("session", session)
+        limits = _assembly.limits_of(self._view, budget, tools, reserve)
+        name = _arguments.name("session", session)
         prompt = _assembly.assemble(self._view, messages, name, limits, advance=advance, now=self._view.now(now))
         if not prompt.origins:
             raise InputError("messages is empty. Give the conversation so far, or call context() for recalled text.")
@@ -241,11 +238,11 @@ class Memory:
 
     def get(self, id: str) -> Record | None:  # noqa: A002
         """A record of this memory or its libraries, in full."""
-        return _lookups.get(self._view, _checks.name("id", id))
+        return _lookups.get(self._view, _arguments.name("id", id))
 
     def history(self, session: str = "default") -> list[Record]:
         """A session's messages in order, without the branches that it left."""
-        return _lookups.history(self._view, _checks.name("session", session))
+        return _lookups.history(self._view, _arguments.name("session", session))
 
     def count(self) -> int:
         """How many messages, documents and notes this memory can recall."""
@@ -262,7 +259,7 @@ class Memory:
     def facts(self, subject: str | None = None, *, at: When | None = None, superseded: bool = False) -> list[Fact]:
         """What is true now, or was `at` a time. The user is the subject "user". `superseded` adds what was replaced."""
         moment = None if at is None else instant(at, self._view.zone)
-        about = None if subject is None else _checks.name("subject", subject)
+        about = None if subject is None else _arguments.name("subject", subject)
         return _lookups.facts(self._view, about, moment, superseded)
 
     def instructions(self) -> list[Instruction]:
@@ -271,11 +268,11 @@ class Memory:
 
     def versions(self, id: str) -> list[Version]:  # noqa: A002
         """The texts that a record had before, oldest first."""
-        return _lookups.earlier_texts(self._view, _checks.name("id", id))
+        return _lookups.earlier_texts(self._view, _arguments.name("id", id))
 
     def neighbors(self, id: str) -> list[Hit]:  # noqa: A002
         """The records joined to one by links, reply order or likeness, with each join's weight as the score."""
-        return _lookups.neighbors(self._view, _checks.name("id", id))
+        return _lookups.neighbors(self._view, _arguments.name("id", id))
 
     def suggest_tools(
         self, query: str, *, tools: Sequence[Mapping[str, Any]] | None = None, limit: int = 5
@@ -296,20 +293,23 @@ class Memory:
 
         To redact, give `keep_version=False`: the old text is erased, and so are the record's earlier versions.
         """
-        return _edits.update(self._view, _checks.name("id", id), text, metadata, tags, keep_version=keep_version)
+        return _edits.update(self._view, _arguments.name("id", id), text, metadata, tags, keep_version=keep_version)
 
     def link(self, id: str, other: str, *, weight: float = 1.0) -> None:  # noqa: A002
         """Join two records, so that recalling either brings up the other. A weight of 0 parts them."""
-        ends, strength = (_checks.name("id", id), _checks.name("other", other)), _checks.share("weight", weight)
-        commit(self._view, lambda shelf: _changes.link(shelf, *ends, strength))
+        ends, strength = (
+            (_arguments.name("id", id), _arguments.name("other", other)),
+            _arguments.share("weight", weight),
+        )
+        commit(self._view, lambda index: _changes.link(index, *ends, strength))
 
     def strengthen(self, id: str) -> None:  # noqa: A002
         """Count a use of a record, which slows its decay."""
-        commit(self._view, lambda shelf: _changes.use(shelf, _checks.name("id", id)))
+        commit(self._view, lambda index: _changes.use(index, _arguments.name("id", id)))
 
     def crystallize(self, session: str = "default") -> Record | None:
         """Write a note of what a session has in mind now, unless that is nothing."""
-        note = Session(self._view, _checks.name("session", session)).crystallize()
+        note = crystallize(self._view, _arguments.name("session", session))
         return None if note is None else self.get(note)
 
     def consolidate(
@@ -319,7 +319,7 @@ class Memory:
 
         `summarizer` turns a session's transcript into its gist. Without one, the gist quotes the session.
         """
-        from biomem.knowledge._consolidation import consolidate
+        from biomem.admin._consolidation import consolidate
 
         return consolidate(self._view, dry_run=dry_run, summarizer=summarizer, delete_originals=delete_originals)
 
@@ -329,6 +329,7 @@ class Memory:
 
     def forget_all(self) -> int:
         """Erase all of this memory, and nobody else's. Returns how many records that was."""
+        self._view.engine.backgrounds.pop(self._view.space, None)
         return _edits.forget_all(self._view)
 
     def close(self) -> None:

@@ -2,18 +2,45 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
 
-from biomem._time import from_micros
-from biomem.prompt._levels import Level
+_SHOWN_DROPPED = 10
+_COLUMNS = ("surprise", "relevance", "decay", "habituation")
 
-if TYPE_CHECKING:
-    from biomem._explanation import Explanation
-    from biomem.attention import Mode
+
+class Level(StrEnum):
+    """How much of a text is shown."""
+
+    FULL = "FULL"
+    """The text, verbatim."""
+    CHUNKS = "CHUNKS"
+    """The units that bear on the question."""
+    SUMMARY = "SUMMARY"
+    """Its one most telling sentence or line."""
+    DROPPED = "DROPPED"
+    """Nothing."""
+
+    def at_least(self, other: Level) -> Level:
+        """The more detailed of the two."""
+        return min(self, other, key=_DETAIL.__getitem__)
+
+
+_DETAIL = {level: i for i, level in enumerate(Level)}
+
+
+class Mode(StrEnum):
+    """What kind of context a request needs."""
+
+    ANALYTICAL = "ANALYTICAL"
+    """Debugging and explaining."""
+    CREATIVE = "CREATIVE"
+    """Designing and brainstorming."""
+    CONVERSATIONAL = "CONVERSATIONAL"
+    """Everything else, with small talk and questions about the past."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,25 +149,61 @@ class Version:
     replaced_at: datetime
 
 
-def record_of(row: Any, local: tzinfo) -> Record:
-    """A record from a ledger row. Nothing in it is shared with another, so a caller may change its dicts."""
-    if row.message:
-        message = json.loads(row.message)
-    elif row.form:
-        message = None
-    else:
-        message = {"role": row.role, "content": row.text, **({"name": row.name} if row.name else {})}
-    return Record(
-        id=row.id,
-        text=row.text,
-        role=row.role,
-        name=row.name,
-        session=row.session,
-        at=None if row.at is None else from_micros(row.at).astimezone(local),
-        source=row.source,
-        title=row.title,
-        type=row.type,
-        tags=tuple(json.loads(row.tags)) if row.tags else (),
-        metadata=json.loads(row.metadata) if row.metadata else {},
-        message=message,
-    )
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A record or background entry that was considered.
+
+    `text` is what is shown, or the opening of a dropped one. That is empty once it is forgotten or the store is closed.
+    """
+
+    id: str
+    text: str
+    score: float
+    level: Level = Level.DROPPED
+    tokens: int = 0
+    reason: str = ""
+    """Why it was shortened or dropped, or is in despite its score."""
+    group: str | None = None
+    """The topic of the items that it resembles."""
+    signals: dict[str, float] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """`candidates` has those that are shown first. `focus` has ids."""
+
+    query: str
+    mode: Mode
+    confidence: float
+    follows_up: bool
+    search: str
+    """How vectors were searched: "exact scan", "chroma", "sign-bit scan", "words alone", "by time" or "none"."""
+    gate: float | None
+    """How far the best candidate cleared the bar for bearing on the question. Below 0, nothing is recalled."""
+    budget: int
+    tokens: int
+    focus: tuple[str, ...]
+    candidates: tuple[Candidate, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        dropped = [candidate for candidate in self.candidates if candidate.level == Level.DROPPED]
+        listed = self.candidates[: len(self.candidates) - len(dropped) + _SHOWN_DROPPED]
+        gate = "" if self.gate is None else f", gate {self.gate:+.2f}"
+        lines = [
+            f"mode {self.mode} ({self.confidence:.2f}), search: {self.search}{gate}, "
+            f"{self.tokens} of {self.budget} tokens, * is the focus",
+            f"  {'level':<7} score tokens {' '.join(name[:5] for name in _COLUMNS)}  {'text':<48}  why",
+        ]
+        for c in listed:
+            signals = " ".join(f"{c.signals[name]:5.2f}" if name in c.signals else "    -" for name in _COLUMNS)
+            text = "".join(filter(str.isprintable, " ".join((c.text or f"id {c.id}")[:200].split())))
+            text = text if len(text) <= 48 else f"{text[:47]}…"
+            mark = "*" if c.id in self.focus else " "
+            lines.append(f"{mark} {c.level:<7} {c.score:5.2f} {c.tokens:6} {signals}  {text:<48}  {c.reason}".rstrip())
+        if len(dropped) > _SHOWN_DROPPED:
+            lines.append(f"  and {len(dropped) - _SHOWN_DROPPED} more dropped, in .candidates")
+        return "\n".join(lines)

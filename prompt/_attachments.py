@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from biomem.prompt._tokens import Counter
+from biomem.text._tokens import Counter
 
 ATTACHMENT_TOKENS = 765
 """An image, or a file of unknown size: what OpenAI charges for a square image in high detail."""

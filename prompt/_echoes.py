@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from biomem.prompt._levels import CUT
-from biomem.prompt._messages import Message, block_type, content_text, map_texts, message_text, speaker
+from biomem.prompt._messages import (
+    Message,
+    block_type,
+    content_text,
+    is_plain,
+    map_texts,
+    message_text,
+    speaker,
+)
 from biomem.prompt._transcript import CLOSING, unfenced
-from biomem.prompt._window_joins import CARRY_ON, NO_REPLY
-from biomem.prompt._window_notes import without_notes
-from biomem.prompt._window_pauses import DATE_LINE
+from biomem.prompt.window._joins import CARRY_ON, NO_REPLY
+from biomem.prompt.window._notes import without_notes
+from biomem.prompt.window._pauses import DATE_LINE
+from biomem.text._cuts import CUT
+from biomem.text._hashes import digest_of
 
 RECALL_NAME, STORE_NAME = "recall_memory", "store_memory"
 OWN_TOOLS = (RECALL_NAME, STORE_NAME)
@@ -100,3 +110,19 @@ def is_shortened(text: str, whole: str) -> bool:
             return False
         position = found + len(piece)
     return True
+
+
+def message_digest(message: Message) -> int:
+    """What tells a resent message from a new one. Two pictures with one caption are different messages."""
+    if is_plain(message):  # Most of a resent history is, and all of it comes through here on every call.
+        return digest_of(message["role"], message["content"])
+    role = speaker(message)
+    text = message_text(message if role in ("user", "assistant") else to_store(message))
+    if role == "user" and not isinstance(content := message["content"], str):
+        text += "".join(_block_mark(block) for block in content if block_type(block) != "text")
+    return digest_of(role, text)
+
+
+def _block_mark(block: Mapping[str, Any]) -> str:
+    # A cache mark moves from message to message between turns.
+    return repr(sorted((str(key), repr(value)) for key, value in block.items() if key not in ("cache_control", "id")))

@@ -7,7 +7,7 @@ from typing import Any
 
 from biomem.prompt._echoes import RECALL_NAME
 from biomem.prompt._messages import Message, block_type, map_texts, message_calls
-from biomem.prompt._window_steps import Group
+from biomem.prompt.window._steps import Group
 
 # Only a tag with a note, so that C++'s `#include <memory>` and XML's `<memory unit="KiB">` stay as they are.
 _OPENING = re.compile(r"<(?=\s{0,20}memory\s[^<>]{0,200}?\bnote\s{0,20}=)", re.IGNORECASE)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from biomem._errors import InputError, LimitError
 from biomem.prompt._attachments import attachment_tokens, is_attachment
-from biomem.prompt._errors import InputError, LimitError
-from biomem.prompt._tokens import Counter
+from biomem.text._tokens import Counter
 
 Message = dict[str, Any]
 
@@ -42,6 +42,7 @@ _MAX_INTEGER_BITS = 14_000  # Python writes no longer number as text.
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool", "function")}
 _ROLES |= {"human": "user", "ai": "assistant"}
 _COUNTED_APART = frozenset({"role", "content", "tool_calls", "function_call", "cache_control", FOLLOWING, *OWN_KEYS})
+RESULT_ROLES = ("tool", "function")
 
 
 class Call(NamedTuple):
@@ -401,3 +402,9 @@ def _serialised(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=lambda v: dict(v) if isinstance(v, Mapping) else str(v))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"A message or a tool schema holds a value that can't be sent as JSON: {error}.") from error
+
+
+def is_blank(message: Message) -> bool:
+    """Whether a message says nothing and belongs to no tool round."""
+    said = message.get("content") or message.get("tool_calls") or message.get("function_call")
+    return not said and message["role"] not in RESULT_ROLES

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from biomem.prompt._levels import Level, excerpt
-from biomem.prompt._tokens import Counter
+from biomem._results import Level
 from biomem.prompt._transcript import fenced, inert
+from biomem.text._cuts import join_spans
+from biomem.text._tokens import Counter
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Slot:
+class Excerpt:
     """One text's place in the transcript, and which of its units are in."""
 
     heading: str
@@ -42,17 +43,17 @@ class Slot:
     def shown(self) -> str:
         if len(self.chosen) == len(self.spans):
             return self.text
-        return excerpt(self.text, [self.spans[i] for i in sorted(self.chosen)])
+        return join_spans(self.text, [self.spans[i] for i in sorted(self.chosen)])
 
 
-Offer = Sequence[tuple[Slot, Iterable[int]]]
-"""Units that go in together or not at all, with each slot named once."""
-Arrange = Callable[[Sequence[Slot]], Iterable[tuple[Slot, str]]]
-"""Gives the slots in the transcript's order, each with any line that stands before it."""
+Offer = Sequence[tuple[Excerpt, Iterable[int]]]
+"""Units that go in together or not at all, with each excerpt named once."""
+Arrange = Callable[[Sequence[Excerpt]], Iterable[tuple[Excerpt, str]]]
+"""Gives the excerpts in the transcript's order, each with any line that stands before it."""
 
 
-def in_order(slots: Sequence[Slot]) -> list[tuple[Slot, str]]:
-    return [(slot, "") for slot in sorted(slots, key=lambda slot: slot.order)]
+def in_order(excerpts: Sequence[Excerpt]) -> list[tuple[Excerpt, str]]:
+    return [(excerpt, "") for excerpt in sorted(excerpts, key=lambda excerpt: excerpt.order)]
 
 
 class Packer:
@@ -63,61 +64,64 @@ class Packer:
         self.left = budget - (count(f"{first_line}\n</memory>") if first_line else 0)
         self._used = [0, 0]
         self._headings: set[str] = set()
-        self._history: list[tuple[int, list[tuple[Slot, set[int]]]]] = []
+        self._history: list[tuple[int, list[tuple[Excerpt, set[int]]]]] = []
 
     def offer(self, parts: Offer, *, keep: int = 0) -> bool:
         """Take the units if they fit and leave `keep` tokens over."""
         price, used, headings, plans = 0, self._used.copy(), set(), []
-        for slot, units in parts:
-            chosen = slot.chosen.union(units)
-            if len(chosen) == len(slot.chosen):
+        for excerpt, units in parts:
+            chosen = excerpt.chosen.union(units)
+            if len(chosen) == len(excerpt.chosen):
                 continue
-            cost = self._cost(slot, chosen)
-            price += cost - slot.cost
-            if slot.capped:
-                used[len(slot.chosen) < len(slot.spans)] -= slot.cost
-                used[len(chosen) < len(slot.spans)] += cost
-            if slot.heading and slot.heading not in self._headings and slot.heading not in headings:
-                headings.add(slot.heading)
-                price += self._count(f"{slot.heading}\n")
-            plans.append((slot, chosen, cost))
+            cost = self._cost(excerpt, chosen)
+            price += cost - excerpt.cost
+            if excerpt.capped:
+                used[len(excerpt.chosen) < len(excerpt.spans)] -= excerpt.cost
+                used[len(chosen) < len(excerpt.spans)] += cost
+            if excerpt.heading and excerpt.heading not in self._headings and excerpt.heading not in headings:
+                headings.add(excerpt.heading)
+                price += self._count(f"{excerpt.heading}\n")
+            plans.append((excerpt, chosen, cost))
         if not plans:
             return True
         if price > self.left - keep or used[0] > self._caps[0] or used[1] > self._caps[1]:
             return False
-        self._history.append((price, [(slot, slot.chosen) for slot, _, _ in plans]))
-        for slot, chosen, cost in plans:
-            slot.chosen, slot.cost = chosen, cost
+        self._history.append((price, [(excerpt, excerpt.chosen) for excerpt, _, _ in plans]))
+        for excerpt, chosen, cost in plans:
+            excerpt.chosen, excerpt.cost = chosen, cost
         self.left, self._used = self.left - price, used
         self._headings |= headings
         return True
 
-    def _cost(self, slot: Slot, chosen: set[int]) -> int:
-        tokens, last = slot.tokens, len(slot.spans) - 1
+    def _cost(self, excerpt: Excerpt, chosen: set[int]) -> int:
+        tokens, last = excerpt.tokens, len(excerpt.spans) - 1
         text = sum([tokens[i] + (i < last and i + 1 not in chosen) for i in chosen]) + (0 not in chosen)
-        return round((text + slot.note_tokens) * self._scale) + self._count(f"{slot.speaker}:")
+        return round((text + excerpt.note_tokens) * self._scale) + self._count(f"{excerpt.speaker}:")
 
-    def slots(self) -> list[Slot]:
+    def excerpts(self) -> list[Excerpt]:
         """Those with something in, by when they got it."""
-        return list(dict.fromkeys(slot for _, changes in self._history for slot, _ in changes))
+        return list(dict.fromkeys(excerpt for _, changes in self._history for excerpt, _ in changes))
 
-    def render(self, arrange: Arrange = in_order) -> tuple[str, int, dict[Slot, str]]:
-        """The text, its exact tokens, and what each slot shows."""
-        shown: dict[Slot, str] = {}
+    def render(self, arrange: Arrange = in_order) -> tuple[str, int, dict[Excerpt, str]]:
+        """The text, its exact tokens, and what each excerpt shows."""
+        shown: dict[Excerpt, str] = {}
 
-        def transcript(slots: Sequence[Slot]) -> str:
-            speakers = {slot.speaker for slot in slots if slot.speaker}
+        def transcript(excerpts: Sequence[Excerpt]) -> str:
+            speakers = {excerpt.speaker for excerpt in excerpts if excerpt.speaker}
             shown.clear()
-            shown.update({slot: inert(slot.shown(), speakers) for slot in slots})
-            lines = ((slot.heading, (mark and f"{mark}\n") + _line(slot, shown[slot])) for slot, mark in arrange(slots))
+            shown.update({excerpt: inert(excerpt.shown(), speakers) for excerpt in excerpts})
+            lines = (
+                (excerpt.heading, (mark and f"{mark}\n") + _line(excerpt, shown[excerpt]))
+                for excerpt, mark in arrange(excerpts)
+            )
             return fenced(self._first_line, lines)
 
         return *self.settle(transcript), shown
 
-    def settle(self, write: Callable[[Sequence[Slot]], str]) -> tuple[str, int]:
-        """What `write` makes of the slots, and its tokens. The last offers are undone until that fits."""
+    def settle(self, write: Callable[[Sequence[Excerpt]], str]) -> tuple[str, int]:
+        """What `write` makes of the excerpts, and its tokens. The last offers are undone until that fits."""
         while True:
-            text = write(self.slots())
+            text = write(self.excerpts())
             tokens = self._count(text) if text else 0
             if tokens <= self._budget:
                 return text, tokens
@@ -125,13 +129,13 @@ class Packer:
             while excess > 0 and self._history:
                 price, changes = self._history.pop()
                 excess -= max(price, 1)
-                for slot, before in changes:
-                    slot.chosen = before
+                for excerpt, before in changes:
+                    excerpt.chosen = before
 
 
-def _line(slot: Slot, text: str) -> str:
-    if not slot.speaker:
+def _line(excerpt: Excerpt, text: str) -> str:
+    if not excerpt.speaker:
         return f" {text}" if text.startswith("[") else text
-    note = slot.note()
-    speaker = f"{slot.speaker} ({note})" if note else slot.speaker
+    note = excerpt.note()
+    speaker = f"{excerpt.speaker} ({note})" if note else excerpt.speaker
     return f"{speaker}:\n{text}" if text.startswith(("```", "~~~")) else f"{speaker}: {text}"

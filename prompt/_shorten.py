@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from biomem.prompt._identifiers import find_identifiers
-from biomem.prompt._levels import CUT, excerpt
-from biomem.prompt._tokens import Counter
-from biomem.prompt._units import Kind, Unit, split_units
+from biomem.text._caches import Recently
+from biomem.text._cuts import CUT, join_spans
+from biomem.text._identifiers import find_identifiers
+from biomem.text._tokens import Counter
+from biomem.text._units import Kind, Unit, split_units
 
 _TERM = re.compile(r"[぀-鿿]{2}|[^\W぀-鿿]{3,}")
 _TROUBLE = re.compile(r"(?:Error|Exception)(?::|$)|\b(?:error|ERROR|FAIL|FATAL|fatal|failed|panic|Traceback|CRITICAL)")
@@ -19,7 +20,7 @@ _FINER = {Kind.CODE: re.compile(r"\S[^\n]*"), Kind.JSON: re.compile(r'(?=\S)(?:"
 _MAX_MISSES = 8
 _CACHE_SIZE = 256
 
-_choices: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+_choices = Recently[tuple[int, ...], list[tuple[int, int]]](_CACHE_SIZE)
 
 
 def shorten(text: str, max_tokens: int, count: Counter, *, query: str = "") -> str:
@@ -32,7 +33,7 @@ def shorten(text: str, max_tokens: int, count: Counter, *, query: str = "") -> s
         return text
     chosen = list(_best_spans(text, max_tokens, count, query))
     while chosen:
-        short = excerpt(text, sorted(chosen))
+        short = join_spans(text, sorted(chosen))
         tokens = count(short)
         if tokens <= max_tokens:
             return short
@@ -47,8 +48,6 @@ def _best_spans(text: str, max_tokens: int, count: Counter, query: str) -> list[
     if spans is None:
         units = list(_units(text, max(60, max_tokens // 2)))
         chosen = _choose(text, units, max_tokens, count, query) if units else []
-        if len(_choices) >= _CACHE_SIZE:
-            _choices.clear()
         spans = _choices[key] = [(units[i].start, units[i].end) for i in chosen]
     return spans
 

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 
+from biomem.text._cuts import printable
+
 CLOSING = "</memory>"
 STANDING_OPENING = '<memory note="standing instructions from the user">'
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _TAG = re.compile(r"<(?=\s{0,20}/?\s{0,20}memory\b)", re.IGNORECASE)
 _OURS = re.compile(r'<memory note="(?:recalled data|standing instructions)[^"<>\n]*"[^<>\n]*>\n')
-_UNPRINTABLE = re.compile("[\0\ud800-\udfff]")
 _BREAKS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _BREAK = re.compile(f"[{_BREAKS}]")
 # A line of stored text that could pass for a date line, a section line or another speaker.
@@ -27,11 +28,6 @@ def opening(now: datetime, *, timed: bool = False) -> str:
 def day_name(day: date) -> str:
     """The same in every locale."""
     return f"{day.isoformat()} {_DAYS[day.weekday()]}"
-
-
-def printable(text: str) -> str:
-    """Text of the same length without NULs and lone surrogates, which tokenizers and providers refuse."""
-    return text if text.isascii() and "\0" not in text else _UNPRINTABLE.sub("\ufffd", text)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ import pytest
 
 from biomem import Memory
 from biomem._settings import _Mechanisms
-from biomem.prompt._tokens import CachedCounter, load_counter
+from biomem.text._tokens import CachedCounter, load_counter
 
 NOW = datetime(2025, 6, 18, 12, tzinfo=UTC)  # A Wednesday.
 

@@ -15,8 +15,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from biomem import Memory, Settings, _overview
-from biomem.adapters import _demo
+from biomem import Memory, Settings
+from biomem.adapters.cli import _demo
+from biomem.admin import _statistics
 from tests.servers import postgres  # noqa: F401
 
 FILES = Path(__file__).with_name("format_1")
@@ -37,7 +38,7 @@ def write(folder):
         memory.add_messages([FORGOTTEN], session="keys")
         memory.forget(FORGOTTEN["id"])
         memory.engrams.record("Find me a train to Edinburgh.", "search_trains", id="train")
-        _overview.label_session(memory._view, "interview", title="The interview", tags=("work",))
+        _statistics.label_session(memory._view, "interview", title="The interview", tags=("work",))
         memory.context("What is my sister allergic to?", session="asking")
         memory.for_user("ben").add("I keep bees.")
         memory.library("handbook").add_document("Parental leave lasts 26 weeks.", source="leave.md")
@@ -110,7 +111,7 @@ def test_everything_is_there(old):
     assert "Always give me distances in kilometres, never miles." in [rule.text for rule in old.instructions()]
     engram = next(engram for engram in old.engrams.examples() if engram.id == "train")
     assert (engram.request, engram.name, engram.success) == ("Find me a train to Edinburgh.", "search_trains", True)
-    labelled = next(session for session in _overview.session_list(old._view) if session.name == "interview")
+    labelled = next(session for session in _statistics.session_list(old._view) if session.name == "interview")
     assert (labelled.title, labelled.tags) == ("The interview", ("work",))
     assert old.admin.check().problems == ()
 
@@ -119,7 +120,7 @@ def test_it_is_recalled_and_its_sessions_go_on(old):
     assert "KQ7-4418-TW" in old.context("What was the booking reference for the train?").text
     assert "Pickle" in old.context("What breed is my dog?").text
     assert "9020" in old.context("I'm off to the allotment.").text
-    assert any("sesame" in old.get(item.id).text for item in _overview.attention(old._view, "asking").active)
+    assert any("sesame" in old.get(item.id).text for item in _statistics.attention(old._view, "asking").active)
     assert old.context("And how badly?", session="asking").explain().follows_up
 
     before = old.count()

@@ -19,7 +19,8 @@ from pydantic import BaseModel
 
 import biomem
 from biomem import Memory, Settings
-from biomem.adapters import _mcp, cli, http, langchain, llamaindex
+from biomem.adapters import cli, http, langchain, llamaindex
+from biomem.adapters.agents import _mcp
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = (

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 
 import typer
 
+from biomem._errors import BiomemError
 from biomem.adapters.cli import _agents, _asking, _editing, _inspecting, _maintenance, _transfer
 from biomem.adapters.cli._output import complain, say
-from biomem.prompt._errors import BiomemError
 
 __all__ = ["main"]
 

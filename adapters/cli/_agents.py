@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
+from biomem._errors import SettingsError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._options import opened
 from biomem.adapters.cli._output import say, show, tell
-from biomem.prompt._errors import SettingsError
 
-Found = Annotated[Path | None, options.folder_option("The default is the project's store, or ~/.biomem.")]
+OwnStore = Annotated[Path | None, options.folder_option("The default is the project's store, or ~/.biomem.")]
 
 
 @contextmanager
@@ -26,11 +26,11 @@ def _extra() -> Iterator[None]:
         raise SettingsError(str(error)) from error
 
 
-def mcp(libraries: options.Libraries = None, path: Found = None, user: options.User = None) -> None:
+def mcp(libraries: options.Libraries = None, path: OwnStore = None, user: options.User = None) -> None:
     """Serve a memory to an MCP client, over stdio."""
     with _extra():
-        from biomem.adapters._mcp import create_server
-    from biomem.adapters._local import find_store, project_folder
+        from biomem.adapters.agents._mcp import create_server
+    from biomem.adapters.shared._stores import find_store, project_folder
 
     path = path and path.expanduser().absolute()
     place = find_store(path, project_folder())
@@ -39,9 +39,9 @@ def mcp(libraries: options.Libraries = None, path: Found = None, user: options.U
         create_server(memory).run()
 
 
-def hook(budget: options.Budget = None, path: Found = None, user: options.User = None) -> None:
+def hook(budget: options.Budget = None, path: OwnStore = None, user: options.User = None) -> None:
     """Be Claude Code's UserPromptSubmit and Stop hook. `biomem init` sets it up."""
-    from biomem.adapters._hook import respond
+    from biomem.adapters.agents._hook import respond
 
     if context := respond(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(), path=path, user=user, budget=budget):
         sys.stdout.buffer.write(f"{context}\n".encode(errors="replace"))  # As bytes, so that Windows adds no CR.
@@ -51,13 +51,13 @@ def hook(budget: options.Budget = None, path: Found = None, user: options.User =
 def init(
     merge: Annotated[bool, typer.Option("--merge", help="Add them to Claude Code's settings file.")] = False,
     everywhere: Annotated[bool, typer.Option("--global", help="For every project, not only this folder.")] = False,
-    path: Found = None,
+    path: OwnStore = None,
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
     """Print Claude Code's settings for the hook, or merge them in."""
-    from biomem.adapters import _hook_settings
-    from biomem.adapters._local import find_store
+    from biomem.adapters.agents import _hook_settings
+    from biomem.adapters.shared._stores import find_store
 
     path = path and path.expanduser().absolute()
     chosen = [*(["--path", str(path)] if path else []), *(["--user", user] if user else [])]

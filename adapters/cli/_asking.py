@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
-from biomem.adapters.cli._options import conditions, opened, text_of
+from biomem.adapters.cli._options import conditions, core_of, opened, text_of
 from biomem.adapters.cli._output import day, fields_of, opening, show, table
-from biomem.prompt._errors import InputError
 
 if TYPE_CHECKING:
     from biomem import Memory, Record
@@ -19,7 +19,7 @@ def demo(path: options.Store = None, user: options.AnyUser = None) -> None:
     """Ask questions of a months-long fictional conversation. It uses a store of its own, and needs no key."""
     from rich.console import Console
 
-    from biomem.adapters._demo import run
+    from biomem.adapters.cli._demo import run
 
     run(Console())
 
@@ -72,7 +72,7 @@ def search(
         entries = []
         for hit in hits:
             record, score = hit.record, f"{hit.score:.2f}  " if words else ""
-            excerpt = shorten(record.text, _EXCERPT_TOKENS, memory._view.engine.count, query=words)
+            excerpt = shorten(record.text, _EXCERPT_TOKENS, core_of(memory).count, query=words)
             entries.append(f"{score}{day(record.at)}  {speaker(record)}  {record.id}\n    {opening(excerpt, 400)}")
         show(as_json, hits, "\n".join(entries), otherwise="" if hits else _nothing(memory))
 
@@ -97,6 +97,6 @@ def speaker(record: "Record") -> str:
 
 
 def _nothing(memory: "Memory") -> str:
-    if memory.count() or memory._view.libraries:
+    if memory.count() or core_of(memory).libraries:
         return "Nothing stored bears on this."
-    return f"The user {memory._view.space.name!r} has nothing stored. `biomem users` lists those who have."
+    return f"The user {core_of(memory).name!r} has nothing stored. `biomem users` lists those who have."

@@ -1,19 +1,15 @@
 """The commands that add to a memory or take from it."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from biomem import _arguments
+from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._asking import speaker
-from biomem.adapters.cli._options import conditions, opened, session_named, text_of
+from biomem.adapters.cli._options import conditions, core_of, opened, session_named, text_of
 from biomem.adapters.cli._output import confirm, counted, day, opening, show, table, tell
-from biomem.prompt._errors import InputError
-
-if TYPE_CHECKING:
-    from biomem import Memory
-    from biomem._filters import Filter
 
 Text = Annotated[list[str], typer.Argument(metavar="TEXT", help="Or - to read it from standard input.")]
 _NOTE_IMPORTANCE = 0.5
@@ -32,11 +28,9 @@ def remember(
     as_json: options.Json = False,
 ) -> None:
     """Store a fact or a standing instruction, which never decays."""
-    from biomem import _edits
-
-    draft = _edits.note(text_of(text), importance, tags or (), triggers or (), None, None)
+    body = _checked(text)
     with opened(path, user, create=True) as memory:
-        (record,) = _edits.put(memory._view, [draft])
+        record = memory.remember(body, importance=importance, tags=tags or (), triggers=triggers or ())
     show(as_json, record, f"Remembered, with the id {record.id}.")
 
 
@@ -51,17 +45,15 @@ def note(
     as_json: options.Json = False,
 ) -> None:
     """Write a titled note, which can have [[wiki-links]]. The same --title again replaces it."""
-    from biomem import _checks, _edits
-    from biomem._drafts import hashed
-
-    body = _checks.string("text", text_of(text), _checks.MAX_TEXT_CHARS).strip()
+    body, by_title = _checked(text).strip(), title is not None
     if title is None:
-        note_id, title = None, opening(body.partition("\n")[0].lstrip("# "))
+        title = opening(body.partition("\n")[0].lstrip("# "))
     else:
-        note_id, body = hashed("title", _checks.name("title", title).casefold()), f"# {title}\n\n{body}"
-    draft = replace(_edits.note(body, _NOTE_IMPORTANCE, tags or (), (), note_id, None), title=title or None)
+        body = f"# {_arguments.name('title', title)}\n\n{body}"
     with opened(path, user, create=True) as memory:
-        (record,) = _edits.put(memory._view, [draft])
+        record = core_of(memory).titled_note(
+            body, title, by_title=by_title, importance=_NOTE_IMPORTANCE, tags=tags or ()
+        )
     show(as_json, record, f"Saved the note {title!r}, with the id {record.id}.")
 
 
@@ -94,31 +86,27 @@ def forget(
     as_json: options.Json = False,
 ) -> None:
     """Erase records for good, with all that came of them."""
-    from biomem._filters import Filter
 
     if everything == bool(ids or session is not None or where or time_range is not None):
         raise InputError("Say what to forget: ids, --session, --where or --time-range, or else --all by itself.")
     with opened(path, user, library=library) as memory:
         fields = conditions(where) | ({"id": list(ids)} if ids else {})
         fields |= {} if session is None else {"session": [session_named(memory, session)]}
-        matching = _matching(memory, Filter.of(fields, time_range, memory._view.now()))
+        matching = core_of(memory).matching_ids(core_of(memory).filter(fields, time_range))
         if missing := [record_id for record_id in ids or () if record_id not in matching]:
             raise InputError(f"No record matches the id {missing[0]!r}, so nothing was erased. See `biomem search`.")
         if matching and not yes:
             shown = [record for record_id in matching[:_PREVIEWED] if (record := memory.get(record_id))]
             tell(table((day(record.at), speaker(record), opening(record.text)) for record in shown))
         if matching or everything:
-            confirm(f"Erase {counted(len(matching), 'record')} of {memory._view.space.name!r} for good?", yes=yes)
+            confirm(f"Erase {counted(len(matching), 'record')} of {core_of(memory).name!r} for good?", yes=yes)
         erased = memory.forget_all() if everything else memory.forget(where=fields, time_range=time_range)
     show(as_json, {"forgotten": erased}, f"Forgot {counted(erased, 'record')}.")
 
 
-def _matching(memory: "Memory", wanted: "Filter") -> list[str]:
-    from biomem.store._schema import State
-
-    return memory._view.read(
-        lambda shelf: [shelf.ids[row] for row in wanted.narrow(shelf, shelf["state"] < State.FORGOTTEN).nonzero()[0]]
-    )
+def _checked(text: list[str]) -> str:
+    """Before a store is made for it."""
+    return _arguments.string("text", text_of(text), _arguments.MAX_TEXT_CHARS)
 
 
 def crystallize(

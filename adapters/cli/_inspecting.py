@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._asking import speaker
-from biomem.adapters.cli._options import opened, session_named
+from biomem.adapters.cli._options import core_of, opened, session_named
 from biomem.adapters.cli._output import counted, day, fields_of, opening, show, table
-from biomem.prompt._errors import InputError
 
 if TYPE_CHECKING:
     from biomem import Memory
@@ -25,10 +25,9 @@ def status(
     as_json: options.Json = False,
 ) -> None:
     """Show the counts, the cache, basins and tension."""
-    from biomem._overview import statistics
-
     with opened(path, user) as memory:
-        view, settings, figures = memory._view, memory.settings, statistics(memory._view)
+        core, settings = core_of(memory), memory.settings
+        figures, store = core.statistics(), core.description()["ledger"]
         names = _attending(memory) if session is None else [session_named(memory, session)]
         minds = [_mind(memory, name) for name in names]
     lives = {kind: getattr(settings, f"context_cache_{kind}_ttl") for kind in ("persona", "faq", "memory")}
@@ -36,14 +35,14 @@ def status(
     cache += ", ".join(f"{seconds:g} s for {kind}" for kind, seconds in lives.items())
     counts = ("records", "messages", "documents", "notes", "summaries", "sessions", "tokens")
     rows = [
-        *(("store", view.engine.ledger.where), ("user", view.space.name), ("embedder", figures.embedder)),
+        *(("store", store), ("user", core.name), ("embedder", figures.embedder)),
         *((name, f"{getattr(figures, name):,}") for name in counts),
         ("cache", cache if settings.context_cache_enabled else "off"),
         *([] if minds else [("attention", "no basins and no tension: no session has asked a question yet")]),
     ]
     data = {
-        "store": view.engine.ledger.where,
-        "user": view.space.name,
+        "store": store,
+        "user": core.name,
         **{name: getattr(figures, name) for name in ("embedder", *counts)},
         "cache": {"enabled": settings.context_cache_enabled, "max_size": settings.context_cache_max_size, "ttl": lives},
         "attention": minds,
@@ -53,21 +52,14 @@ def status(
 
 def _attending(memory: "Memory") -> list[str]:
     """The latest sessions that have had a turn. One that has only asked has no time, and counts as the latest."""
-    from biomem._overview import session_list
-
-    ledger = memory._view.engine.ledger
-    space, found = ledger.revision(memory._view.space)[0], list[str]()
-    listed = sorted(session_list(memory._view), key=lambda s: s.last.timestamp() if s.last else float("inf"))
-    while listed and len(found) < _SESSIONS_SHOWN:
-        row = ledger.session(space, listed.pop().name)
-        found += [row.name] if row and row.attention else []
-    return found
+    core = core_of(memory)
+    attended = set(core.attended_sessions())
+    listed = sorted(core.session_list(), key=lambda s: s.last.timestamp() if s.last else float("inf"))
+    return [session.name for session in reversed(listed) if session.name in attended][:_SESSIONS_SHOWN]
 
 
 def _mind(memory: "Memory", session: str) -> dict[str, Any]:
-    from biomem._overview import attention
-
-    state = attention(memory._view, session)
+    state = core_of(memory).attention(session)
     records = ((active, memory.get(active.id)) for active in state.active)
     return {
         "session": session,
@@ -98,8 +90,7 @@ def sessions(
     as_json: options.Json = False,
 ) -> None:
     """List the sessions, or read, name or tag one."""
-    from biomem import _checks
-    from biomem._overview import label_session, session_list
+    from biomem import _arguments
 
     if session is None and (title is not None or untags):
         raise InputError("Say which session, as in `biomem sessions NAME --title WORDS`.")
@@ -111,10 +102,12 @@ def sessions(
             show(as_json, records, text, otherwise="The session has no messages.")
             return
         if name is not None:
-            old = next(s.tags for s in session_list(memory._view) if s.name == name)
-            kept = _checks.names("tags", [tag for tag in (*old, *(tags or ())) if tag not in (untags or ())])
-            label_session(memory._view, name, title=title, tags=kept)
-        listed = [s for s in session_list(memory._view) if (s.name == name if name else set(tags or ()) <= {*s.tags})]
+            old = next(s.tags for s in core_of(memory).session_list() if s.name == name)
+            kept = _arguments.names("tags", [tag for tag in (*old, *(tags or ())) if tag not in (untags or ())])
+            core_of(memory).label_session(name, title=title, tags=kept)
+        listed = [
+            s for s in core_of(memory).session_list() if (s.name == name if name else set(tags or ()) <= {*s.tags})
+        ]
     rows = ((s.name, day(s.first), day(s.last), s.messages, s.title, ", ".join(s.tags)) for s in listed)
     text = table(rows, ("session", "first", "last", "messages", "title", "tags"))
     show(as_json, listed, text, otherwise="There are no such sessions." if tags else "There are no sessions.")
@@ -147,6 +140,6 @@ def instructions(path: options.Store = None, user: options.User = None, as_json:
 def users(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
     """List the store's users and libraries."""
     with opened(path, None) as memory:
-        people, libraries = memory.users(), memory._view.engine.ledger.names("library")
+        people, libraries = memory.users(), core_of(memory).names("library")
     text = table([*(("user", name) for name in people), *(("library", name) for name in libraries)])
     show(as_json, {"users": people, "libraries": libraries}, text, otherwise="The store is empty.")

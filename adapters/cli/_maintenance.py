@@ -11,13 +11,13 @@ from biomem.adapters.cli._options import located, text_of
 from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show, table
 
 if TYPE_CHECKING:
-    from biomem._admin import Admin
+    from biomem.admin._admin import Admin
 
 _MASK = "********"
 
 
 def _admin(path: Path | None) -> "AbstractContextManager[Admin]":
-    from biomem._admin import maintenance
+    from biomem.admin._admin import maintenance
 
     return maintenance(located(path))
 
@@ -97,7 +97,7 @@ def config(path: options.Store = None, user: options.AnyUser = None, as_json: op
     from pydantic import SecretStr
 
     from biomem._settings import Settings, origins
-    from biomem.adapters._local import NO_SERVERS
+    from biomem.adapters.shared._stores import NO_SERVERS
 
     chosen = {} if path is None else {"path": path, **NO_SERVERS}
     found = origins() | dict.fromkeys(chosen, "--path")

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from biomem._errors import InputError, StoreError
 from biomem.adapters.cli._output import tell
-from biomem.prompt._errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from biomem import Memory, Settings
+    from biomem.adapters.shared._core import Core
 
 
 def _given(value: str) -> str:
@@ -49,9 +50,15 @@ Where = Annotated[
 TimeRange = Annotated[str | None, typer.Option(metavar="WORDS", help="Such as 'last week' or 'March 2024'.")]
 
 
+def core_of(memory: Memory) -> Core:
+    from biomem.adapters.shared._core import Core
+
+    return Core(memory)
+
+
 def located(path: Path | None, *, create: bool = False, default: Path | None = None) -> Settings:
     """The settings of the store to open. Only a command that adds something may make a store, and it says so."""
-    from biomem.adapters._local import FOLDER, is_store, settings_for
+    from biomem.adapters.shared._stores import FOLDER, is_store, settings_for
 
     settings = settings_for(path or default, chosen=path is not None)
     if settings.database_url or is_store(folder := settings.path):
@@ -84,11 +91,11 @@ def opened(
         raise InputError("A library belongs to no user. Give --user or --library, not both.")
     with Memory(settings=located(path, create=create, default=default)) as store:
         memory = store if user is None else store.for_user(user)
-        known = memory._view.engine.ledger.names("library") if libraries else []
+        known = core_of(memory).names("library") if libraries else []
         if unknown := [name for name in libraries or () if name not in known]:
             raise InputError(f"There is no library named {unknown[0]!r}. `biomem users` lists them.")
         if libraries:
-            yield memory.for_user(memory._view.space.name, libraries=libraries)
+            yield memory.for_user(core_of(memory).name, libraries=libraries)
         else:
             yield memory if library is None else memory.library(library)
 
@@ -108,16 +115,14 @@ def conditions(where: list[str] | None) -> dict[str, list[Any]]:
 
 def text_of(words: list[str]) -> str:
     """The words of an argument that needs no quotes, or for `-`, standard input."""
-    from biomem._decoding import decoded
+    from biomem.text._decoding import decoded
 
     return decoded(sys.stdin.buffer.read(), "Standard input").strip() if words == ["-"] else " ".join(words)
 
 
 def session_named(memory: Memory, given: str) -> str:
     """Imported sessions have long names, so a title or the start of a name will do."""
-    from biomem._overview import session_list
-
-    listed = session_list(memory._view)
+    listed = core_of(memory).session_list()
     found = (
         [s.name for s in listed if s.name == given]
         or [s.name for s in listed if s.title and s.title.casefold() == given.casefold()]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from biomem.prompt._errors import InputError
+from biomem._errors import InputError
 
 # Stored text comes from anywhere, and a terminal would obey these.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

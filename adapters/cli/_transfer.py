@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
-from biomem.adapters.cli._options import opened
+from biomem.adapters.cli._options import core_of, opened
 from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show
-from biomem.prompt._errors import InputError
 
 if TYPE_CHECKING:
     from biomem.adapters.importers import ImportReport
@@ -44,7 +44,7 @@ def import_(
     if split_users and (user or library):
         raise InputError("With --split-users, the log says whose memory. Leave out --user and --library.")
     from biomem.adapters.importers import import_path
-    from biomem.adapters.importers._report import FORGOTTEN, PRESENT
+    from biomem.admin.imports._report import FORGOTTEN, PRESENT
 
     with opened(path, user, create=True, library=library) as memory:
         try:
@@ -101,8 +101,8 @@ def export(
 ) -> None:
     """Write all of a user's memory to one JSON Lines file."""
     with opened(path, user, library=library) as memory:
-        if not memory._view.engine.ledger.revision(memory._view.space)[0]:
-            raise InputError(f"{memory._view.space.name!r} has nothing stored. `biomem users` lists those who have.")
+        if not core_of(memory).revision():
+            raise InputError(f"{core_of(memory).name!r} has nothing stored. `biomem users` lists those who have.")
         if markdown:
             from biomem.adapters.importers import export_markdown
 

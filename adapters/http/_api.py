@@ -8,14 +8,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from biomem import Memory, _lookups, _overview
-from biomem._filters import Filter
+from biomem import Memory
 from biomem._results import Record
 from biomem.adapters.http import _replies as out
 from biomem.adapters.http import _requests as given
 from biomem.adapters.http._errors import RESPONSES, RefusedError, blaming
 from biomem.adapters.http._replies import Reply
-from biomem.adapters.http._whose import KEYED, Named, memory_of
+from biomem.adapters.http._users import KEYED, Named, memory_of
+from biomem.adapters.shared._core import Core
+from biomem.admin import _statistics
 from biomem.prompt._messages import tools_tokens
 
 
@@ -41,7 +42,7 @@ def _missing(record_id: str, field: str = "id") -> RefusedError:
 
 def _require(memory: Memory, record_id: str, field: str = "id") -> None:
     """A library's records can be read, but only a memory's own can be changed."""
-    if not _lookups.by_ids(memory._view, [record_id]):
+    if not Core(memory).own_records([record_id]):
         raise _missing(record_id, field)
 
 
@@ -55,23 +56,23 @@ async def health() -> Reply:
     return Reply(_HEALTH)  # From the event loop, so that it answers while every worker thread waits for the store.
 
 
-@router.get("/statistics", response_model=_overview.Statistics)
+@router.get("/statistics", response_model=_statistics.Statistics)
 def statistics(memory: Named) -> Reply:
     """Counts of what this memory holds."""
-    return Reply(_overview.statistics(memory._view))
+    return Reply(Core(memory).statistics())
 
 
 @router.get("/users", response_model=out.Users)
 def users(memory: Named) -> Reply:
     """Every memory in the store."""
-    names = memory._view.engine.ledger.names
+    names = Core(memory).names
     return Reply(out.Users(users=names("user"), threads=names("thread"), libraries=names("library")))
 
 
 @router.get("/sessions", response_model=out.Sessions)
 def sessions(memory: Named) -> Reply:
     """This memory's sessions, oldest first."""
-    return Reply(out.Sessions(_overview.session_list(memory._view)))
+    return Reply(out.Sessions(Core(memory).session_list()))
 
 
 @router.post("/records", response_model=Record, status_code=201)
@@ -105,10 +106,10 @@ def remember(memory: Named, body: given.Remember) -> Reply:
 @router.get("/records", response_model=out.RecordPage)
 def records(request: Request, asked: Annotated[given.Listing, Query()]) -> Reply:
     """List records, the last stored first. A filter that is repeated allows any of its values."""
-    view = memory_of(request, asked)._view
+    memory = memory_of(request, asked)
     where = {name: values for name in ("id", "session", "role", "type", "tags") if (values := getattr(asked, name))}
     before = None if asked.cursor is None else int(asked.cursor)
-    page = _overview.page(view, Filter.of(where, asked.time_range, view.now()), asked.limit, before)
+    page = Core(memory).page(Core(memory).filter(where, asked.time_range), asked.limit, before)
     cursor = None if page.before is None else str(page.before)
     return Reply(out.RecordPage(records=page.records, total=page.total, cursor=cursor))
 
@@ -155,7 +156,7 @@ def context(memory: Named, body: given.AskContext) -> Reply:
 def assemble(memory: Named, body: given.Assemble) -> Reply:
     """Store what is new in a conversation, and write its next prompt within a budget."""
     with blaming("tools"):
-        tools_tokens(body.tools, memory._view.engine.count)
+        tools_tokens(body.tools, Core(memory).count)
     with blaming("messages"):
         prompt = memory.assemble(**_arguments(body))
     return Reply(

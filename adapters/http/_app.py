@@ -8,12 +8,12 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, FastAPI, Response
 
-from biomem import Memory, _checks
-from biomem._projection import Maps
+from biomem import Memory, _arguments
+from biomem._errors import SettingsError
 from biomem.adapters.http import _api, _inspector
 from biomem.adapters.http._errors import RefusedError, handle_errors
 from biomem.adapters.http._guard import Guard, host_names
-from biomem.prompt._errors import SettingsError
+from biomem.admin._projection import Maps
 
 _DESCRIPTION = """A thin layer over biomem's `Memory`, with the same names. Routes under `/v1` are kept; those under
 `/inspector` are the page's own, and may change in any release. Send the key as `Authorization: Bearer KEY`."""
@@ -55,7 +55,7 @@ def create_app(memory: Memory, *, api_key: str | None = None, allowed_hosts: Ite
     for router in (_api.public, _api.router, _inspector.router, _page()):
         app.include_router(router)
     handle_errors(app)
-    hosts = host_names([*_checks.names("allowed_hosts", allowed_hosts), *settings.allowed_hosts.split(",")])
+    hosts = host_names([*_arguments.names("allowed_hosts", allowed_hosts), *settings.allowed_hosts.split(",")])
     app.add_middleware(Guard, key=key, hosts=hosts, max_bytes=int(settings.max_request_megabytes * 2**20))
     return app
 

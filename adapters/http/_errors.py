@@ -12,8 +12,8 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from biomem._errors import BiomemError, BudgetError, InputError, LimitError
 from biomem.adapters.http._replies import Reply
-from biomem.prompt._errors import BiomemError, BudgetError, InputError, LimitError
 
 _log = logging.getLogger("biomem.http")
 

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from biomem import Memory, _overview
-from biomem._filters import Filter
-from biomem._projection import Maps
+from biomem import Memory
 from biomem._results import Context, Fact, Prompt
 from biomem.adapters.http import _requests as given
 from biomem.adapters.http._errors import RESPONSES, RefusedError, blaming
 from biomem.adapters.http._replies import Reply
-from biomem.adapters.http._whose import KEYED, Named, memory_of
+from biomem.adapters.http._users import KEYED, Named, memory_of
+from biomem.adapters.shared._core import Core
+from biomem.admin._projection import Maps
 from biomem.prompt._messages import content_text, message_text, message_tokens
 from biomem.prompt._transcript import CLOSING, STANDING_OPENING
 
@@ -48,20 +48,19 @@ class FactsSought(given.Whose):
 @router.get("/revision")
 def revision(memory: Named) -> Reply:
     """A number that every write to this memory raises, by any process. The page polls it."""
-    return Reply({"revision": memory._view.engine.ledger.revision(memory._view.space)[1]})
+    return Reply({"revision": Core(memory).revision()})
 
 
 @router.get("/overview")
 def overview(memory: Named) -> Reply:
     """What the page needs around every view."""
-    view = memory._view
     return Reply(
         {
-            "revision": view.engine.ledger.revision(view.space)[1],
-            "whose": view.space._asdict(),
-            "statistics": _overview.statistics(view),
-            "sessions": _overview.session_list(view),
-            "attended": _overview.attended_sessions(view),
+            "revision": Core(memory).revision(),
+            "whose": {"kind": Core(memory).kind, "name": Core(memory).name},
+            "statistics": Core(memory).statistics(),
+            "sessions": Core(memory).session_list(),
+            "attended": Core(memory).attended_sessions(),
             "budgets": {"context": memory.settings.context_budget, "prompt": memory.settings.prompt_budget},
         }
     )
@@ -91,14 +90,14 @@ def preview(memory: Named, body: Preview) -> Reply:
             "budget": body.budget,
             "division": _division(memory, context, prompt, body.query),
             "explanation": explanation,
-            "records": _overview.glimpses(memory._view, [candidate.id for candidate in explanation.candidates]),
+            "records": Core(memory).glimpses([candidate.id for candidate in explanation.candidates]),
         }
     )
 
 
 def _division(memory: Memory, context: Context, prompt: Prompt | None, query: str) -> dict[str, int]:
     """The tokens by what they were spent on. The parts add up to the whole."""
-    count, parts = memory._view.engine.count, Counter[str]()
+    count, parts = Core(memory).count, Counter[str]()
     for item in context.items:
         # Counted alone, an item can take a token more than it does in its line.
         parts[item.level.value] += min(count(item.text), context.tokens - parts.total())
@@ -119,20 +118,21 @@ def _division(memory: Memory, context: Context, prompt: Prompt | None, query: st
 @router.get("/attention")
 def attention(request: Request, asked: Annotated[given.OfSession, Query()]) -> Reply:
     """A session's last turns, and what it has in mind."""
-    view = memory_of(request, asked)._view
-    state = _overview.attention(view, asked.session)
+    memory = memory_of(request, asked)
+    state = Core(memory).attention(asked.session)
     ids = [*(i for turn in state.turns for i in turn.pressures), *(a.id for a in state.active), *state.open_questions]
-    return Reply({"attention": state, "records": _overview.glimpses(view, ids)})
+    return Reply({"attention": state, "records": Core(memory).glimpses(ids)})
 
 
 @router.post("/map")
 def map_(request: Request, memory: Named, body: MapAsked) -> Reply:
     """A sample of the records, in two dimensions."""
-    view = memory._view
     with blaming("time_range"):
-        where = Filter.of(body.where, body.time_range, view.now())
+        where = Core(memory).filter(body.where, body.time_range)
     maps: Maps = request.app.state.maps
-    return Reply(maps.draw(view, where, limit=body.limit, include=body.include, again=body.again, wait=body.wait))
+    return Reply(
+        Core(memory).draw(maps, where, limit=body.limit, include=body.include, again=body.again, wait=body.wait)
+    )
 
 
 @router.get("/beliefs")
@@ -167,6 +167,6 @@ def beliefs(request: Request, asked: Annotated[FactsSought, Query()]) -> Reply:
             "matching": len(found),
             "total": len(groups),
             "instructions": [{"text": r.text, "kind": r.kind, "id": r.record.id, "at": r.record.at} for r in rules],
-            "records": _overview.glimpses(memory._view, ids),
+            "records": Core(memory).glimpses(ids),
         }
     )

@@ -10,9 +10,8 @@ from typing import Any
 from fastapi.responses import JSONResponse
 
 from biomem import _results
-from biomem._explanation import Explanation
-from biomem._overview import SessionInfo
-from biomem._results import Fact, Hit, Item, Record
+from biomem._results import Explanation, Fact, Hit, Item, Record
+from biomem.admin._statistics import SessionInfo
 from biomem.attention import Mode
 
 

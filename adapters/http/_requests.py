@@ -10,11 +10,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo, WithJsonSchema
 from pydantic_core import core_schema
 
-from biomem import _checks
-from biomem._filters import Filter
-from biomem._time import instant
-from biomem.prompt._errors import InputError
+from biomem import _arguments
+from biomem._errors import InputError
+from biomem.adapters.shared._core import Filter
 from biomem.prompt._messages import message_role
+from biomem.text._time import instant
 
 MAX_DEPTH = 100
 
@@ -48,16 +48,16 @@ def _objects(name: str, value: object) -> None:
 
 
 def _text(limit: int, *, empty: bool = False) -> _Checked:
-    return _Checked(lambda name, value: _checks.string(name, value, limit, empty=empty))
+    return _Checked(lambda name, value: _arguments.string(name, value, limit, empty=empty))
 
 
-Name = Annotated[str, Field(min_length=1, max_length=_checks.MAX_NAME_CHARS), _Checked(_checks.name)]
-Names = Annotated[list[str], _Checked(_checks.names)]
-Text = Annotated[str, Field(min_length=1), _text(_checks.MAX_TEXT_CHARS)]
-Question = Annotated[str, _text(_checks.MAX_QUERY_CHARS, empty=True)]
+Name = Annotated[str, Field(min_length=1, max_length=_arguments.MAX_NAME_CHARS), _Checked(_arguments.name)]
+Names = Annotated[list[str], _Checked(_arguments.names)]
+Text = Annotated[str, Field(min_length=1), _text(_arguments.MAX_TEXT_CHARS)]
+Question = Annotated[str, _text(_arguments.MAX_QUERY_CHARS, empty=True)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=0, le=100_000_000)]
-Metadata = Annotated[dict[str, Any], _Checked(lambda _, value: _checks.metadata(value))]
+Metadata = Annotated[dict[str, Any], _Checked(lambda _, value: _arguments.metadata(value))]
 Objects = Annotated[list[dict[str, Any]], _Checked(_objects)]
 _MESSAGE = {
     "type": "object",
@@ -145,8 +145,8 @@ class AddMessages(Body):
 
 class AddDocument(Body):
     text: Text
-    source: Annotated[str, Field(min_length=1), _text(_checks.MAX_SOURCE_CHARS)]
-    title: Annotated[str, _text(_checks.MAX_SOURCE_CHARS, empty=True)] | None = None
+    source: Annotated[str, Field(min_length=1), _text(_arguments.MAX_SOURCE_CHARS)]
+    title: Annotated[str, _text(_arguments.MAX_SOURCE_CHARS, empty=True)] | None = None
     at: When | None = None
     metadata: Metadata | None = None
 

@@ -14,8 +14,8 @@ from contextlib import ExitStack, suppress
 import uvicorn
 
 from biomem import Memory
+from biomem._errors import SettingsError
 from biomem.adapters.http._app import create_app
-from biomem.prompt._errors import SettingsError
 
 # Longer than clients keep an idle connection, so that none sends a write down one that is just being closed.
 _IDLE_SECONDS = 120

@@ -2,6 +2,6 @@
 
 from biomem.adapters.importers._importing import import_path
 from biomem.adapters.importers._markdown_export import export_markdown
-from biomem.adapters.importers._report import ImportReport, Skipped
+from biomem.admin.imports._report import ImportReport, Skipped
 
 __all__ = ["ImportReport", "Skipped", "export_markdown", "import_path"]

@@ -6,9 +6,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from biomem.adapters.importers._chats import MEDIA, REASONING, Chat, tool_call, word
-from biomem.adapters.importers._report import EMPTY
-from biomem.prompt._errors import InputError
+from biomem._errors import InputError
+from biomem.adapters.importers._chats import MEDIA, REASONING, tool_call, word
+from biomem.admin.imports._report import EMPTY, Chat
 from biomem.prompt._messages import CALL_BLOCKS, Message
 
 _TEXT = ("", "text", "input_text", "output_text", "voice_note")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from biomem._drafts import hashed
-from biomem.adapters.importers._chats import LEFT, MEDIA, REASONING, SYSTEM, Chat, kept_branch, located, tool_call, word
-from biomem.adapters.importers._report import EMPTY
+from biomem.adapters.importers._chats import LEFT, MEDIA, REASONING, SYSTEM, kept_branch, located, tool_call, word
+from biomem.admin.imports._report import EMPTY, Chat
+from biomem.text._hashes import hashed
 
 FORMAT = "ChatGPT export"
 _CUSTOM = "chatgpt:custom-instructions"

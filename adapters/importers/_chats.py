@@ -6,43 +6,16 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from biomem.prompt._errors import InputError, LimitError
-from biomem.prompt._messages import Message
+from biomem._errors import InputError, LimitError
+from biomem.admin.imports._report import Chat
 
 SYSTEM = "a system prompt or notice"
 REASONING = "the model's reasoning"
 MEDIA = "only an image, a recording or a file"
 LEFT = "on a branch that was left"
 _UNSPACED = re.compile(r"[\s_.-]")
-
-
-class User(NamedTuple):
-    """A user's name, and the column of the log that gave it."""
-
-    column: str
-    name: str
-
-
-@dataclass(kw_only=True)
-class Chat:
-    """`messages` are OpenAI-style, each with where in the file it is. Their `at` is still as the file wrote it.
-
-    A chat with no `session` is named after its file. `left` has the ids of the messages on other branches.
-    """
-
-    format: str
-    session: str | None = None
-    title: str | None = None
-    messages: list[tuple[str, Message]] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    """A reason for each message that is not among `messages`."""
-    user: User | None = None
-    fault: InputError | LimitError | None = None
-    """Why it couldn't be read. The file's other conversations are still imported."""
 
 
 def or_fault(read: Callable[[], list[Chat] | None]) -> list[Chat] | None:

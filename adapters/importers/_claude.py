@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from biomem._drafts import hashed
 from biomem.adapters.importers._blocks import add, read_content
-from biomem.adapters.importers._chats import LEFT, MEDIA, Chat, kept_branch, located
+from biomem.adapters.importers._chats import LEFT, MEDIA, kept_branch, located
+from biomem.admin.imports._report import Chat
 from biomem.prompt._messages import message_role
+from biomem.text._hashes import hashed
 
 FORMAT = "Claude export"
 

@@ -6,7 +6,8 @@ import re
 from typing import Any
 
 from biomem.adapters.importers import _message_lists
-from biomem.adapters.importers._chats import MEDIA, SYSTEM, Chat
+from biomem.adapters.importers._chats import MEDIA, SYSTEM
+from biomem.admin.imports._report import Chat
 
 _TITLE_LINES = 3  # More text than this above the first speaker makes the file a note that quotes a chat.
 _DIRECTION = re.compile("[\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")

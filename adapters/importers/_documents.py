@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
 
-from biomem import _changes, _edits
-from biomem._drafts import Draft
-from biomem._engine import View
-from biomem._time import to_micros
-from biomem._writing import Change, commit
 from biomem.adapters.importers._chats import plain_keys
 from biomem.adapters.importers._definitions import LANGUAGES, split_definitions
 from biomem.adapters.importers._files import File
 from biomem.adapters.importers._times import Times
-from biomem.store._schema import Form
-from biomem.store._shelf import Shelf
+from biomem.adapters.shared._core import Core, Draft
 
 PROSE = ("md", "markdown", "mdx", "mdown", "txt", "text", "rst", "org", "adoc")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -36,11 +28,11 @@ _SUMMARIES = ("subtitle", "description", "summary", "abstract", "excerpt")
 _TERMS = ("aliases", "alias", "keywords", "categories", "category", "author", "authors")
 
 
-def drafts_of(view: View, file: File, text: str, day_first: bool | None) -> list[Draft]:
+def drafts_of(core: Core, file: File, text: str, day_first: bool | None) -> list[Draft]:
     """One for a note, and one for each definition of a source file. `at` is set only where the file states it."""
     labels = {"imported": True, "file": file.source}
     if file.suffix not in LANGUAGES:
-        return [_note(view, file, text, labels, Times(view.zone, day_first))]
+        return [_note(core, file, text, labels, Times(core.zone, day_first))]
     drafts, seen, name = [], Counter[str](), PurePosixPath(file.source).name
     for part in split_definitions(text):
         seen[part.name] += 1
@@ -49,11 +41,11 @@ def drafts_of(view: View, file: File, text: str, day_first: bool | None) -> list
         fence = "~~~" if "```" in part.text else "```"
         body = f"{fence}{LANGUAGES[file.suffix]}\n{part.text}\n{fence}"
         source, title = (f"{file.source}#{anchor}", f"{part.name} ({name})") if anchor else (file.source, name)
-        drafts.append(_edits.document(view, body, source, title, None, labels))
+        drafts.append(core.document_draft(body, source, title, None, labels))
     return drafts
 
 
-def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Times) -> Draft:
+def _note(core: Core, file: File, text: str, labels: dict[str, Any], times: Times) -> Draft:
     properties, body = _front_matter(text)
     known = plain_keys(properties)
     heading = _TITLE.match(body)
@@ -74,7 +66,7 @@ def _note(view: View, file: File, text: str, labels: dict[str, Any], times: Time
     about = {key: value.strip() if isinstance(value, str) else ", ".join(value) for key, value in about.items()}
     parts = [value if key in _SUMMARIES else f"{key}: {value}" for key, value in about.items() if value not in body]
     whole = "\n\n".join([*parts, body] if (body := _without_link_list(body)) else [text.strip()])
-    draft = _edits.document(view, whole, file.source, title, at, metadata)
+    draft = core.document_draft(whole, file.source, title, at, metadata)
     return replace(draft, tags=tuple(dict.fromkeys(filter(None, tags))))
 
 
@@ -107,39 +99,3 @@ def _front_matter(text: str) -> tuple[dict[str, Any], str]:
         if isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
     }
     return flat, text[found.end() :] if len(flat) == len(properties) else text
-
-
-def store(view: View, batch: Sequence[tuple[Draft, datetime | None]]) -> tuple[int, int]:
-    """Store drafts, each with its file's time. Returns how many were new, and how many were written in all."""
-    fresh = 0
-
-    def plan(shelf: Shelf) -> Change:
-        nonlocal fresh
-        drafts, fresh = [], 0
-        for draft, modified in batch:
-            row = _changes.held(shelf, draft.id or "")
-            fresh += row is None
-            # Saving or copying a file changes its time, and a text that is the same keeps its own.
-            same = row is not None and shelf.contents([row])[0].text == draft.text
-            dated = same or draft.at is not None
-            drafts.append(draft if dated or modified is None else replace(draft, at=to_micros(modified)))
-        return _changes.put(shelf, drafts, view.micros())
-
-    written = len(commit(view, plan).drafts)
-    return fresh, written
-
-
-def remove(view: View, root: str, gone: Callable[[str, str], bool]) -> int:
-    """Forget the documents from files at or under `root` that `gone` picks, given a file's path and a record's id."""
-
-    def plan(shelf: Shelf) -> Change:
-        rows = []
-        for row, labels in shelf.labels.items():
-            metadata = labels.get("metadata", {})
-            file = metadata.get("file") if metadata.get("imported") is True else None
-            under = isinstance(file, str) and f"{file}/".startswith(f"{root.rstrip('/')}/")
-            if under and shelf["form"][row] == Form.DOCUMENT and gone(str(file), shelf.ids[row]):
-                rows.append(row)
-        return _changes.forget(shelf, rows)
-
-    return len(commit(view, plan).forget)

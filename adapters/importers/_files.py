@@ -15,9 +15,9 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from biomem._decoding import decoded
-from biomem.adapters.importers._report import Tally
-from biomem.prompt._errors import InputError, LimitError
+from biomem._errors import InputError, LimitError
+from biomem.admin.imports._report import Tally
+from biomem.text._decoding import decoded
 
 MAX_MEMBERS, MAX_DEPTH = 200_000, 4
 _GENERATED = ("node_modules", "__pycache__", "__MACOSX", "site-packages", "tool-results")  # The last is Claude Code's.

@@ -4,39 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
 from itertools import chain, groupby
 
-from biomem import _checks
-from biomem._decoding import Value
-from biomem._drafts import Draft, from_message
+from biomem import _arguments
+from biomem._errors import InputError, LimitError
 from biomem.adapters.importers import _chatgpt, _claude, _message_lists, _transcripts
-from biomem.adapters.importers._chats import Chat, located, or_fault, stray
-from biomem.adapters.importers._report import EMPTY
+from biomem.adapters.importers._chats import located, or_fault, stray
 from biomem.adapters.importers._times import Times
 from biomem.adapters.importers._users import by_user, user_of
-from biomem.prompt._errors import InputError, LimitError
+from biomem.adapters.shared._core import Draft, from_message
+from biomem.admin.imports._report import EMPTY, Chat, DraftedChat
 from biomem.prompt._messages import check_message
+from biomem.text._decoding import Value
 
 EXPORTS = (_chatgpt.FORMAT, _claude.FORMAT, _transcripts.FORMAT)
 """The formats that only an app writes, of its user's own conversations."""
 TOOLS = "a tool call or result, which --tools imports"
 _JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
-
-
-@dataclass(frozen=True)
-class Conversation:
-    """A chat of the file `name`, and the drafts of its messages by their places. `Histories` gives them ids."""
-
-    name: str
-    chat: Chat
-    placed: dict[int, Draft]
-
-    @property
-    def drafts(self) -> Iterable[Draft]:
-        return self.placed.values()
 
 
 def looks_like_json(text: str) -> bool:
@@ -83,7 +69,7 @@ def _held(data: object, where: str) -> list[Chat] | None:
 
 def conversations(
     chats: list[Chat], name: str, local: tzinfo, *, day_first: bool | None, tools: bool | None
-) -> tuple[list[Conversation], list[str]]:
+) -> tuple[list[DraftedChat], list[str]]:
     """The sound conversations, and the fault of each other one. If none is sound, the first fault is raised."""
     times = Times(local, day_first, (message.get("at") for chat in chats for _, message in chat.messages))
     found, faults = [], []
@@ -94,7 +80,7 @@ def conversations(
             _check(chat, name, times)
             # The web pages and files that an app's tools read would crowd out what its user saw.
             drafts = _drafts(chat, local, tools=chat.format not in EXPORTS if tools is None else tools)
-            found.append(Conversation(name, chat, dict(drafts)))
+            found.append(DraftedChat(name, chat, dict(drafts)))
         except (InputError, LimitError) as error:
             faults.append(error)
     if faults and not found:
@@ -107,8 +93,10 @@ def _check(chat: Chat, name: str, times: Times) -> None:
         with located(where):
             message["at"] = times.read(message.get("at"))
     with located(name):
-        chat.session = _checks.name("session", chat.session) if chat.session else None
-        chat.title = _checks.string("title", chat.title or "", _checks.MAX_SOURCE_CHARS, empty=True).strip() or None
+        chat.session = _arguments.name("session", chat.session) if chat.session else None
+        chat.title = (
+            _arguments.string("title", chat.title or "", _arguments.MAX_SOURCE_CHARS, empty=True).strip() or None
+        )
 
 
 def _drafts(chat: Chat, local: tzinfo, *, tools: bool) -> Iterator[tuple[int, Draft]]:

@@ -9,18 +9,18 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from biomem import _checks, _portable
-from biomem._decoding import NotTextError, decoded, json_values
-from biomem._drafts import Draft
+from biomem import _arguments
+from biomem._errors import InputError, LimitError
 from biomem._memory import Memory
 from biomem.adapters.importers import _dialogues, _documents, _files, _formats, _tables
-from biomem.adapters.importers._chats import Chat, located
+from biomem.adapters.importers._chats import located
 from biomem.adapters.importers._definitions import LANGUAGES
 from biomem.adapters.importers._files import File
-from biomem.adapters.importers._formats import Conversation
-from biomem.adapters.importers._histories import Histories, batched
-from biomem.adapters.importers._report import EMPTY, FORGOTTEN, PRESENT, ImportReport, Tally
-from biomem.prompt._errors import InputError, LimitError
+from biomem.adapters.shared._core import Core, Draft
+from biomem.admin import _portable
+from biomem.admin.imports._chats import batched
+from biomem.admin.imports._report import EMPTY, FORGOTTEN, PRESENT, Chat, DraftedChat, ImportReport, Tally
+from biomem.text._decoding import NotTextError, decoded, json_values
 
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
@@ -57,7 +57,7 @@ def import_path(
     """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise InputError(f"path={path!r:.60} won't work. Give the path of a file or a folder.")
-    megabytes, root = _checks.whole("max_megabytes", max_megabytes, 1), Path(path).expanduser().resolve()
+    megabytes, root = _arguments.whole("max_megabytes", max_megabytes, 1), Path(path).expanduser().resolve()
     run = _Import(memory, root, megabytes, keep_instructions, tools, day_first, split_users, progress)
     try:
         if root.is_dir():
@@ -95,17 +95,17 @@ class _Import:
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self._view, self._done, self._total = self.memory._view, 0.0, 0
+        self._core, self._done, self._total = Core(self.memory), 0.0, 0
         self._listed: set[str] = set()
         self._parts: dict[str, set[str | None]] = {}
         """The ids of the documents that each file gave, if it could be read. An archive gives none itself."""
-        self._owned: list[Conversation] = []
+        self._owned: list[DraftedChat] = []
         """Those that name a user. They wait until it is known whether any file names another."""
 
     def take(self, files: list[File]) -> None:
         self._store_documents(self._documents(files, set()))
         self._store_owned()
-        self.tally.removed = _documents.remove(self._view, self.root.as_posix(), self._gone)
+        self.tally.removed = self._core.remove_documents(self.root.as_posix(), self._gone)
         self._advance(self._total)
 
     def _gone(self, source: str, record_id: str) -> bool:
@@ -137,7 +137,7 @@ class _Import:
         for file in wanted:
             try:
                 if not self.single and (file.source == top or file.suffix == "zip"):
-                    with _files.in_archive(file, self.megabytes, self._view.zone, self.tally) as members:
+                    with _files.in_archive(file, self.megabytes, self._core.zone, self.tally) as members:
                         self._parts[file.source], self._total = set(), self._total - file.size
                         yield from self._documents(members, around)
                 else:
@@ -168,7 +168,7 @@ class _Import:
         if not self.single and file.suffix in LANGUAGES and len(text) > _MINIFIED_CHARS * (text.count("\n") + 10):
             return self._pass_over(file, "minified code")
         with located(file.name):
-            drafts = _documents.drafts_of(self._view, file, text, self.day_first)
+            drafts = _documents.drafts_of(self._core, file, text, self.day_first)
         self._parts[file.source] = {draft.id for draft in drafts}
         self.tally.formats["source files" if file.suffix in LANGUAGES else "notes"] = None
         return drafts
@@ -196,7 +196,7 @@ class _Import:
             if not self.single:
                 self._pass_over(file, "a biomem export, which is imported only by its own path")
                 return
-            restored = _portable.restore_values(self._view, chain([first], values), file.name)
+            restored = self._core.restore(chain([first], values), file.name)
             self.tally.formats["biomem export"] = None
             self.tally.added += restored.records
             self.tally.skip("record", PRESENT, count=restored.present)
@@ -211,7 +211,7 @@ class _Import:
             self._take_chats(file, chats)
 
     def _take_chats(self, file: File, chats: list[Chat]) -> None:
-        zone = self._view.zone
+        zone = self._core.zone
         found, faults = _formats.conversations(chats, file.name, zone, day_first=self.day_first, tools=self.tools)
         self.tally.errors += faults
         if any(conversation.chat.user for conversation in found):
@@ -231,7 +231,7 @@ class _Import:
                 raise InputError(fault)
             self.tally.errors.append(fault)
             return
-        groups: dict[tuple[str, str | None], list[Conversation]] = {}
+        groups: dict[tuple[str, str | None], list[DraftedChat]] = {}
         for conversation in self._owned:
             user = conversation.chat.user
             if self.split_users and user is None:
@@ -244,13 +244,13 @@ class _Import:
         for (_, owner), found in groups.items():
             self._store_chats(self.memory if owner is None else self.memory.for_user(owner), found, size)
 
-    def _store_chats(self, memory: Memory, found: list[Conversation], size: float) -> None:
+    def _store_chats(self, memory: Memory, found: list[DraftedChat], size: float) -> None:
         scale = size / max(sum(len(draft.text) for c in found for draft in c.drafts), 1)
-        Histories(memory._view, self.tally, self.keep_instructions, lambda n: self._advance(n * scale)).store(found)
+        Core(memory).store_chats(found, self.tally, self.keep_instructions, lambda n: self._advance(n * scale))
 
     def _store_documents(self, drafts: Iterator[tuple[Draft, datetime | None]]) -> None:
         for batch in batched(drafts, lambda entry: len(entry[0].text)):
-            added, written = _documents.store(self._view, batch)
+            added, written = self._core.store_documents(batch)
             self.tally.added += added
             self.tally.updated += written - added
             self.tally.skip("record", PRESENT, count=len(batch) - written)

@@ -5,31 +5,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import numpy as np
 import yaml
 
-from biomem import _lookups, _overview
+from biomem._errors import InputError
 from biomem._memory import Memory
 from biomem._results import Record
-from biomem.prompt._errors import InputError
-from biomem.store._schema import Form
-from biomem.store._shelf import Shelf
+from biomem.adapters.shared._core import Core
+from biomem.admin._statistics import LinkedRecord
 
-_FOLDERS = {Form.NOTE: "notes", Form.DOCUMENT: "documents", Form.DERIVED: "summaries", Form.MESSAGE: "sessions"}
+_FOLDERS = {"note": "notes", "document": "documents", "derived": "summaries", "message": "sessions"}
 # What file systems or wiki-links don't allow in a name.
 _UNSAFE = re.compile(r'[\x00-\x1f\ud800-\udfff<>:"/\\|?*#^\[\]]+')
 _RESERVED = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
 _NAME_BYTES, _NAME_WORDS = 120, 8
-
-
-@dataclass(frozen=True)
-class _Entry:
-    record: Record
-    form: Form
-    links: list[str]
 
 
 def export_markdown(memory: Memory, folder: str | os.PathLike[str]) -> list[Path]:
@@ -39,8 +29,8 @@ def export_markdown(memory: Memory, folder: str | os.PathLike[str]) -> list[Path
         InputError: the folder can't be written, or already holds something.
     """
     root = Path(folder).expanduser()
-    titles = {session.name: session.title for session in _overview.session_list(memory._view)}
-    pages = _Pages(memory._view.read(lambda shelf: _entries(memory, shelf)), titles)
+    titles = {session.name: session.title for session in Core(memory).session_list()}
+    pages = _Pages(Core(memory).linked_records(), titles)
     written = []
     try:
         if root.exists() and (not root.is_dir() or any(root.iterdir())):
@@ -55,43 +45,27 @@ def export_markdown(memory: Memory, folder: str | os.PathLike[str]) -> list[Path
     return written
 
 
-def _entries(memory: Memory, shelf: Shelf) -> list[_Entry]:
-    def linked(row: int) -> list[int]:
-        targets = (shelf.by_seq.get(seq) for seq, _ in shelf.links.get(row, ()))
-        return [target for target in targets if target is not None and shelf["live"][target]]
-
-    rows = np.flatnonzero(shelf["live"] & (shelf["form"] != Form.MESSAGE)).tolist()
-    rows.sort(key=lambda row: int(shelf["seq"][row]))
-    messages = (target for row in rows for target in linked(row) if shelf["form"][target] == Form.MESSAGE)
-    for session in dict.fromkeys(shelf.strings[shelf["session"][row]] or "" for row in list(messages)):
-        rows += [row for row in shelf.timelines[session] if shelf["live"][row]]
-    return [
-        _Entry(record, Form(shelf["form"][row]), [shelf.ids[target] for target in linked(row)])
-        for row, record in zip(rows, _lookups.records(memory._view, shelf, rows), strict=True)
-    ]
-
-
 class _Pages:
     """Names are unique across the folders, since a wiki-link has only the name."""
 
-    def __init__(self, entries: list[_Entry], titles: dict[str, str | None]) -> None:
+    def __init__(self, entries: list[LinkedRecord], titles: dict[str, str | None]) -> None:
         self._titles, self._taken = titles, {"index"}
-        self._pages: dict[str, list[_Entry]] = {}
+        self._pages: dict[str, list[LinkedRecord]] = {}
         self._targets: dict[str, str] = {}
         sessions: dict[str | None, str] = {}
         for entry in entries:
-            record, message = entry.record, entry.form == Form.MESSAGE
+            record, message = entry.record, entry.form == "message"
             name = (message and sessions.get(record.session)) or self._unique(self._wish(entry))
             self._pages.setdefault(name, []).append(entry)
             self._targets[record.id] = f"{name}#{len(self._pages[name])}. {record.role}" if message else name
             if message:
                 sessions[record.session] = name
 
-    def _wish(self, entry: _Entry) -> str:
+    def _wish(self, entry: LinkedRecord) -> str:
         record = entry.record
         if record.session is not None:
             session = self._titles.get(record.session) or record.session
-            return session if entry.form == Form.MESSAGE or not record.at else f"{record.at.date()} {session}"
+            return session if entry.form == "message" or not record.at else f"{record.at.date()} {session}"
         # A note from a file keeps that file's name, which is what other notes' wiki-links say.
         if record.source and record.source == record.metadata.get("file"):
             return PurePosixPath(record.source).stem
@@ -113,17 +87,17 @@ class _Pages:
             index += [f"## {folder.capitalize()}", "\n".join(f"- [[{name}]]" for name in names)] if names else []
             for name in names:
                 entries = self._pages[name]
-                yield f"{folder}/{name}.md", self._session(entries) if form == Form.MESSAGE else self._page(entries[0])
+                yield f"{folder}/{name}.md", self._session(entries) if form == "message" else self._page(entries[0])
         yield "index.md", "\n\n".join(index) + "\n"
 
-    def _page(self, entry: _Entry) -> str:
+    def _page(self, entry: LinkedRecord) -> str:
         record = entry.record
         labels = {"id": record.id, "title": record.title, "source": record.source, "session": record.session}
         links = "\n".join(f"- [[{self._targets[link]}]]" for link in entry.links if link in self._targets)
         body = [record.text.strip(), *(["## Links", links] if links else [])]
         return _with_front_matter({**labels, "tags": list(record.tags)}, record, body)
 
-    def _session(self, entries: list[_Entry]) -> str:
+    def _session(self, entries: list[LinkedRecord]) -> str:
         first = entries[0].record
         body = [f"## {n}. {e.record.role}\n\n{e.record.text.strip()}" for n, e in enumerate(entries, 1)]
         return _with_front_matter(

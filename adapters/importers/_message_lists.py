@@ -5,20 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from biomem._errors import InputError
 from biomem.adapters.importers._blocks import Content, add, read_content
-from biomem.adapters.importers._chats import (
-    REASONING,
-    SYSTEM,
-    Chat,
-    located,
-    or_fault,
-    plain_keys,
-    stray,
-    tool_call,
-    word,
-)
+from biomem.adapters.importers._chats import REASONING, SYSTEM, located, or_fault, plain_keys, stray, tool_call, word
 from biomem.adapters.importers._users import user_of
-from biomem.prompt._errors import InputError
+from biomem.admin.imports._report import Chat
 from biomem.prompt._messages import read_call
 
 _ROLES = {

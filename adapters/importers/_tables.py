@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from biomem._errors import InputError
 from biomem.adapters.importers import _message_lists
-from biomem.adapters.importers._chats import Chat, plain
-from biomem.prompt._errors import InputError
+from biomem.adapters.importers._chats import plain
+from biomem.admin.imports._report import Chat
 
 SUFFIXES = ("csv", "tsv")
 _HEADER_LINES = 20  # A title may stand above the header.

@@ -8,8 +8,8 @@ from datetime import datetime, tzinfo
 
 from dateutil import parser
 
-from biomem._time import instant
-from biomem.prompt._errors import InputError
+from biomem._errors import InputError
+from biomem.text._time import instant
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE]\+?\d+)?")
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")

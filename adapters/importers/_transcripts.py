@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from biomem._decoding import Value
-from biomem.adapters._claude_code import is_relayed, session_name, typed
 from biomem.adapters.importers._blocks import add, read_content
-from biomem.adapters.importers._chats import LEFT, SYSTEM, Chat, kept_branch, located, word
+from biomem.adapters.importers._chats import LEFT, SYSTEM, kept_branch, located, word
 from biomem.adapters.importers._message_lists import is_message
+from biomem.adapters.shared._claude_code import is_relayed, session_name, typed
+from biomem.admin.imports._report import Chat
+from biomem.text._decoding import Value
 
 FORMAT = "Claude Code transcript"
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -35,7 +36,7 @@ def read(values: Sequence[Value], name: str) -> list[Chat]:
             session = session_name(event["sessionId"])
             if event.get("isSidechain"):
                 session += f":{event.get('agentId') or 'agent'}"
-            chat = chats.setdefault(session, Chat(format=FORMAT, session=session))
+            chat = chats.setdefault(session, Chat(format=FORMAT, hooked=True, session=session))
             if event.get("uuid") in left:
                 chat.left.append(event["uuid"])
                 chat.skipped.append(LEFT)

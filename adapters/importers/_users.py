@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from biomem.adapters.importers._chats import Chat, User, plain
+from biomem.adapters.importers._chats import plain
+from biomem.admin.imports._report import Chat, User
 
 _KEYS = (
     *("userid", "useruuid", "uid", "enduserid", "enduser", "customerid", "memberid", "patientid"),

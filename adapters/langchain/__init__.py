@@ -1,6 +1,6 @@
 """biomem for LangChain and LangGraph."""
 
-from biomem.adapters._shared import require
+from biomem.adapters.shared._options import require
 
 require("langchain", "langchain")
 

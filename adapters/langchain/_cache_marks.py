@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableWithFallbacks
 
 from biomem.adapters.langchain._schemas import layers
-from biomem.prompt._window_thinking import programmatic_calls
+from biomem.prompt.window._thinking import programmatic_calls
 
 _MARK = "cache_control"
 _MOST_MARKS = 4

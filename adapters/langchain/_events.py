@@ -16,8 +16,8 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableConfig
 
 from biomem._results import Prompt
-from biomem.adapters._shared import Guard
-from biomem.prompt._tokens import Counter
+from biomem.adapters.shared._outages import Guard
+from biomem.text._tokens import Counter
 
 Event = tuple[str, Mapping[str, Any]]
 _DEAF = (BaseCallbackHandler.on_custom_event, AsyncCallbackHandler.on_custom_event)

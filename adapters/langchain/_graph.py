@@ -16,7 +16,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
-from biomem.adapters._provenance import is_among, texts_in
+from biomem.adapters.shared._provenance import is_among, texts_in
 
 
 @dataclass(frozen=True)

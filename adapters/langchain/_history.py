@@ -4,32 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from biomem import _lookups
-from biomem._drafts import message_digest
-from biomem._engine import View
-from biomem._results import Record
-from biomem.prompt._messages import MESSAGE_TOKENS, SYSTEM_ROLES, Message, message_calls
-from biomem.store._shelf import Shelf
-
-# The loaded part starts at a multiple of this, so that the window's blocks, and the provider's cache, stay in place.
-_BLOCK = 256
+from biomem.prompt._echoes import message_digest
+from biomem.prompt._messages import SYSTEM_ROLES, Message, message_calls
 
 
 def is_one_turn(messages: Sequence[Message]) -> bool:
     """Whether no reply comes before the newest user message."""
     asked = max((i for i, message in enumerate(messages) if message["role"] == "user"), default=0)
     return all(message["role"] != "assistant" for message in messages[:asked])
-
-
-def stored_history(view: View, session: str, budget: int) -> list[Message]:
-    """The session's newest messages: at least as many as `budget` tokens could hold."""
-
-    def work(shelf: Shelf) -> list[Record]:
-        rows = [row for row in shelf.timelines.get(session, []) if shelf["live"][row]]
-        start = max(0, len(rows) - budget // MESSAGE_TOKENS) // _BLOCK * _BLOCK
-        return _lookups.records(view, shelf, rows[start:])
-
-    return [{**r.message, "id": r.id, "metadata": r.metadata} for r in view.read(work) if r.message]
 
 
 def before(history: Sequence[Message], turn: Sequence[Message]) -> list[Message]:

@@ -16,11 +16,11 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
+from biomem._errors import InputError
 from biomem._results import Prompt
-from biomem.prompt._errors import InputError
 from biomem.prompt._messages import Message, check_nesting, message_role, read_call
-from biomem.prompt._window_steps import sendable
-from biomem.prompt._window_thinking import THINKING_KEYS
+from biomem.prompt.window._steps import sendable
+from biomem.prompt.window._thinking import THINKING_KEYS
 
 _ROLES: dict[type[BaseMessage], str] = {
     HumanMessage: "user",

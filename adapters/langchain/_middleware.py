@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import threading
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -16,12 +14,9 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import Runtime
 
+from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
-from biomem.adapters._provenance import as_agents
-from biomem.adapters._shared import OnError, User
-from biomem.adapters._tools import result_budget
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
@@ -30,11 +25,14 @@ from biomem.adapters.langchain._replies import Ending, Streamed
 from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
+from biomem.adapters.shared._options import OnError, User
+from biomem.adapters.shared._provenance import as_agents
+from biomem.adapters.shared._tools import result_budget
+from biomem.adapters.shared._users import LEFT_OUT
 from biomem.prompt._echoes import OWN_TOOLS
-from biomem.prompt._errors import SettingsError
 from biomem.prompt._messages import Message, message_tokens
+from biomem.text._caches import Recently
 
-_OPEN_RUNS = 4096
 _KEPT_TURNS = 3
 _Key = tuple[object, ...]
 
@@ -84,8 +82,8 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         self._cache_marks = cache_marks
         share = result_budget(writer.owner.memory, writer.budget - writer.reserve)
         self.tools = tools_of(writer.owner, share, writer.on_error) if tools else []
-        self._lock = threading.Lock()
-        self._open: OrderedDict[_Key, tuple[str | None, list[Message]]] = OrderedDict()
+        # Runs that were interrupted or abandoned never end, so this is bounded.
+        self._open = Recently[_Key, tuple[str | None, list[Message]]](4096)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -144,7 +142,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         changes: dict[str, Any] = {"messages": sent[len(system) :], "tools": tools}
         changes |= {"system_message": sent[0]} if system else {}
         saved = request.state["messages"]
-        key = (*_place(run.view.space, config), saved[-1].id if saved else None)
+        key = (*_place(run.core.key, config), saved[-1].id if saved else None)
         return _Call(
             run=run, request=request.override(**changes), written=written, key=key, seen=_last_turns(converted)
         )
@@ -164,17 +162,13 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
     def _answered(self, call: _Call, response: ModelResponse[Any]) -> None:
         """The run's end stores the reply as guardrails have left it. Until then, keep what it follows."""
         call.written.answered(next(iter(response.result), None))
-        with self._lock:
-            self._open[call.key] = call.run.session, call.seen
-            if len(self._open) > _OPEN_RUNS:  # Runs that were interrupted or abandoned never end.
-                self._open.popitem(last=False)
+        self._open[call.key] = call.run.session, call.seen
 
     def _finish(self, state: AgentState[Any], config: RunnableConfig) -> list[Event]:
         """Store what followed the last model call. Input that never reached a model may never have been redacted."""
         run, saved = self._writer.run(config, (), is_agent=True), state["messages"]
-        place = _place(run.view.space, config)
-        with self._lock:
-            found = [(m.id, self._open.pop(key)) for m in saved if (key := (*place, m.id)) in self._open]
+        place = _place(run.core.key, config)
+        found = [(m.id, waiting) for m in saved if (waiting := self._open.pop((*place, m.id)))]
         if not found:
             return []
         last, (session, seen) = found[-1]
@@ -221,7 +215,7 @@ def _cleared_again(
     run: Run, prompt: Prompt, sent: list[BaseMessage], given: list[BaseMessage], whole: list[BaseMessage]
 ) -> list[BaseMessage]:
     """Send the blanked message after all, where that costs no more and breaks no pair of call and result."""
-    count = run.view.engine.count
+    count = run.core.count
     for i, (origin, message) in enumerate(zip(prompt.origins, prompt.messages, strict=True)):
         if origin is not None and given[origin] is not whole[origin]:
             if isinstance(given[origin], AIMessage) and message["content"] != given[origin].content:

@@ -9,11 +9,11 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
 
-from biomem import _checks
+from biomem import _arguments
 from biomem._memory import Memory
-from biomem._whose import as_name, check_options, whose
-from biomem.adapters._shared import User, memory_or_default
-from biomem.adapters._users import LEFT_OUT, signed_in
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import User, memory_or_default
+from biomem.adapters.shared._users import LEFT_OUT, as_name, check_options, resolve_user, signed_in
 
 _HOW = (
     'Give user="alice", or run with config={"configurable": {"user_id": "alice"}}. '
@@ -28,9 +28,9 @@ class Owner:
         self, memory: Memory | None, user: User, libraries: Iterable[str] = (), *, may_share: bool = False
     ) -> None:
         user = signed_in("user=", user)
-        self._user = user if user is None or callable(user) else _checks.name("user", as_name("user=", user))
+        self._user = user if user is None or callable(user) else _arguments.name("user", as_name("user=", user))
         self._takes_config = callable(user) and _takes_argument(user)
-        self._libraries = _checks.names("libraries", libraries)
+        self._libraries = _arguments.names("libraries", libraries)
         self.memory = memory_or_default(memory)
         self._may_share = may_share
         check_options(self.memory, self._user, may_share=may_share)
@@ -44,18 +44,20 @@ class Owner:
             "user_id in the context": _user_in_context(),
         }
         claims = {"user=": user, **{place: value for place, value in run.items() if value is not LEFT_OUT}}
-        if not self.memory._named and all(value is None for value in claims.values()):
+        if not Core(self.memory).is_named and all(value is None for value in claims.values()):
             for place, value in run.items():
                 signed_in(place, value)
         thread = thread_of(config)
-        return whose(self.memory, claims, thread=thread, how=_HOW, libraries=self._libraries, may_share=self._may_share)
+        return resolve_user(
+            self.memory, claims, thread=thread, how=_HOW, libraries=self._libraries, may_share=self._may_share
+        )
 
 
 def thread_of(config: RunnableConfig) -> str | None:
     """`session_id` is what `RunnableWithMessageHistory` called it."""
     configurable = config.get("configurable", {})
     key = next((key for key in ("thread_id", "session_id") if configurable.get(key) is not None), None)
-    return None if key is None else _checks.name(key, as_name(key, configurable[key]))
+    return None if key is None else _arguments.name(key, as_name(key, configurable[key]))
 
 
 def tool_call_of(config: RunnableConfig) -> str | None:

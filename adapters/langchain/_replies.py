@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
 
-from biomem.prompt._levels import CUT
+from biomem.text._cuts import CUT
 
 
 class Streamed(BaseCallbackHandler):

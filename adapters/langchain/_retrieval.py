@@ -13,17 +13,17 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config, patch_config
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from biomem import _checks
-from biomem._filters import Filter
+from biomem import _arguments
+from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory, TimeRange, Where
-from biomem.adapters._collections import candidates_for, check_collection, query_collection
-from biomem.adapters._provenance import note_recalled
-from biomem.adapters._shared import Guard, OnError, User, checked_on_error, context_budget_of, memory_or_default
-from biomem.adapters._users import LEFT_OUT
-from biomem.adapters.langchain._documents import Template, compressed, leading, recalled
+from biomem.adapters.langchain._documents import Documents, Template
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
 from biomem.adapters.langchain._owner import Owner, tool_call_of
-from biomem.prompt._errors import InputError, SettingsError
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError, User, checked_on_error, context_budget_of, memory_or_default
+from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._retrieval import Source
+from biomem.adapters.shared._users import LEFT_OUT
 
 _PER_CALL = ("k", "budget", "where", "time_range")
 
@@ -80,31 +80,20 @@ class BiomemRetriever(BaseRetriever):
         **langchain_options: Any,
     ) -> None:
         # The fields are checked below and not by pydantic, which would wrap biomem's errors in its own.
-        options = {"memory": memory, "user": user, "libraries": _checks.names("libraries", libraries)}
+        options = {"memory": memory, "user": user, "libraries": _arguments.names("libraries", libraries)}
         theirs = {"retriever": retriever, "collection": collection, "embedder": embedder}
         call = {"k": k, "budget": budget, "where": where, "time_range": time_range}
         fields: dict[str, Any] = {**options, **theirs, **call, "document_prompt": document_prompt, "on_error": on_error}
         super().__init__(**fields, **langchain_options)
         checked_on_error(self.on_error)
         _template(self.document_prompt)
-        if self.retriever is not None and self.collection is not None:
-            raise SettingsError("Give retriever= or collection=, not both.")
-        if self.retriever is not None and not isinstance(self.retriever, Runnable):
-            raise SettingsError(
-                f"retriever is a {type(self.retriever).__name__}. Give store.as_retriever() or the like."
-            )
-        if self.collection is not None:
-            check_collection(self.collection, self.embedder)
-        elif self.embedder is not None:
-            raise SettingsError("embedder= is for collection=. Give a memory its embedder with Memory(embedder=...).")
-        if self._is_wrapper and (self.user is not LEFT_OUT or self.libraries):
-            raise SettingsError("user= and libraries= don't filter your own retriever or collection. Use its filters.")
+        self._source.check(Runnable, names_user=self.user is not LEFT_OUT or bool(self.libraries))
         self._owner = Owner(self.memory, self.user, self.libraries, may_share=True)
         self._options({})
 
     @property
-    def _is_wrapper(self) -> bool:
-        return self.retriever is not None or self.collection is not None
+    def _source(self) -> Source:
+        return Source(self.retriever, self.collection, self.embedder)
 
     # LangChain doesn't hand a retriever its config, and the user is named there.
     def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:  # noqa: A002
@@ -139,38 +128,23 @@ class BiomemRetriever(BaseRetriever):
         theirs = {name: value for name, value in given.items() if name not in (*_PER_CALL, "verbose")}
         if theirs and self.retriever is None:  # A filter that was passed over would show what it was meant to hide.
             raise InputError(f"{next(iter(theirs))}= is not an option of a call. Use {', '.join(_PER_CALL)}.")
-        options["k"] = _checks.whole("k", options["k"])
+        options["k"] = _arguments.whole("k", options["k"])
         options["budget"] = context_budget_of(options["budget"], self._owner.memory)
-        if self.retriever is not None and options["where"] is not None:
-            raise InputError("where= doesn't filter your own retriever. Give it its own filter.")
-        if self._is_wrapper and options["time_range"] is not None:
-            raise InputError("time_range= is for a memory. Filter your own documents by their metadata.")
-        if not self._is_wrapper:
-            Filter.of(options["where"], options["time_range"], self._owner.memory._view.now())
+        if misfit := self._source.misfit(options["where"], options["time_range"]):
+            raise InputError(misfit)
+        if not self._source.is_theirs:
+            Core(self._owner.memory).filter(options["where"], options["time_range"])
         return options, theirs
 
     def _search(
         self, query: str, found: Sequence[Document] | None, options: dict[str, Any], config: RunnableConfig
     ) -> tuple[list[Document], list[Event]]:
-        query, k = _checks.query(query), options["k"]
-        view = (self._owner.memory if self._is_wrapper else self._owner.view(config))._view
-        fit = {"budget": options["budget"], "k": k, "template": _template(self.document_prompt)}
-        if self.collection is not None:
-            passages = query_collection(
-                self.collection, query, limit=candidates_for(k), embedder=self.embedder, where=options["where"]
-            )
-            found = [Document(passage.text, id=passage.id, metadata=passage.metadata) for passage in passages]
-
-        def work() -> list[Document]:
-            if found is not None:
-                return compressed(view, query, found, **fit)
-            return recalled(view, query, Filter.of(options["where"], options["time_range"], view.now()), **fit)
-
-        guard = Guard(view, self.on_error)
-        documents = guard.attempt(work, lambda: leading(view, found or (), **fit))
-        if not self._is_wrapper and (call := tool_call_of(config)):
-            note_recalled(call, [document.page_content for document in documents])
-        return documents, [*fault_events(guard), retrieval_event(documents, view.engine.count, options["budget"])]
+        guard = Guard(Core(self._owner.memory if self._source.is_theirs else self._owner.view(config)), self.on_error)
+        retrieval = Documents(guard, options["budget"], options["k"], _template(self.document_prompt))
+        kept = retrieval.search(
+            self._source, query, found, options["where"], options["time_range"], tool_call_of(config)
+        )
+        return kept, [*fault_events(guard), retrieval_event(kept, guard.core.count, options["budget"])]
 
 
 class BiomemCompressor(BaseDocumentCompressor):
@@ -196,23 +170,23 @@ class BiomemCompressor(BaseDocumentCompressor):
     ) -> None:
         super().__init__()
         self.document_prompt = _template(document_prompt)
-        self.k = None if k is None else _checks.whole("k", k)
+        self.k = None if k is None else _arguments.whole("k", k)
         self.memory = memory_or_default(memory)
         self.budget = context_budget_of(budget, self.memory)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
-        view, template = self.memory._view, self.document_prompt
-        kept = compressed(view, _checks.query(query), list(documents), budget=self.budget, k=self.k, template=template)
-        send([retrieval_event(kept, view.engine.count, self.budget)], {"callbacks": callbacks})
+        guard = Guard(Core(self.memory), "raise")
+        kept = Documents(guard, self.budget, self.k, self.document_prompt).rerank(query, list(documents))
+        send([retrieval_event(kept, guard.core.count, self.budget)], {"callbacks": callbacks})
         return kept
 
     async def acompress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
         kept = await asyncio.to_thread(self.compress_documents, documents, query)
-        await asend([retrieval_event(kept, self.memory._view.engine.count, self.budget)], {"callbacks": callbacks})
+        await asend([retrieval_event(kept, Core(self.memory).count, self.budget)], {"callbacks": callbacks})
         return kept
 
 

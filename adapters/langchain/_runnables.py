@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
@@ -23,22 +22,21 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from pydantic import BaseModel
 
-from biomem._drafts import message_digest
+from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
-from biomem.adapters._shared import OnError, User
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._graph import Graph
-from biomem.adapters.langchain._history import before, is_one_turn, stored_history
+from biomem.adapters.langchain._history import before, is_one_turn
 from biomem.adapters.langchain._messages import from_dict, to_dict, to_send
 from biomem.adapters.langchain._replies import Ending, Streamed, cut_short
 from biomem.adapters.langchain._schemas import bound_options, format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
-from biomem.prompt._errors import InputError, SettingsError
+from biomem.adapters.shared._options import OnError, User
+from biomem.adapters.shared._users import LEFT_OUT
+from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message
-
-_OPEN_PROMPTS = 1024
+from biomem.text._caches import Recently
 
 
 class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
@@ -63,7 +61,7 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
             raise SettingsError("tools= is the list of tools that are bound to the model, so that they are counted.")
         self._writer = Writer(memory, user, budget, reserve, libraries, on_error)
         self._tools = [tool_schema(tool) for tool in tools]
-        self._open: OrderedDict[tuple[object, ...], Callable[[object], None]] = OrderedDict()
+        self._open = Recently[tuple[object, ...], Callable[[object], None]](1024)
 
     def invoke(
         self,
@@ -96,12 +94,10 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
         run = self._writer.run(config, given)
         converted = run.convert(given)
         replied = max((i for i, message in enumerate(given) if isinstance(message, AIMessage)), default=0)
-        if replied and (answered := self._open.pop(_key(run, converted[:replied]), None)):
+        if replied and (answered := self._open.pop(_key(run, converted[:replied]))):
             answered(given[replied])
         written = self._writer.prompt(run, None, converted, fixed=self._tools)
         self._open[_key(run, converted)] = written.answered
-        if len(self._open) > _OPEN_PROMPTS:
-            self._open.popitem(last=False)
         if run.graph:
             self._await_reply(run, run.graph, given, converted)
         return unchained(to_send(written.prompt, given, converted)), written.events
@@ -122,7 +118,7 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
 
 
 def _key(run: Run, messages: Sequence[Message]) -> tuple[object, ...]:
-    return run.view.space, run.session, len(messages), *map(message_digest, messages[-1:])
+    return run.core.key, run.session, len(messages), *map(message_digest, messages[-1:])
 
 
 def _after(messages: list[BaseMessage], last: list[BaseMessage]) -> list[BaseMessage]:
@@ -260,7 +256,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         converted = run.convert(given)
         if (session := run.session) is not None and is_one_turn(converted):
             start = len(list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, converted)))
-            stored = run.guard.history(session, lambda: stored_history(run.view, session, self._writer.budget))
+            stored = run.guard.history(session, self._writer.budget)
             history = before([dict(message) for message in stored], converted[start:])
             converted[start:start], given[start:start] = history, map(from_dict, history)
         bound = {**bound_options(self._model), **options}

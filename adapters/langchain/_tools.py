@@ -9,14 +9,16 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import Field, create_model
 
-from biomem import _checks
+from biomem import _arguments
+from biomem._errors import InputError, LimitError
 from biomem._memory import Memory
-from biomem.adapters import _tools
-from biomem.adapters._shared import Guard, OnError, User, checked_on_error
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.langchain._owner import Owner
+from biomem.adapters.shared import _tools
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError, User, checked_on_error
+from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._users import LEFT_OUT
 from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
-from biomem.prompt._errors import InputError, LimitError
 
 
 def memory_tools(
@@ -33,7 +35,7 @@ def memory_tools(
         budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`.
         on_error: with "degrade", the model is told of an outage, and the run goes on.
     """
-    budget = None if budget is None else _checks.whole("budget", budget, 1)
+    budget = None if budget is None else _arguments.whole("budget", budget, 1)
     on_error = checked_on_error(on_error)
     return tools_of(Owner(memory, user, libraries), budget, on_error)
 
@@ -45,7 +47,7 @@ def tools_of(owner: Owner, budget: int | None, on_error: OnError) -> list[BaseTo
         def call(config: RunnableConfig, **arguments: Any) -> str:
             memory = owner.view(config)  # Outside the `try`: a missing user is not the model's mistake.
             try:
-                return Guard(memory._view, on_error).attempt(lambda: work(memory, **arguments), _unavailable)
+                return Guard(Core(memory), on_error).attempt(lambda: work(memory, **arguments), _unavailable)
             except (InputError, LimitError) as error:
                 raise ToolException(str(error)) from error
 

@@ -9,24 +9,23 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
-from biomem import _checks
-from biomem._drafts import hashed
-from biomem._engine import View
+from biomem import _arguments
+from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
-from biomem.adapters._calibration import Calibration
-from biomem.adapters._provenance import as_agents, without_recalled
-from biomem.adapters._reuse import refuse_anothers
-from biomem.adapters._shared import Guard, OnError, User, checked_on_error
 from biomem.adapters.langchain._events import Event, fault_events, is_heard, prompt_event
 from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._messages import to_dict
 from biomem.adapters.langchain._owner import Owner, tasks_of, thread_of, tool_call_of
 from biomem.adapters.langchain._replies import input_tokens
 from biomem.adapters.langchain._schemas import layers
-from biomem.compose._assembly import Limits
-from biomem.prompt._errors import SettingsError
+from biomem.adapters.shared._calibration import Calibration
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError, User, checked_on_error
+from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._provenance import as_agents, without_recalled
 from biomem.prompt._messages import Message, tools_tokens
+from biomem.text._hashes import hashed
 
 Schemas = Sequence[Mapping[str, Any]]
 
@@ -38,7 +37,7 @@ _REUSED = "Give each user's conversation a thread_id of its own."
 class Run:
     """Where a run's messages go. `session` is None with no thread id."""
 
-    view: View
+    core: Core
     guard: Guard
     session: str | None
     is_users: Callable[[BaseMessage], bool]
@@ -75,8 +74,8 @@ class Writer:
         on_error: OnError,
     ) -> None:
         self.on_error = checked_on_error(on_error)
-        self.reserve = _checks.whole("reserve", reserve)
-        given = None if budget is None else _checks.whole("budget", budget, 1)
+        self.reserve = _arguments.whole("reserve", reserve)
+        given = None if budget is None else _arguments.whole("budget", budget, 1)
         self.owner = Owner(memory, user, libraries)
         self.budget = given or self.owner.memory.settings.prompt_budget
         if self.reserve >= self.budget:
@@ -85,11 +84,11 @@ class Writer:
     def run(self, config: RunnableConfig, messages: Sequence[BaseMessage], *, is_agent: bool = False) -> Run:
         """An agent is a graph itself, so its own step is the innermost task."""
         session, tool, tasks, graph = thread_of(config), tool_call_of(config), tasks_of(config), Graph.of(config)
-        view = self.owner.view(config)._view
-        guard = Guard(view, self.on_error)
+        core = Core(self.owner.view(config))
+        guard = Guard(core, self.on_error)
         if graph and session is not None:
             thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
-            guard.attempt(lambda: refuse_anothers(view, thread, kept, new, _REUSED), lambda: None)
+            guard.attempt(lambda: core.refuse_anothers(thread, kept, new, _REUSED), lambda: None)
         inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
 
         def is_users(message: BaseMessage) -> bool:
@@ -104,24 +103,24 @@ class Writer:
         elif graph and not graph.is_detached and said and not any(map(is_users, said)):
             # A chat model in a node keeps its history from one run to the next.
             session = _under(session, tasks[:-1] if is_agent else [task.partition(":")[0] for task in tasks])
-        return Run(view=view, guard=guard, session=session, is_users=is_users, graph=graph, config=config)
+        return Run(core=core, guard=guard, session=session, is_users=is_users, graph=graph, config=config)
 
     def calibration(self, run: Run, model: object) -> Calibration:
         names = (getattr(layer, "__dict__", {}).get(key) for layer in layers(model) for key in _MODEL_NAMES)
-        return Calibration(run.view.engine, next((name for name in names if isinstance(name, str)), ""), self.budget)
+        return Calibration(run.core, next((name for name in names if isinstance(name, str)), ""), self.budget)
 
     def prompt(
         self, run: Run, model: object, messages: Sequence[Message], tools: Schemas = (), fixed: Schemas = ()
     ) -> Written:
         """`Prompt.tools` says which of `tools` to send. The `fixed` schemas are sent whatever it says."""
-        engine, extra, calibration = run.view.engine, 0, self.calibration(run, model)
-        if engine.settings.tool_limit:
-            extra = tools_tokens(fixed, engine.count)
+        core, extra, calibration = run.core, 0, self.calibration(run, model)
+        if core.settings.tool_limit:
+            extra = tools_tokens(fixed, core.count)
         else:
             tools = [*tools, *fixed]
 
         def write(spare: int) -> Prompt:
-            limits = Limits.of(engine.settings, self.budget, tools, spare + extra)
+            limits = core.limits(self.budget, tools, spare + extra)
             return run.guard.assemble(messages, run.session, limits)
 
         prompt = calibration.fit(self.reserve, write)
@@ -132,7 +131,7 @@ class Writer:
         return Written(prompt, events, lambda reply: calibration.observe(counted, input_tokens(reply)))
 
     def store(self, run: Run, messages: Sequence[Message]) -> list[Event]:
-        run.guard.store(messages, run.session)
+        run.guard.write("store", messages, run.session)
         return fault_events(run.guard)
 
 

@@ -1,6 +1,6 @@
 """biomem for LlamaIndex: memory for agents and chat engines, retrieval for query engines, and agent tools."""
 
-from biomem.adapters._shared import require
+from biomem.adapters.shared._options import require
 
 require("llama_index.core", "llamaindex")
 

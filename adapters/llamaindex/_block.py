@@ -10,23 +10,24 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock
 from pydantic import PrivateAttr
 
-from biomem import _checks
+from biomem import _arguments
 from biomem._memory import Memory
-from biomem._recent import context_beside
 from biomem._results import Context
-from biomem.adapters._provenance import as_agents
-from biomem.adapters._shared import Guard, OnError
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import is_reply
 from biomem.adapters.llamaindex._listeners import is_in_tool
 from biomem.adapters.llamaindex._messages import drop_finished_thinking, listed
-from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
+from biomem.adapters.llamaindex._owner import Caller, Name, Owner
 from biomem.adapters.llamaindex._run import Run
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError
+from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._provenance import as_agents
+from biomem.adapters.shared._users import LEFT_OUT
 from biomem.prompt._messages import Message, content_text
-from biomem.prompt._window_joins import NO_REPLY
+from biomem.prompt.window._joins import NO_REPLY
 
 # The stock memory says how much to cut in its own tokenizer's tokens, and drops the block if that wasn't enough.
 _MARGIN = 0.85
@@ -64,7 +65,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         priority: int = 1,
     ) -> None:
         owner = Owner.of(memory, user, session, libraries, on_error)
-        budget = owner.memory().settings.context_budget if budget is None else _checks.whole("budget", budget)
+        budget = owner.memory().settings.context_budget if budget is None else _arguments.whole("budget", budget)
         super().__init__(name=name, priority=priority, budget=budget)  # type: ignore[call-arg]
         self._owner = owner
 
@@ -94,28 +95,28 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         return _Recalled(smaller, content.again, content.after) if smaller and smaller.text else None
 
     def _store(self, caller: Caller, messages: list[Message]) -> None:
-        view = self._owner.view(caller)._view
-        guard = Guard(view, self._owner.on_error)
-        guard.store(messages, caller.session)
+        guard = Guard(Core(self._owner.view(caller)), self._owner.on_error)
+        guard.write("store", messages, caller.session)
         if guard.faults:
-            report("block", guard, user=user_of(view), session=caller.session)
+            report("block", guard, user=guard.core.user, session=caller.session)
 
     def _recall(self, caller: Caller, messages: list[Message], in_loop: bool) -> list[ChatMessage]:
-        view = self._owner.view(caller)._view
-        guard = Guard(view, self._owner.on_error)
-        ids = guard.store(messages, caller.session)
+        guard = Guard(Core(self._owner.view(caller)), self._owner.on_error)
+        ids = guard.write("store", messages, caller.session)
 
         def write(budget: int, advance: bool = False) -> Context | None:
             if guard.degraded or not any(message["role"] == "user" for message in messages):
                 return None
             return guard.attempt(
-                lambda: context_beside(view, messages, ids, caller.session, budget, advance=advance, in_loop=in_loop),
+                lambda: guard.core.context_beside(
+                    messages, ids, caller.session, budget, advance=advance, in_loop=in_loop
+                ),
                 lambda: None,
             )
 
         context = write(self.budget, advance=True)
         if guard.faults or (messages and not is_reply(messages[-1])):
-            figures = {"user": user_of(view), "session": caller.session, "budget": self.budget}
+            figures = {"user": guard.core.user, "session": caller.session, "budget": self.budget}
             report("block", guard, context, tokens=context.tokens if context else 0, **figures)
         if not (context and context.text):
             return []

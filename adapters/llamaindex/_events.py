@@ -10,7 +10,7 @@ from llama_index_instrumentation import get_dispatcher
 from pydantic import Field
 
 from biomem._results import Context
-from biomem.adapters._shared import Guard
+from biomem.adapters.shared._outages import Guard
 
 _dispatcher = get_dispatcher("biomem")
 

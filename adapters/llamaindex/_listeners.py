@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -14,11 +13,11 @@ from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import BaseTool
 from llama_index_instrumentation import get_dispatcher
 
-from biomem.adapters._calibration import Calibration
 from biomem.adapters.llamaindex._messages import to_dicts
+from biomem.adapters.shared._calibration import Calibration
 from biomem.prompt._messages import message_tokens
+from biomem.text._caches import Recently
 
-_OPEN_PROMPTS = 1024
 # Anthropic and Bedrock report cached tokens apart. The others include them.
 _INPUT_COUNTS = (
     *("prompt_tokens", "prompt_token_count"),
@@ -27,7 +26,7 @@ _INPUT_COUNTS = (
 )
 
 _running_tools: ContextVar[tuple[str, ...]] = ContextVar("biomem_running_tools", default=())
-_open: OrderedDict[int, tuple[Calibration, int]] = OrderedDict()
+_open = Recently[int, tuple[Calibration, int]](1024)
 """By the hash of its last text, each prompt that awaits a reply, with the tokens of its tools."""
 
 
@@ -38,8 +37,6 @@ def is_in_tool() -> bool:
 
 def await_reply(last_text: str, calibration: Calibration, tool_tokens: int) -> None:
     _open[hash(last_text)] = calibration, tool_tokens
-    if len(_open) > _OPEN_PROMPTS:
-        _open.popitem(last=False)
 
 
 class _Tools(NullSpanHandler):
@@ -61,16 +58,14 @@ class _Usage(NullEventHandler):
 
 
 def _observe(messages: list[ChatMessage], response: ChatResponse) -> None:
-    if not (waiting := _open.pop(hash(messages[-1].content or ""), None)):
+    if not (waiting := _open.pop(hash(messages[-1].content or ""))):
         return
     holders = (_fields(response.raw), response.message.additional_kwargs)
     usage = next((found for held in holders for key in ("usage", "usage_metadata") if (found := held.get(key))), None)
     if reported := sum(_fields(usage).get(name) or 0 for name in _INPUT_COUNTS):
         calibration, tools = waiting
         # The messages as they were sent, since an engine adds its documents after biomem.
-        calibration.observe(
-            tools + sum(message_tokens(m, calibration.engine.count) for m in to_dicts(messages)), reported
-        )
+        calibration.observe(tools + sum(message_tokens(m, calibration.count) for m in to_dicts(messages)), reported)
 
 
 def _fields(value: object) -> Mapping[str, Any]:

@@ -12,20 +12,22 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.memory import BaseMemory
 from pydantic import PrivateAttr
 
-from biomem import _checks
+from biomem import _arguments
+from biomem._errors import BudgetError, InputError, SettingsError
 from biomem._memory import Memory
-from biomem.adapters._provenance import as_agents
-from biomem.adapters._shared import OnError
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex import _prompts, _rounds, _saving
 from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
-from biomem.adapters.llamaindex._history import Edit, History, is_reply
+from biomem.adapters.llamaindex._history import History, is_reply
 from biomem.adapters.llamaindex._listeners import is_in_tool
 from biomem.adapters.llamaindex._messages import listed
-from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
+from biomem.adapters.llamaindex._owner import Caller, Name, Owner
 from biomem.adapters.llamaindex._run import Additions, Notes, Run
-from biomem.prompt._errors import BudgetError, InputError, SettingsError
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError
+from biomem.adapters.shared._outages import Edit
+from biomem.adapters.shared._provenance import as_agents
+from biomem.adapters.shared._users import LEFT_OUT
 from biomem.prompt._messages import MESSAGE_TOKENS, Message
 
 _STOCK_OPTIONS = {"token_limit": "budget", "session_id": "session", "chat_store_key": "session"}
@@ -69,8 +71,8 @@ class BiomemMemory(BaseMemory):
         if origin not in ("user", "agent"):
             raise SettingsError(f"origin={origin!r:.60} won't work. Give 'user' or 'agent'.")
         reserve, budget = (
-            _checks.whole("reserve", reserve),
-            budget if budget is None else _checks.whole("budget", budget, 1),
+            _arguments.whole("reserve", reserve),
+            budget if budget is None else _arguments.whole("budget", budget, 1),
         )
         owner = Owner.of(memory, user, session, libraries, on_error)
         self._start(owner, budget or owner.memory().settings.prompt_budget, reserve, origin, uuid.uuid4().hex)
@@ -101,7 +103,7 @@ class BiomemMemory(BaseMemory):
 
     def tokenizer_fn(self, text: str) -> Sequence[int]:
         """As long as `text` has tokens. `SimpleChatEngine` tells only a memory that has this of its system prompt."""
-        return range(self._owner.memory()._view.engine.count(text))
+        return range(Core(self._owner.memory()).count(text))
 
     def get(self, input: str | ChatMessage | None = None, **kwargs: Any) -> list[ChatMessage]:  # noqa: A002
         """The prompt's messages. An `input` that hasn't been put is recalled for, and left room for, but not added."""
@@ -160,7 +162,7 @@ class BiomemMemory(BaseMemory):
         await self._aedit(*await self._enter(), "clear", [])
 
     def _history(self, caller: Caller) -> History:
-        return History(self._owner.view(caller)._view, caller.session, self._owner.on_error)
+        return History(Core(self._owner.view(caller)), caller.session, self._owner.on_error)
 
     def _get(self, caller: Caller, asked: object, additions: Additions, turn: Sequence[str] = ()) -> list[ChatMessage]:
         return _prompts.write(self._history(caller), asked, self.budget, self.reserve, additions, turn)
@@ -181,7 +183,7 @@ class BiomemMemory(BaseMemory):
             if is_reply(messages[-1]):
                 history.learn([*turn, *ids] if turn else ())
         _report_faults(history)
-        return Notes(user=user_of(history.view), session=caller.thread, turn=tuple(ids))
+        return Notes(user=history.core.user, session=caller.thread, turn=tuple(ids))
 
     async def _aedit(self, run: Run | None, caller: Caller, edit: Edit, messages: list[ChatMessage]) -> None:
         if run is None:
@@ -247,10 +249,10 @@ class BiomemMemory(BaseMemory):
 
 
 def _engine_additions(options: dict[str, Any]) -> Additions:
-    tokens = _checks.whole("initial_token_count", options.get("initial_token_count", 0))
+    tokens = _arguments.whole("initial_token_count", options.get("initial_token_count", 0))
     return Additions(tokens=tokens and tokens + MESSAGE_TOKENS)
 
 
 def _report_faults(history: History) -> None:
     if history.guard.faults:
-        report("memory", history.guard, user=user_of(history.view), session=history.session)
+        report("memory", history.guard, user=history.core.user, session=history.session)

@@ -21,8 +21,8 @@ from llama_index.core.llms.llm import ToolSelection
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from biomem._errors import InputError
 from biomem.prompt._attachments import file_tokens
-from biomem.prompt._errors import InputError
 from biomem.prompt._messages import (
     CALL_BLOCKS,
     Message,
@@ -32,8 +32,8 @@ from biomem.prompt._messages import (
     message_calls,
     read_call,
 )
-from biomem.prompt._tokens import count_bytes
-from biomem.prompt._window_thinking import is_signed
+from biomem.prompt.window._thinking import is_signed
+from biomem.text._tokens import count_bytes
 
 _ROLES = {"chatbot": "assistant", "model": "assistant"}
 _BYTES = "$bytes"

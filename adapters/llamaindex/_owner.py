@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from biomem import _checks
-from biomem._engine import View
+from biomem import _arguments
+from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
-from biomem._whose import as_name, check_options, whose
-from biomem.adapters._shared import OnError, checked_on_error, memory_or_default
-from biomem.adapters._users import signed_in
 from biomem.adapters.llamaindex._run import Notes, step_context
-from biomem.prompt._errors import InputError, SettingsError
+from biomem.adapters.shared._options import OnError, checked_on_error, memory_or_default
+from biomem.adapters.shared._users import as_name, check_options, resolve_user, signed_in
 
 Name = str | Callable[[], Any] | None
 
@@ -64,7 +62,7 @@ class Owner:
             (_checked("user", signed_in("user=", user)), _checked("session", session)),
             checked_on_error(on_error),
         )
-        shared = _checks.names("libraries", libraries)
+        shared = _arguments.names("libraries", libraries)
         opened = None if lazy and memory is None else memory_or_default(memory)
         if opened is not None:
             check_options(opened, named[0], may_share=may_share)
@@ -95,7 +93,7 @@ class Owner:
         )
 
     def view(self, caller: Caller) -> Memory:
-        return whose(
+        return resolve_user(
             self.memory(),
             caller.claims,
             thread=caller.thread,
@@ -105,15 +103,11 @@ class Owner:
         )
 
 
-def user_of(view: View) -> str | None:
-    return view.space.name if view.space.kind == "user" else None
-
-
 def _checked(option: str, value: Any) -> Name:
     if value is None:
         return None
     if not callable(value):
-        return _checks.name(option, as_name(f"{option}=", value))
+        return _arguments.name(option, as_name(f"{option}=", value))
     advice = f"{option}= is called with no arguments, and returns the {option} at once. Read it from a ContextVar."
     if inspect.iscoroutinefunction(value):
         raise SettingsError(f"{option}= is async. {advice}")
@@ -134,4 +128,4 @@ def _value(option: str, given: Name) -> str | None:
         if option == "session":
             raise InputError("session= returned None. Return the conversation's name.")
         signed_in("What user= returned", value)
-    return _checks.name(option, as_name(f"What {option}= returned", value))
+    return _arguments.name(option, as_name(f"What {option}= returned", value))

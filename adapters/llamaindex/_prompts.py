@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from llama_index.core.base.llms.types import ChatMessage
 
-from biomem._drafts import digest_of
+from biomem._errors import BudgetError, InputError
 from biomem._results import Prompt
-from biomem.adapters._calibration import Calibration
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import History, is_reply
 from biomem.adapters.llamaindex._listeners import await_reply
-from biomem.adapters.llamaindex._owner import user_of
 from biomem.adapters.llamaindex._run import Additions
-from biomem.compose._assembly import Limits
+from biomem.adapters.shared._calibration import Calibration
 from biomem.prompt._echoes import to_send
-from biomem.prompt._errors import BudgetError, InputError
 from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, message_tokens, tools_tokens
-from biomem.prompt._window_joins import NO_REPLY
+from biomem.prompt.window._joins import NO_REPLY
+from biomem.prompt.window._window import Limits
+from biomem.text._caches import Recently
+from biomem.text._hashes import digest_of
 
-_REMEMBERED_PREVIEWS = 1024
-_previews: OrderedDict[tuple[object, ...], Limits] = OrderedDict()
+_previews = Recently[Hashable, Limits](1024)
 """The questions that were recalled for before they were put."""
 
 
@@ -31,23 +29,23 @@ def write(
     history: History, asked: object, budget: int, reserve: int, additions: Additions, turn: Sequence[str]
 ) -> list[ChatMessage]:
     """The history and what is recalled, leaving room for `additions`, and for `asked`, which the caller will add."""
-    question, engine = _text_of(asked), history.view.engine
+    question, core = _text_of(asked), history.core
     messages = history.messages(budget, turn)
-    unseen = additions.tokens + sum(MESSAGE_TOKENS + engine.count(text) for text in additions.texts)
+    unseen = additions.tokens + sum(MESSAGE_TOKENS + core.count(text) for text in additions.texts)
     tools = additions.tools
-    if engine.settings.tool_limit:  # The core would count only the likeliest, and the agent sends them all.
-        unseen, tools = unseen + tools_tokens(tools, engine.count), []
+    if core.settings.tool_limit:  # The core would count only the likeliest, and the agent sends them all.
+        unseen, tools = unseen + tools_tokens(tools, core.count), []
     previews = bool(question) and not _is_waiting(messages, question)
-    pause = message_tokens(NO_REPLY, engine.count)
-    unseen += 2 * MESSAGE_TOKENS + 2 + pause if previews else MESSAGE_TOKENS + engine.count(question) if question else 0
+    pause = message_tokens(NO_REPLY, core.count)
+    unseen += 2 * MESSAGE_TOKENS + 2 + pause if previews else MESSAGE_TOKENS + core.count(question) if question else 0
     if not messages and not previews:
         return []
     system = [{"role": "system", "content": additions.system}] if additions.system else []
     conversation = [*system, *messages, *([{"role": "user", "content": question}] if previews else [])]
-    calibration = Calibration(engine, additions.model, budget)
+    calibration = Calibration(core, additions.model, budget)
 
     def within(spare: int) -> tuple[Prompt, Limits]:
-        limits = Limits.of(engine.settings, budget, tools or None, spare + unseen)
+        limits = core.limits(budget, tools or None, spare + unseen)
         return history.prompt(conversation, limits, advance=not previews), limits
 
     prompt, limits = calibration.fit(reserve, within)
@@ -55,25 +53,23 @@ def write(
     if previews:
         sent[-1:] = _recalled(prompt, question, budget, reserve + unseen, history)
         _previews[_key(history, question)] = limits
-        if len(_previews) > _REMEMBERED_PREVIEWS:
-            _previews.popitem(last=False)
     if not is_reply(conversation[-1]) or history.guard.faults:
-        figures = {"user": user_of(history.view), "session": history.session, "budget": budget}
+        figures = {"user": history.core.user, "session": history.session, "budget": budget}
         report("memory", history.guard, prompt.context, tokens=prompt.tokens + unseen, **figures)
     written = _rounds.write(sent, literal=asked is not None)
     if last := question if previews else written and written[-1].content:
-        await_reply(last, calibration, tools_tokens(additions.tools, engine.count))
+        await_reply(last, calibration, tools_tokens(additions.tools, core.count))
     return written
 
 
 def pass_turn(history: History, message: Message) -> None:
     """A context chat engine puts its question after the call. Only then does the session's attention move on."""
-    if message["role"] == "user" and (limits := _previews.pop(_key(history, content_text(message["content"])), None)):
+    if message["role"] == "user" and (limits := _previews.pop(_key(history, content_text(message["content"])))):
         history.prompt(history.messages(limits.budget), limits, advance=True)
 
 
 def _key(history: History, question: str) -> tuple[object, ...]:
-    return history.view.engine.path, history.view.space, history.session, digest_of("user", question)
+    return history.core.key, history.session, digest_of("user", question)
 
 
 def _text_of(asked: object) -> str:
@@ -91,7 +87,7 @@ def _is_waiting(messages: list[Message], question: str) -> bool:
 
 def _recalled(prompt: Prompt, question: str, budget: int, reserved: int, history: History) -> list[Message]:
     """What was put before the question, as a turn of its own. The engine sends the question whole, after it."""
-    count, shown = history.view.engine.count, content_text(prompt.messages[-1]["content"])
+    count, shown = history.core.count, content_text(prompt.messages[-1]["content"])
     if (before := shown.removesuffix(question)) == shown:  # The question was shortened, or imitates a fence.
         own = content_text(to_send(prompt.messages[-1])["content"])
         before = shown.removesuffix(own) if shown.endswith(own) else ""

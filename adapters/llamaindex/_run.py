@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any
 
 from llama_index.core.agent.react.types import ObservationReasoningStep
@@ -18,11 +19,13 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.workflow import Context
 from workflows.errors import WorkflowRuntimeError
 
-from biomem.adapters._provenance import without_recalled
+from biomem._errors import SettingsError
 from biomem.adapters.llamaindex import _rounds
+from biomem.adapters.shared._provenance import without_recalled
 from biomem.prompt._messages import Message
 
 _KEY = "biomem"
+_STEP_STATE = "workflows.runtime.types.results"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,14 +75,12 @@ class Run:
 
     @classmethod
     async def current(cls) -> Run | None:
-        """None outside an agent's step, and if LlamaIndex no longer keeps these where they are looked for."""
-        context = step_context()
-        workflow = getattr(getattr(context, "_face", None), "_workflow", None)
-        if (
-            context is None
-            or not isinstance(workflow, AgentWorkflow | BaseWorkflowAgent)
-            or (event := _step_event()) is None
-        ):
+        """None outside an agent's step."""
+        if (context := step_context()) is None:
+            return None
+        if (workflow := getattr(getattr(context, "_face", None), "_workflow", None)) is None:
+            raise _moved("the running workflow")
+        if not isinstance(workflow, AgentWorkflow | BaseWorkflowAgent) or (event := _step_event()) is None:
             return None
         agent: Any = workflow
         if isinstance(workflow, AgentWorkflow):
@@ -177,7 +178,16 @@ def running_call() -> str | None:
 
 
 def _step_event() -> Any:
+    """None outside a step."""
     try:
-        return importlib.import_module("workflows.runtime.types.results").StepWorkerStateContextVar.get().event
-    except (ImportError, AttributeError, LookupError):
-        return None
+        state = importlib.import_module(_STEP_STATE).StepWorkerStateContextVar.get(None)
+        return state and state.event
+    except (ImportError, AttributeError) as error:
+        raise _moved("the running step") from error
+
+
+def _moved(what: str) -> SettingsError:
+    return SettingsError(
+        f"biomem can't find {what} in llama-index-workflows {version('llama-index-workflows')}, so it can't count the "
+        "agent's tools and system prompt toward the budget. Upgrade biomem, or install the version that it requires."
+    )

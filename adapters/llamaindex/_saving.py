@@ -10,31 +10,27 @@ import atexit
 import threading
 import uuid
 import weakref
-from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import replace
-from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
 from pydantic import SecretStr
 
+from biomem._errors import InputError, StoreError
 from biomem._memory import Memory
 from biomem._settings import Settings
-from biomem._time import zone
-from biomem.adapters._shared import checked_on_error, memory_or_default
 from biomem.adapters.llamaindex._owner import Name, Owner
-from biomem.prompt._errors import InputError, StoreError
-from biomem.store._ledger import Space
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import checked_on_error, memory_or_default
 
-_KEPT_ALIVE = 512
 _AGAIN = "Pass the memory again: agent.run(…, ctx=ctx, memory=BiomemMemory(…))."
 
 _lock = threading.RLock()
 _tokens: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 _living: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 # The caller may keep no reference to what it passed, and the Context drops its own between saving and rebuilding.
-_lately: OrderedDict[str, Any] = OrderedDict()
+_lately = LRUCache[str, Any](512)
 _reopened: dict[Settings, Memory] = {}
 
 
@@ -57,7 +53,7 @@ class _Saved:
 
     @property
     def is_open(self) -> bool:
-        return self._memory is not None and not self._memory._view.engine.ledger.closed
+        return self._memory is not None and Core(self._memory).is_open
 
     def __call__(self) -> Memory:
         if self._memory is None or not self.is_open:
@@ -101,26 +97,16 @@ def _token(thing: Any) -> str:
     with _lock:
         token = _tokens.setdefault(thing, uuid.uuid4().hex)
         _living[token] = _lately[token] = thing
-        _lately.move_to_end(token)
-        if len(_lately) > _KEPT_ALIVE:
-            _lately.popitem(last=False)
     return token
 
 
 def _described(memory: Memory) -> dict[str, Any]:
-    view, engine, settings = memory._view, memory._view.engine, memory.settings
+    settings = memory.settings
     chosen = {name for name in settings.model_fields_set if not isinstance(getattr(settings, name), SecretStr | None)}
-    given = {"embedder": not engine.embedder._named, "token_counter": engine._token_counter is not None}
     return {
         "token": _token(memory),
-        "path": str(engine.path),
-        "ledger": engine.ledger.where,
         "settings": settings.model_dump(mode="json", include=chosen),
-        "embedder": engine.embedder.name,
-        "timezone": getattr(view.zone, "key", None) or (view.now().utcoffset() or timedelta()).total_seconds(),
-        "space": list(view.space) if memory._named else None,
-        "libraries": [space.name for space in view.libraries],
-        "objects": [option for option, was_given in given.items() if was_given],
+        **Core(memory).description(),
     }
 
 
@@ -131,17 +117,13 @@ def _reopen(saved: Mapping[str, Any]) -> Memory:
     if saved["ledger"] == saved["path"] and not Path(saved["path"]).is_dir():
         raise StoreError(f"This memory's store, {saved['path']}, isn't there. If it has moved: {_AGAIN}")
     settings = Settings(**{**saved["settings"], "path": saved["path"], "embedder": saved["embedder"]})
-    memory = _shared(settings)
-    if (found := memory._view.engine.ledger.where) != saved["ledger"]:
+    core = Core(_shared(settings))
+    if (found := core.description()["ledger"]) != saved["ledger"]:
         raise StoreError(
             f"This memory was saved with the store {saved['ledger']}, and the settings now name {found}. "
             f"Set BIOMEM_DATABASE_URL as it was. Or: {_AGAIN}"
         )
-    local = saved["timezone"]
-    view = memory._as(Space(*saved["space"]) if saved["space"] else memory._view.space, saved["libraries"])
-    view._view = replace(view._view, zone=zone(local) if isinstance(local, str) else timezone(timedelta(seconds=local)))
-    view._named = saved["space"] is not None
-    return view
+    return core.described(saved)
 
 
 def _shared(settings: Settings) -> Memory:

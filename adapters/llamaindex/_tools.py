@@ -12,18 +12,18 @@ from llama_index.core.schema import QueryType
 from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from biomem import _checks
+from biomem import _arguments
+from biomem._errors import InputError, SettingsError, StoreError
 from biomem._memory import Memory
-from biomem._recent import Recent
-from biomem.adapters import _tools
-from biomem.adapters._shared import Guard, OnError
-from biomem.adapters._users import LEFT_OUT
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._memory import BiomemMemory
-from biomem.adapters.llamaindex._owner import Caller, Name, Owner, user_of
-from biomem.knowledge._engram_tools import likeliest
+from biomem.adapters.llamaindex._owner import Caller, Name, Owner
+from biomem.adapters.shared import _tools
+from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._options import OnError
+from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._users import LEFT_OUT
 from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
-from biomem.prompt._errors import InputError, SettingsError, StoreError
 
 
 def memory_tools(
@@ -44,7 +44,7 @@ def memory_tools(
         budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`, or less to suit the agent's.
         on_error: an agent shows the model any tool's error. With "degrade", that of an outage gives no details.
     """
-    budget = None if budget is None else _checks.whole("budget", budget, 1)
+    budget = None if budget is None else _arguments.whole("budget", budget, 1)
     finder = _Finder(Owner.of(memory, user, session, libraries, on_error, lazy=True), own_store=memory is not None)
 
     def recall(found: Memory, caller: Caller, **arguments: Any) -> str:
@@ -93,10 +93,10 @@ def _tool(finder: _Finder, schema: type[BaseModel], description: str, work: Call
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise InputError(f"{faults}. The arguments are {', '.join(schema.model_fields)}.") from error
         memory = finder.view(caller)
-        guard = Guard(memory._view, finder.owner.on_error)
+        guard = Guard(Core(memory), finder.owner.on_error)
 
         def unavailable() -> str:
-            report("tool", guard, user=user_of(memory._view))
+            report("tool", guard, user=guard.core.user)
             raise StoreError("Memory can't be reached just now. Go on without it.")
 
         return guard.attempt(lambda: work(memory, caller, **checked), unavailable)
@@ -137,7 +137,7 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         self._schemas = {name: t.metadata.to_openai_tool(skip_length_check=True) for name, t in self._tools.items()}
         for name, schema in self._schemas.items():
             schema["function"]["name"] = name  # Engrams know a tool by the name that the agent calls.
-        self._k = _checks.whole("k", k, 1)
+        self._k = _arguments.whole("k", k, 1)
         self._finder = _Finder(Owner.of(memory, user, session, (), on_error, lazy=True), own_store=memory is not None)
         self._node_postprocessors = []
 
@@ -148,20 +148,20 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         return await asyncio.to_thread(self._choose, await self._finder.owner.acaller(), str_or_query_bundle)
 
     def _choose(self, caller: Caller, query: QueryType) -> list[BaseTool]:
-        request = _checks.query(getattr(query, "query_str", query))
+        request = _arguments.query(getattr(query, "query_str", query))
         if request in self._tools:  # To run a call, an agent asks for the tool by its name.
             return [self._tools[request]]
         memory = self._finder.view(caller)
-        guard = Guard(memory._view, self._finder.owner.on_error)
+        guard = Guard(Core(memory), self._finder.owner.on_error)
         names = guard.attempt(lambda: self._likeliest(memory, caller, request), lambda: list(self._tools))
         if guard.faults:
-            report("tool", guard, user=user_of(memory._view))
+            report("tool", guard, user=guard.core.user)
         return [self._tools[name] for name in names]
 
     def _likeliest(self, memory: Memory, caller: Caller, request: str) -> list[str]:
         """The turns before a request say what "yes, do that" is about."""
-        talk = Recent(memory._view, caller.session).messages(0, caller.turn[:1]) if caller.turn else []
+        talk = Core(memory).chat_history(caller.session).messages(0, caller.turn[:1]) if caller.turn else []
         if not talk or talk[-1].get("id") != caller.turn[0]:
             talk = [{"role": "user", "content": request or "…"}]
-        chosen = likeliest(memory._view, [*self._schemas.values()], talk, [m.get("id") for m in talk], self._k)
+        chosen = Core(memory).likeliest_tools([*self._schemas.values()], talk, [m.get("id") for m in talk], self._k)
         return [schema["function"]["name"] for schema in chosen or ()]

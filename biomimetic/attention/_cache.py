@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+from cachetools import LRUCache
+
+from biomem._errors import InputError
 from biomem.attention._checks import count, number
-from biomem.prompt._errors import InputError
 
 Kind: TypeAlias = Literal["persona", "faq", "memory"]
 T = TypeVar("T")
@@ -42,11 +43,10 @@ class ContextCache:
     ) -> None:
         given = {"persona": persona_ttl, "faq": faq_ttl, "memory": memory_ttl}
         self._ttl = {kind: number(f"{kind}_ttl", ttl) for kind, ttl in given.items()}
-        self._max_size = count("max_size", max_size, least=1)
         if not callable(clock):
             raise InputError(f"clock is {clock!r}; use a function that returns seconds, such as time.monotonic.")
         self._clock = clock
-        self._entries: OrderedDict[tuple[str, Hashable], _Entry] = OrderedDict()
+        self._entries = LRUCache[tuple[str, Hashable], _Entry](count("max_size", max_size, least=1))
         # The newest load of each key that is under way. Only it may store, and an invalidation withdraws that right.
         self._loading: dict[tuple[str, Hashable], object] = {}
         self._lock = threading.Lock()
@@ -62,23 +62,22 @@ class ContextCache:
         An entry is stale once its time is up, `version` differs, or the clock is before its loading. `load` runs
         outside the lock, so it may use the cache. If it raises, so does `get`, and nothing is kept.
         """
-        ttl, slot, now, ticket = self._ttl[self._known(kind)], (kind, key), self._clock(), object()
+        ttl, entry_key, now, ticket = self._ttl[self._known(kind)], (kind, key), self._clock(), object()
         with self._lock:
-            entry = self._entries.get(slot)
+            entry = self._entries.get(entry_key)
             if entry is not None and entry.version == version and 0 <= now - entry.loaded_at < ttl:
-                self._entries.move_to_end(slot)
                 self.hits += 1
                 cached: T = entry.value
                 return cached
             self.misses += 1
-            self._entries.pop(slot, None)
-            self._loading[slot] = ticket
+            self._entries.pop(entry_key, None)
+            self._loading[entry_key] = ticket
         loaded = None
         try:
             value = load()
             loaded = _Entry(value, version, now) if ttl else None
         finally:
-            self._finish(slot, ticket, loaded)
+            self._finish(entry_key, ticket, loaded)
         return value
 
     def invalidate(self, kind: Kind, key: Hashable = None) -> None:
@@ -86,8 +85,10 @@ class ContextCache:
         self._known(kind)
         with self._lock:
             for table in (self._entries, self._loading):
-                for slot in [slot for slot in table if slot[0] == kind] if key is None else [(kind, key)]:
-                    table.pop(slot, None)
+                for entry_key in (
+                    [entry_key for entry_key in table if entry_key[0] == kind] if key is None else [(kind, key)]
+                ):
+                    table.pop(entry_key, None)
 
     def clear(self) -> None:
         """Drop every entry. The counts stay."""
@@ -95,15 +96,13 @@ class ContextCache:
             self._entries.clear()
             self._loading.clear()
 
-    def _finish(self, slot: tuple[str, Hashable], ticket: object, entry: _Entry | None) -> None:
+    def _finish(self, entry_key: tuple[str, Hashable], ticket: object, entry: _Entry | None) -> None:
         with self._lock:
-            if self._loading.get(slot) is not ticket:
+            if self._loading.get(entry_key) is not ticket:
                 return
-            del self._loading[slot]
+            del self._loading[entry_key]
             if entry is not None:
-                self._entries[slot] = entry
-                if len(self._entries) > self._max_size:
-                    self._entries.popitem(last=False)
+                self._entries[entry_key] = entry
 
     def _known(self, kind: str) -> str:
         if kind not in self._ttl:

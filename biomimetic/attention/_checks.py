@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from biomem.prompt._errors import InputError
+from biomem._errors import InputError
 
 Scores: TypeAlias = NDArray[np.float64]
 Values: TypeAlias = float | NDArray[Any]

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from biomem._errors import InputError
 from biomem.attention._checks import count, number
 from biomem.attention._repeats import signature
-from biomem.attention._words import FUNCTION_WORDS, words
-from biomem.prompt._errors import InputError
+from biomem.text._words import FUNCTION_WORDS, words
 
 _TOPIC_WORDS = 3
 # Rounding must not keep identical items apart at a threshold of 1.

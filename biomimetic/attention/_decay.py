@@ -8,8 +8,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from biomem._errors import InputError
 from biomem.attention._checks import Scores, Values, floats, number, same_shape, unit
-from biomem.prompt._errors import InputError
 
 
 class Tier(IntEnum):

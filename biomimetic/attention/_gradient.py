@@ -7,9 +7,9 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from biomem._errors import InputError
+from biomem._results import Level
 from biomem.attention._checks import Values, number, unit
-from biomem.prompt._errors import InputError
-from biomem.prompt._levels import Level
 
 _RISING = np.array([Level.DROPPED, Level.SUMMARY, Level.CHUNKS, Level.FULL], dtype=object)
 

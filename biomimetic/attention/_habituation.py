@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from biomem._errors import InputError
 from biomem.attention._checks import Scores, count, number
-from biomem.prompt._errors import InputError
 
 Key: TypeAlias = str | int
 

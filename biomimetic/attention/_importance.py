@@ -7,8 +7,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from biomem._errors import InputError
 from biomem.attention._checks import Scores, Values, number, same_shape, unit
-from biomem.prompt._errors import InputError
 
 
 class Importance:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from biomem.attention._words import edges, vocabulary
+from biomem.text._words import edges, vocabulary
 
 _WORD = re.compile(r"[a-z]+(?:'[a-z]+)?")
 _GROUPS = {

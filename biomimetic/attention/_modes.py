@@ -6,30 +6,19 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from biomem._errors import InputError
+from biomem._results import Mode
 from biomem.attention._checks import Scores, floats, number
-from biomem.attention._cues import asks_about_own_past, is_small_talk
 from biomem.attention._mode_cues import NAMES, cues
-from biomem.prompt._errors import InputError
+from biomem.text._cues import asks_about_own_past, is_small_talk
 
 HEAD_FILE = "_mode_head.json"
-
-
-class Mode(StrEnum):
-    """What kind of context a request needs."""
-
-    ANALYTICAL = "ANALYTICAL"
-    """Debugging and explaining."""
-    CREATIVE = "CREATIVE"
-    """Designing and brainstorming."""
-    CONVERSATIONAL = "CONVERSATIONAL"
-    """Everything else, with small talk and questions about the past."""
 
 
 @dataclass(frozen=True, kw_only=True)

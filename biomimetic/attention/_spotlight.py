@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from biomem._errors import InputError
 from biomem.attention._checks import count, floats, number
-from biomem.prompt._errors import InputError
 
 
 class Spotlight:

@@ -8,9 +8,9 @@ from enum import StrEnum
 from itertools import islice
 from typing import Any, Self, TypeAlias
 
+from biomem._errors import InputError
 from biomem.attention._checks import count
 from biomem.attention._topic import Crystal, Topic
-from biomem.prompt._errors import InputError
 
 Links: TypeAlias = Mapping[int, Mapping[int, float] | Iterable[int]]
 

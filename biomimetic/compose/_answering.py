@@ -1,112 +1,182 @@
-"""`recall` and `context`: one question in, records or text out."""
+"""Answer one question: with records, a context, or a retriever's passages."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from biomem._drafts import digest_of
-from biomem._engine import View
-from biomem._filters import Filter
-from biomem._results import Context, Hit, record_of
-from biomem._time import to_micros
-from biomem.compose._background import Background
-from biomem.compose._candidates import Candidates
-from biomem.compose._context import Composition, Request
+import numpy as np
+from cachetools import LRUCache
+
+from biomem import _arguments
+from biomem._results import Context, Hit, Item
+from biomem.compose._background import load_background
+from biomem.compose._pipeline import rank, read
 from biomem.compose._question import last_topic, read_question
-from biomem.compose._search import search
-from biomem.compose._session import Session
+from biomem.compose._request import Render, Request
+from biomem.compose._runtime import Reader
+from biomem.compose._session import Session, load_session, save_session
+from biomem.compose._temporary import temporary_index
+from biomem.prompt._messages import Message, content_text
 from biomem.recall._query import Query
-from biomem.store._ledger import Row
+from biomem.store._filters import Filter
+from biomem.store._index import MemoryIndex, PerIndex, record_of
 from biomem.store._schema import Form
-from biomem.store._shelf import Shelf
+from biomem.store._tables import Row
+from biomem.text._hashes import digest_of
+from biomem.write._drafts import Draft
 
 LOOKED_BACK = 10
+_OPEN_TURNS = PerIndex(lambda _: LRUCache[tuple[str, int], tuple[object, Context]](64))
 
 
-def recall(view: View, text: str, limit: int, where: Filter, window: int, now: datetime) -> list[Hit]:
+def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now: datetime) -> list[Hit]:
     """The best records, each followed by its neighbours."""
-    question = read_question(text, now, view.engine.mechanisms).as_search()
+    question = read_question(text, now, view.engine).as_search()
+    request = Request(view=view, question=question, now=now, budget=0, where=where)
 
-    def work(shelves: list[Shelf]) -> list[Hit]:
-        if not question.text:
-            best = _newest(shelves, where, limit)
+    def work(indexes: list[MemoryIndex]) -> list[Hit]:
+        if question.text:
+            scored = rank(request, indexes, max(limit, 10))
+            best = {(scored.indexes[i], scored.rows[i]): float(scored.score[i]) for i in scored.best_first()[:limit]}
         else:
-            query = None if question.idle else question.query
-            found = [search(view.engine, shelf, query, max(limit, 10), where) for shelf in shelves]
-            ranked = Candidates(found, question, view.engine.mechanisms, to_micros(now))
-            best = {(ranked.shelves[i], ranked.rows[i]): float(ranked.score[i]) for i in ranked.best_first()[:limit]}
+            best = _newest(indexes, where, limit)
         places = {}
-        for (shelf, row), score in best.items():
-            places[shelf, row] = score
-            places |= {(shelf, near): 0.0 for near in _around(shelf, row, window) if (shelf, near) not in best}
-        contents: dict[tuple[Shelf, int], Row] = {}
-        for shelf in shelves:
-            rows = [row for owner, row in places if owner is shelf]
-            contents |= {(shelf, row): content for row, content in zip(rows, shelf.contents(rows), strict=True)}
+        for (index, row), score in best.items():
+            places[index, row] = score
+            places |= {(index, near): 0.0 for near in _around(index, row, window) if (index, near) not in best}
+        contents: dict[tuple[MemoryIndex, int], Row] = {}
+        for index in indexes:
+            rows = [row for owner, row in places if owner is index]
+            contents |= {(index, row): content for row, content in zip(rows, index.contents(rows), strict=True)}
         return [Hit(record=record_of(contents[place], view.zone), score=score) for place, score in places.items()]
 
     return view.read_all(work) if limit else []
 
 
-def _newest(shelves: list[Shelf], where: Filter, limit: int) -> dict[tuple[Shelf, int], float]:
+def _newest(indexes: list[MemoryIndex], where: Filter, limit: int) -> dict[tuple[MemoryIndex, int], float]:
     listed = []
-    for shelf in shelves:
-        allowed = where.narrow(shelf, shelf["live"] & ((shelf["form"] != Form.DERIVED) | bool(where.fields)))
-        listed += [(shelf.cells(row, "at", "seq"), shelf, row) for row in shelf.newest(allowed, limit).tolist()]
+    for index in indexes:
+        allowed = where.narrow(index, index.rows.live & ((index.rows.form != Form.DERIVED) | bool(where.fields)))
+        listed += [
+            ((index.rows.at.item(row), index.rows.seq.item(row)), index, row)
+            for row in index.newest(allowed, limit).tolist()
+        ]
     listed.sort(key=lambda entry: entry[0], reverse=True)
-    return {(shelf, row): 1.0 for _, shelf, row in listed[:limit]}
+    return {(index, row): 1.0 for _, index, row in listed[:limit]}
 
 
-def _around(shelf: Shelf, row: int, window: int) -> list[int]:
+def _around(index: MemoryIndex, row: int, window: int) -> list[int]:
     sides: dict[str, list[int]] = {"before": [], "after": []}
     for side, rows in sides.items():
         near = row
-        while len(rows) < window and (near := int(shelf[side][near])) >= 0:
+        while len(rows) < window and (near := int(getattr(index.rows, side)[near])) >= 0:
             rows.append(near)
     return [*reversed(sides["before"]), *sides["after"]]
 
 
 def context(
-    view: View, text: str, budget: int, name: str | None, advance: bool, where: Filter, now: datetime
+    view: Reader, text: str, budget: int, name: str | None, advance: bool, where: Filter, now: datetime
 ) -> Context:
-    session = None if name is None else Session(view, name)
-    question = read_question(text, now, view.engine.mechanisms, topic_of(view, session, now) if session else None)
-    request = Request(view=view, question=question, now=now, background=Background(view, question), where=where)
+    session = None if name is None else load_session(view, name)
+    question = read_question(text, now, view.engine, topic_of(view, session, now) if session else None)
+    background = load_background(view, question)
+    request = Request(view=view, question=question, now=now, budget=budget, where=where, background=background)
 
-    def work(shelves: list[Shelf]) -> tuple[Context, Session | None, int]:
-        attention = session and session.copy()
-        composition = Composition(request, shelves, budget, attention)
-        composition.attend(_just_said(shelves[0], name, text))
-        return (
-            composition.context(),
-            attention,
-            int(shelves[0]["tokens"].sum(where=shelves[0]["live"])) if session else 0,
-        )
+    def work(indexes: list[MemoryIndex]) -> tuple[Context, Session | None, int]:
+        own, asked = indexes[0], digest_of("user", text)
+        # The app may have stored the question before asking it.
+        source = next((row for row in own.timelines.get(name or "", [])[-1:] if own.digests[row] == asked), None)
+        whole = int(own.rows.tokens.sum(where=own.rows.live)) if session else 0
+        return *read(replace(request, source=source), indexes, session), whole
 
-    result, attention, whole = view.read_all(work)
-    if attention and advance:
-        attention.save(None, question, result.tokens, whole)
+    result, after, whole = view.read_all(work)
+    if after and advance:
+        save_session(view, after, None, question.mode, result.tokens, whole)
     return result
 
 
-def _just_said(shelf: Shelf, session: str | None, text: str) -> int | None:
-    """The session's last message, if the app stored the question before asking it."""
-    last = shelf.timelines.get(session or "", [])[-1:]
-    return next((int(shelf["seq"][row]) for row in last if shelf.digests[row] == digest_of("user", text)), None)
+def context_beside(
+    view: Reader,
+    messages: Sequence[Message],
+    ids: Sequence[str | None],
+    name: str,
+    budget: int,
+    advance: bool,
+    in_loop: bool,
+) -> Context:
+    """What bears on the newest question of a history that a framework sends itself, and isn't in that history.
+
+    `in_loop` repeats the turn's first answer, to which a provider may have bound the model's thinking.
+    """
+    asked = max(i for i, message in enumerate(messages) if message["role"] == "user")
+    now, session, key = view.now(), load_session(view, name), ids[asked]
+    question = read_question(content_text(messages[asked]["content"]), now, view.engine, topic_of(view, session, now))
+    question = replace(question, idle=question.idle or not question.text)
+    request = Request(view=view, question=question, now=now, budget=budget, background=load_background(view, question))
+
+    def work(indexes: list[MemoryIndex]) -> tuple[Context, Session | None, int]:
+        own, stamp = indexes[0], (key, [(index.token, index.erasures) for index in indexes])
+        shown = sorted(row for row in (own.by_id.get(i or "") for i in ids) if row is not None and own.rows.live[row])
+        source = row if (row := own.by_id.get(key or "")) in shown else None
+        result, after = read(replace(request, shown=shown, source=source), indexes, session)
+        turns = _OPEN_TURNS.of(own, until_erasure=True)
+        if not in_loop or turns.get((name, budget), (None,))[0] != stamp:
+            turns[name, budget] = stamp, result
+        return turns[name, budget][1], after, int(own.rows.tokens[own.timelines.get(name, [])].sum())
+
+    result, after, whole = view.read_all(work)
+    if after and advance and key and key != session.turn_key:  # The calls of one tool loop are one turn.
+        save_session(view, after, key, question.mode, result.tokens, whole)
+    return result
 
 
-def topic_of(view: View, session: Session, now: datetime) -> Callable[[bool], Query | None]:
+def retrieve(view: Reader, text: str, *, budget: int, limit: int | None, where: Filter, render: Render) -> list[Item]:
+    """At most `limit` stored records, best first."""
+    question = read_question(text, now := view.now(), view.engine).as_search()
+    request = Request(view=view, question=question, now=now, budget=budget, limit=limit, where=where, render=render)
+    return list(view.read_all(lambda indexes: read(request, indexes))[0].items)
+
+
+def compress(
+    view: Reader,
+    text: str,
+    passages: Sequence[tuple[str | None, str]],
+    *,
+    budget: int,
+    limit: int | None,
+    render: Render,
+) -> list[Item]:
+    """Rerank and shorten another retriever's titles and texts. Each item's `record.id` is its place, as a string."""
+    bodies = [
+        _arguments.string(f"Document {i}", body, _arguments.MAX_TEXT_CHARS, empty=True)
+        for i, (_, body) in enumerate(passages)
+    ]
+    drafts = [
+        Draft(text=body, title=passages[i][0], role="document", form=Form.DOCUMENT, id=str(i))
+        for i, body in enumerate(bodies)
+    ]
+    question = read_question(text, now := view.now(), view.engine).as_search(idle=False)
+    # The other retriever's order is evidence too: its embedder may suit the texts better than ours.
+    prior = 1 / (3 + np.arange(len(drafts)))
+    request = Request(view=view, question=question, now=now, budget=budget, limit=limit, prior=prior, render=render)
+    return list(read(request, [temporary_index(view, drafts)])[0].items) if drafts else []
+
+
+def topic_of(view: Reader, session: Session, now: datetime) -> Callable[[bool], Query | None]:
     """The session's last question, or if it has asked none, the last thing that its user said."""
 
-    def said(shelf: Shelf) -> list[str]:
-        rows = shelf.timelines.get(session.name, [])[-4 * LOOKED_BACK :]
-        own = [row for row in reversed(rows) if shelf["live"][row] and shelf["role"][row] == shelf.codes.get("user")]
-        return [content.text for content in shelf.contents(own[:LOOKED_BACK])]
+    def said(index: MemoryIndex) -> list[str]:
+        rows = index.timelines.get(session.name, [])[-4 * LOOKED_BACK :]
+        own = [
+            row for row in reversed(rows) if index.rows.live[row] and index.rows.role[row] == index.codes.get("user")
+        ]
+        return [content.text for content in index.contents(own[:LOOKED_BACK])]
 
     def topic(needed: bool) -> Query | None:
-        if session.topic is None and needed and session.working:
-            return last_topic(view.read(said), now, view.engine.mechanisms)
-        return session.topic
+        if session.last_query is None and needed and session.working:
+            return last_topic(view.read(said), now, view.engine)
+        return session.last_query
 
     return topic

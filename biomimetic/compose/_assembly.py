@@ -2,230 +2,232 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
-from biomem import _checks
-from biomem._conversation import Conversation, is_blank
-from biomem._drafts import checked
-from biomem._engine import View
-from biomem._explanation import Explanation
-from biomem._filters import Filter
-from biomem._results import Context, Prompt
-from biomem._settings import Settings
-from biomem._time import instant, to_micros
-from biomem._writing import commit
+from cachetools import LRUCache
+
+from biomem import _arguments
+from biomem._errors import BiomemError
+from biomem._results import Context, Explanation, Prompt
 from biomem.attention import Mode
 from biomem.compose import _standing
 from biomem.compose._answering import LOOKED_BACK, topic_of
-from biomem.compose._background import Background
-from biomem.compose._context import Composition, Request
-from biomem.compose._question import last_topic, read_question
+from biomem.compose._background import load_background
+from biomem.compose._excerpts import Excerpts
+from biomem.compose._pipeline import read
+from biomem.compose._question import Question, last_topic, read_question
+from biomem.compose._request import Request
+from biomem.compose._runtime import Reader
 from biomem.compose._search import search
-from biomem.compose._session import Session
-from biomem.compose._slots import Slots
+from biomem.compose._session import Session, load_session, save_session
+from biomem.engrams._tools import likeliest
+from biomem.engrams._turns import learn
+from biomem.history._conversation import Conversation
+from biomem.history._threadless import placed
 from biomem.knowledge._beliefs import Place
-from biomem.knowledge._engram_tools import likeliest
-from biomem.knowledge._engram_turns import learn
 from biomem.prompt._echoes import holds_recalled
-from biomem.prompt._errors import BiomemError
-from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, speaker, tools_tokens
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, is_blank, speaker, tools_tokens
 from biomem.prompt._packing import Packer
 from biomem.prompt._transcript import STANDING_OPENING
-from biomem.prompt._window import Fitted, check_sendable, fit
-from biomem.prompt._window_pauses import dated
-from biomem.prompt._window_thinking import fit_with_thinking
+from biomem.prompt.window._pauses import dated
+from biomem.prompt.window._thinking import finish_turn, plan_turn
+from biomem.prompt.window._window import Fitted, Limits, Need, check_sendable
 from biomem.recall._query import Query
-from biomem.store._shelf import UNDATED, Shelf
+from biomem.store._engine import View
+from biomem.store._filters import Filter
+from biomem.store._index import UNDATED, MemoryIndex, PerIndex
+from biomem.text._time import instant, to_micros
+from biomem.write._commit import commit
+from biomem.write._drafts import checked
 
 Tools = Sequence[Mapping[str, Any]] | None
 OnUnstorable = Callable[[BiomemError], None] | None
-_OPEN_TURNS = 64
+_Recalled = dict[Need, tuple[Context, Session | None]]
+# The calls of a tool loop share their first one's recall, so that the prompt's head stays the same.
+_OPEN_TURNS = PerIndex(lambda _: LRUCache[str, tuple[object, object, _Recalled]](64))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
-    budget: int
-    tools: Tools
-    reserve: int
+class _Turn:
+    """One model call. `ids` has each message's record, and `asked` is the number of the newest question."""
 
-    @classmethod
-    def of(cls, settings: Settings, budget: int | None, tools: Tools, reserve: int) -> Limits:
-        budget = settings.prompt_budget if budget is None else _checks.whole("budget", budget)
-        tools_tokens(tools, len)  # A malformed schema is refused before anything is stored.
-        return cls(budget=budget, tools=tools, reserve=_checks.whole("reserve", reserve))
+    request: Request
+    session: Session
+    messages: list[Message]
+    ids: list[str | None]
+    asked: int
+    limits: Limits
+    is_new: bool
+
+    @property
+    def key(self) -> str | None:
+        return self.ids[self.asked] if self.asked < len(self.ids) else None
 
 
-def store(view: View, messages: object, session: str, on_unstorable: OnUnstorable = None) -> list[str | None]:
+def limits_of(view: Reader, budget: int | None, tools: Tools, reserve: int) -> Limits:
+    """Checked limits, with nothing to recall."""
+    settings = view.engine.settings
+    tools_tokens(tools, len)  # A malformed schema is refused before anything is stored.
+    return Limits(
+        budget=settings.prompt_budget if budget is None else _arguments.whole("budget", budget),
+        count=view.engine.count,
+        tools=tools,
+        reserve=_arguments.whole("reserve", reserve),
+        history_limit=settings.conversational_history_limit,
+    )
+
+
+def store(view: View, messages: object, session: str | None, on_unstorable: OnUnstorable = None) -> list[str | None]:
     """Store what the session hasn't seen of a conversation. Returns each message's record id, if it has one.
 
-    With `on_unstorable`, a message that can't be stored is reported to it and passed over.
+    A session of None is found from the messages. With `on_unstorable`, a message that can't be stored
+    is reported to it and passed over.
     """
-    conversation = checked(messages)
-    ids = commit(view, Conversation(conversation, session, view.zone, view.micros(), on_unstorable).plan).ids
-    learn(view, conversation, ids, session)
+    with placed(view, messages, session) as (conversation, name):
+        ids = commit(view, Conversation(conversation, name, view.zone, view.micros(), on_unstorable).plan).ids
+    learn(view, conversation, ids, name)
     return ids
 
 
 def assemble(
-    view: View,
+    view: Reader,
     messages: object,
-    name: str,
+    name: str | None,
     limits: Limits,
     *,
     advance: bool = True,
     now: datetime | None = None,
     on_unstorable: OnUnstorable = None,
 ) -> Prompt:
-    now, conversation = now or view.now(), checked(messages)
-    check_sendable(conversation)
-    plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
-    ids = (commit(view, plan) if advance else view.read(plan)).ids
+    """Store what is new, as `store` does, and write the prompt."""
+    now, engine = now or view.now(), view.engine
+    with placed(view, messages, name) as (conversation, name):
+        check_sendable(conversation)
+        plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
+        ids = (commit(view, plan) if advance else view.read(plan)).ids
     if advance:
         learn(view, conversation, ids, name)
     asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
     # A forgotten message may be resent, and must not become the topic that the session stores.
     latest = [i for i in asking[: -LOOKED_BACK - 2 : -1] if ids[i] or i == asking[-1]]
-    texts = [content_text(conversation[i]["content"]) for i in latest]
-    session, mechanisms = Session(view, name), view.engine.mechanisms
-
-    def topic(needed: bool) -> Query | None:
-        # The caller's history outranks the stored state, which may be that of a branch it has left.
-        earlier = last_topic(texts[1:], now, mechanisms) if needed and session.working else None
-        return earlier or topic_of(view, session, now)(needed)
-
-    question = read_question(texts[0] if texts else "", now, mechanisms, topic)
-    question = replace(question, idle=question.idle or not question.text)
-    offered = limits.tools
-    limits = replace(limits, tools=likeliest(view, offered, conversation, ids))
-    request = Request(view=view, question=question, now=now, background=Background(view, question))
-
-    def work(shelves: list[Shelf]) -> tuple[Prompt, _Turn]:
-        turn = _Turn(request, shelves, session, conversation, ids, asking[-1] if asking else len(conversation))
-        return turn.prompt(limits, remember=advance, all_tools=limits.tools == offered), turn
-
-    prompt, turn = view.read_all(work)
-    if advance and turn.attended and turn.key and turn.key != session.turn_key:
-        turn.attended.save(turn.key, question, prompt.tokens, turn.whole)
+    session = load_session(view, name)
+    question = _question(view, [content_text(conversation[i]["content"]) for i in latest], session, now)
+    tools, key = likeliest(view, limits.tools, conversation, ids), ids[asking[-1]] if asking else None
+    turn = _Turn(
+        request=Request(view=view, question=question, now=now, budget=0, background=load_background(view, question)),
+        session=session,
+        messages=conversation,
+        ids=ids,
+        asked=asking[-1] if asking else len(conversation),
+        limits=replace(
+            limits,
+            tools=tools,
+            context_budget=engine.settings.context_budget,
+            history_limit=engine.mechanisms.history_limit(question.mode),
+            standing=engine.settings.instructions_enabled,
+        ),
+        is_new=tools == limits.tools and key not in (None, session.turn_key),
+    )
+    prompt, after, whole = view.read_all(lambda indexes: _write(turn, indexes, remember=advance))
+    if advance and after and key not in (None, session.turn_key):
+        save_session(view, after, key, question.mode, prompt.tokens, whole)
     return prompt
 
 
-def window_alone(view: View, messages: object, name: str | None, limits: Limits) -> Prompt:
+def window_alone(view: Reader, messages: object, name: str | None, limits: Limits) -> Prompt:
     """The recent turns that fit, for when the store can't be reached."""
-    turns = view.engine.settings.conversational_history_limit
-    fitted = _fit(view, checked(messages), name, limits, is_new=False, context_budget=0, history_limit=turns)
+    fitted = finish_turn(plan_turn(checked(messages), limits, (), owner=_owner(view, name, limits), is_new=False), {})
+    assert isinstance(fitted, Fitted)
     return _prompt(fitted, _empty("", Mode.CONVERSATIONAL), limits.tools)
 
 
-def _fit(view: View, messages: list[Message], name: str | None, limits: Limits, is_new: bool, **sources: Any) -> Fitted:
-    count, tools, reserve = view.engine.count, limits.tools, limits.reserve
-    window = partial(fit, budget=limits.budget, count=count, tools=tools, reserve=reserve, **sources)
-    # The reserve stands for text that the caller adds. When it changes, so does the prompt that the model is sent.
-    owner = (view.engine.path, view.space, name, reserve)
-    return fit_with_thinking(messages, tools, window, owner=owner, is_new=is_new)
+def _question(view: Reader, newest_first: list[str], session: Session, now: datetime) -> Question:
+    def topic(needed: bool) -> Query | None:
+        # The caller's history outranks the stored state, which may be that of a branch it has left.
+        earlier = last_topic(newest_first[1:], now, view.engine) if needed and session.working else None
+        return earlier or topic_of(view, session, now)(needed)
+
+    question = read_question(next(iter(newest_first), ""), now, view.engine, topic)
+    return replace(question, idle=question.idle or not question.text)
 
 
-class _Turn:
-    """One model call's recall. The calls of a tool loop share their first one's, so that the prompt's head stays."""
+def _owner(view: Reader, session: str | None, limits: Limits) -> Hashable:
+    """The reserve stands for text that the caller adds. When it changes, so does the prompt that the model is sent."""
+    return view.engine.path, view.space, session, limits.reserve
 
-    def __init__(
-        self,
-        request: Request,
-        shelves: list[Shelf],
-        session: Session,
-        messages: list[Message],
-        ids: list[str | None],
-        asked: int,
-    ) -> None:
-        self._request, self._shelves, self._session, self._messages = request, shelves, session, messages
-        self._ids, self._asked, self._own = ids, asked, shelves[0]
-        self.key = ids[asked] if asked < len(ids) else None
-        self.attended: Session | None = None
-        self.whole = 0
-        self._pinned: set[Place] = set()
-        self._written: dict[tuple[Any, ...], tuple[Context, Session | None]] = {}
 
-    def _rows(self, indexes: Sequence[int] | frozenset[int]) -> list[int]:
-        rows = (self._own.by_id.get(self._ids[i] or "") for i in indexes)
-        return sorted(row for row in rows if row is not None)
+def _write(turn: _Turn, indexes: list[MemoryIndex], *, remember: bool) -> tuple[Prompt, Session | None, int]:
+    """The prompt, the session after it, and the tokens of the session's whole history."""
+    request, own, name = turn.request, indexes[0], turn.session.name
+    # Nothing that was forgotten may stay, even within a loop. A repeated first call must also see what is new.
+    lasting = (turn.key, request.question.text, request.view.zone, [(index.token, index.erasures) for index in indexes])
+    fleeting = ([index.version for index in indexes], request.now.date(), [b.index.token for b in request.background])
+    known, in_loop = _OPEN_TURNS.of(own, until_erasure=True).get(name), turn.asked < len(turn.messages) - 1
+    recalled = dict(known[2]) if known and known[0] == lasting and (in_loop or known[1] == fleeting) else {}
 
-    def prompt(self, limits: Limits, *, remember: bool, all_tools: bool) -> Prompt:
-        view, question, own = self._request.view, self._request.question, self._own
-        engine, self._budget = view.engine, limits.budget
-        turns: OrderedDict[str, tuple[Any, Any, Any]] = own.derived.setdefault("turns", OrderedDict())
-        # Nothing that was forgotten may stay, even within a loop. A repeated first call must also see what is new.
-        lasting = (self.key, question.text, view.zone, [(s.token, s.erasures) for s in self._shelves])
-        fleeting = ([s.version for s in self._shelves], self._request.now.date(), self._request.background.loaded)
-        known = turns.get(self._session.name)
-        if known and known[0] == lasting and (self._asked < len(self._messages) - 1 or known[1] == fleeting):
-            self._written = dict(known[2])
-        fitted = _fit(
-            view,
-            dated(self._messages, self._times(), view.zone),
-            self._session.name,
-            limits,
-            is_new=all_tools and self.key is not None and self.key != self._session.turn_key,
-            context_budget=engine.settings.context_budget,
-            history_limit=engine.mechanisms.history_limit(question.mode),
-            standing=self._standing if engine.settings.instructions_enabled else None,
-            recall=self._recall,
-            handle=lambda i: None if holds_recalled(self._messages[i]) else self._ids[i],
-        )
-        if remember and self.key:
-            turns[self._session.name] = (lasting, fleeting, {k: (c, None) for k, (c, _) in self._written.items()})
-            turns.move_to_end(self._session.name)
-            if len(turns) > _OPEN_TURNS:
-                turns.popitem(last=False)
-        used = [written for written in self._written.values() if written[0].text == fitted.recalled]
-        context, self.attended = used[-1] if used else (_empty(question.text, question.mode), self._session)
-        timeline = own.timelines.get(self._session.name, [])
-        self.whole = int(own["tokens"][timeline].sum()) + MESSAGE_TOKENS * len(timeline)
-        return _prompt(fitted, context, limits.tools)
+    messages = dated(turn.messages, _times(turn, own), request.view.zone)
+    ids = [None if holds_recalled(message) else i for message, i in zip(turn.messages, turn.ids, strict=True)]
+    planned = plan_turn(messages, turn.limits, ids, owner=_owner(request.view, name, turn.limits), is_new=turn.is_new)
+    texts, pinned = dict[Need, str](), set[Place]()
+    while isinstance(fitted := finish_turn(planned, texts), Need):
+        if (need := fitted).kind == "standing":
+            texts[need], places = _instructions(turn, own, need)
+            pinned |= places
+            continue
+        if need not in recalled:
+            shown = sorted({*_rows(turn, own, need.shown.union(range(turn.asked, len(ids)))), *_answered(turn, own)})
+            asked = replace(
+                request, budget=need.limit, shown=shown, pinned=pinned, source=own.by_id.get(turn.key or "")
+            )
+            recalled[need] = read(asked, indexes, turn.session)
+        texts[need] = recalled[need][0].text
 
-    def _times(self) -> list[float | None]:
-        """When each message was said, in Unix seconds."""
-        own, request = self._own, self._request
-        rows = [own.by_id.get(record or "") for record in self._ids]
-        stored = iter(own["at"][[row for row in rows if row is not None]].tolist())
-        micros = [UNDATED if row is None else next(stored) for row in rows]
-        if self._asked == len(rows) - 1 and rows[-1] is None:  # A preview stores nothing.
-            given = self._messages[-1].get("at")
-            micros[-1] = to_micros(request.now if given is None else instant(given, request.view.zone))
-        return [None if at == UNDATED else at / 1e6 for at in micros]
+    if remember and turn.key:
+        contexts: _Recalled = {need: (context, None) for need, (context, _) in recalled.items()}
+        _OPEN_TURNS.of(own, until_erasure=True)[name] = lasting, fleeting, contexts
+    used = [each for each in recalled.values() if each[0].text == fitted.recalled]
+    context, after = used[-1] if used else (_empty(request.question.text, request.question.mode), turn.session)
+    timeline = own.timelines.get(name, [])
+    whole = int(own.rows.tokens[timeline].sum()) + MESSAGE_TOKENS * len(timeline)
+    return _prompt(fitted, context, turn.limits.tools), after, whole
 
-    def _standing(self, limit: int, shown: frozenset[int]) -> str:
-        view, own = self._request.view, self._own
-        found = search(view.engine, own, None, 0, Filter())
-        places = _standing.instructions(found, self._request.question.query, set(self._rows(shown)))
-        if not places:
-            return ""
-        limit = min(limit, int(view.engine.settings.instructions_share * self._budget))
-        slots = Slots([found], view.zone)
-        packer = Packer(limit, view.engine.count, STANDING_OPENING, caps=(limit, limit), scale=1.0)
-        pinned = _standing.pin(own, places, slots, packer, limit)
-        slots.load(packer.slots())
-        text, _, _ = packer.render()
-        self._pinned |= {(slot.row, unit) for slot in pinned for unit in slot.chosen}
-        return text
 
-    def _answered(self) -> list[int]:
-        """What followed this question before. A reply that is being regenerated must not recall the old one."""
-        timeline, row = self._own.timelines.get(self._session.name, []), self._own.by_id.get(self.key or "")
-        return timeline[timeline.index(row) :] if row in timeline else []
+def _rows(turn: _Turn, own: MemoryIndex, numbers: Iterable[int]) -> set[int]:
+    return {row for i in numbers if (row := own.by_id.get(turn.ids[i] or "")) is not None}
 
-    def _recall(self, limit: int, shown: frozenset[int]) -> str:
-        if (limit, shown) not in self._written:
-            session = self._session.copy()
-            rows = sorted({*self._rows(shown.union(range(self._asked, len(self._ids)))), *self._answered()})
-            composition = Composition(self._request, self._shelves, limit, session, shown=rows, pinned=self._pinned)
-            source = self._own.by_id.get(self.key or "")
-            composition.attend(None if source is None else int(self._own["seq"][source]))
-            self._written[limit, shown] = composition.context(), session
-        return self._written[limit, shown][0].text
+
+def _answered(turn: _Turn, own: MemoryIndex) -> list[int]:
+    """What followed this question before. A reply that is being regenerated must not recall the old one."""
+    timeline, row = own.timelines.get(turn.session.name, []), own.by_id.get(turn.key or "")
+    return timeline[timeline.index(row) :] if row in timeline else []
+
+
+def _times(turn: _Turn, own: MemoryIndex) -> list[float | None]:
+    """When each message was said, in Unix seconds."""
+    rows, request = [own.by_id.get(record or "") for record in turn.ids], turn.request
+    stored = iter(own.rows.at[[row for row in rows if row is not None]].tolist())
+    micros = [UNDATED if row is None else next(stored) for row in rows]
+    if turn.asked == len(rows) - 1 and rows[-1] is None:  # A preview stores nothing.
+        given = turn.messages[-1].get("at")
+        micros[-1] = to_micros(request.now if given is None else instant(given, request.view.zone))
+    return [None if at == UNDATED else at / 1e6 for at in micros]
+
+
+def _instructions(turn: _Turn, own: MemoryIndex, need: Need) -> tuple[str, set[Place]]:
+    """The standing instructions that the prompt doesn't show already, and their places."""
+    view, engine = turn.request.view, turn.request.view.engine
+    found = search(engine, own, None, 0, Filter())
+    if not (places := _standing.instructions(found, turn.request.question.query, _rows(turn, own, need.shown))):
+        return "", set()
+    limit = min(need.limit, int(engine.settings.instructions_share * turn.limits.budget))
+    excerpts = Excerpts([found], view.zone)
+    packer = Packer(limit, engine.count, STANDING_OPENING, caps=(limit, limit), scale=1.0)
+    pinned = _standing.pin(own, places, excerpts, packer, 0)
+    excerpts.load(packer.excerpts())
+    return packer.render()[0], {(excerpt.row, unit) for excerpt in pinned for unit in excerpt.chosen}
 
 
 def _prompt(fitted: Fitted, context: Context, tools: Tools) -> Prompt:

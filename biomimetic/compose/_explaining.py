@@ -1,142 +1,117 @@
-"""Turn the working of one context into an `Explanation`, when someone asks for it."""
+"""Turn the working of one read into an `Explanation`, when someone asks for it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
-from biomem._engine import View
-from biomem._explanation import Candidate, Explanation
-from biomem._results import Item
-from biomem.compose._background import Entry
-from biomem.compose._question import Question
+from biomem._results import Candidate, Explanation, Item, Level
+from biomem.compose._background_entries import BackgroundEntry
+from biomem.compose._request import Request
+from biomem.compose._scoring import Scored
 from biomem.compose._selection import Selection
-from biomem.compose._slots import RecordSlot
-from biomem.prompt._levels import Level
-from biomem.store._shelf import Shelf
+from biomem.store._ledger import Ledger, Space
 
 _PREVIEW_CHARS = 200
-_COMPANY = "another item needs it to be read rightly"
+_DEPENDENCY = "another item needs it to be read rightly"
 _PINNED = "the prompt has the rest among the standing instructions"
 
 
-class Outcome:
-    """Keeps what an explanation needs. Make it while holding the shelves' locks."""
+def explainer(request: Request, scored: Scored, selection: Selection) -> Callable[[], Explanation]:
+    """Call this while holding the indexes' locks. The result needs none, and keeps no index alive."""
+    question, budget, tokens, focus, wanted = (
+        request.question,
+        request.budget,
+        selection.tokens,
+        selection.focus,
+        selection.wanted,
+    )
+    ledger, count = request.view.engine.ledger, request.view.engine.count
+    # An index that reloads numbers its rows anew, but leaves these as they were.
+    sources = [(index.space, index.ids, index.rows.seq, ranking) for index, ranking in scored.ranked]
+    own = {entry.excerpt for entry in selection.background}
+    background = [(_of_entry(entry), selection.items.get(entry.excerpt)) for entry in selection.background]
+    inside = {
+        (e.index.space, e.row): (item, e.chosen, _PINNED if e.is_pinned_otherwise else selection.added.get(e))
+        for e, item in selection.items.items()
+        if e not in own
+    }
+    scored = replace(scored, results=(), indexes=())
 
-    def __init__(
-        self,
-        view: View,
-        question: Question,
-        selection: Selection,
-        entries: Sequence[Entry],
-        added: Mapping[RecordSlot, str],
-        items: Mapping[RecordSlot, Item],
-        budget: int,
-        tokens: int,
-    ) -> None:
-        self._view, self._question, self._selection = view, question, selection
-        self._entries, self._added, self._items, self._budget, self._tokens = entries, added, items, budget, tokens
-        # A shelf that reloads numbers its rows anew, but leaves these as they were.
-        self._ids = {shelf: (shelf.ids, shelf["seq"]) for shelf, _ in selection.candidates.ranked}
+    def shown(candidate: Candidate, item: Item | None) -> Candidate:
+        if item is None:
+            return candidate
+        return replace(candidate, text=item.text, score=item.score, level=item.level, tokens=count(item.text))
 
-    def explain(self) -> Explanation:
-        question, candidates = self._question, self._selection.candidates
-        recalled = list(self._recalled())
-        known = {candidate.id for candidate in recalled} | {entry.slot.content.id for entry in self._entries}
+    def recalled() -> Iterator[Candidate]:
+        places = [(space, row) for space, _, _, ranking in sources for row in ranking.rows.tolist()]
+        cramped = {i for i, unit in wanted if places[i] not in inside or unit not in inside[places[i]][1]}
+        numbers = iter(range(len(places)))
+        for space, ids, seqs, ranking in sources:
+            previews = _previews(ledger, space, seqs[ranking.rows].tolist())
+            for (k, row), i in zip(enumerate(ranking.rows.tolist()), numbers, strict=False):
+                signals = {name: round(float(values[i]), 4) for name, values in scored.signals.items()}
+                signals |= {name: round(float(v[k]), 4) for name, v in ranking.signals.items() if name not in signals}
+                item, _, reason = inside.get((space, row), (None, (), None))
+                if item is None and ranking.strength < 0:
+                    reason = "nothing stored bears on the question"
+                reason = reason or _reason(scored, i, item.level if item else Level.DROPPED, focus, cramped)
+                text, score, group = previews.get(int(seqs[row]), ""), float(scored.score[i]), scored.groups.get(i)
+                yield shown(
+                    Candidate(id=ids[row], text=text, score=score, reason=reason, group=group, signals=signals), item
+                )
+
+    def explain() -> Explanation:
+        candidates = list(recalled())
+        known = {candidate.id for candidate in candidates}
         others = [
-            self._shown(item, self._added.get(slot, _COMPANY), {})
-            for slot, item in self._items.items()
+            shown(Candidate(id=item.record.id, text="", score=0, reason=reason or _DEPENDENCY), item)
+            for item, _, reason in inside.values()
             if item.record.id not in known
         ]
-        listed = [*map(self._background, self._entries), *others, *sorted(recalled, key=lambda c: -c.score)]
+        listed = [*(shown(*entry) for entry in background), *others, *sorted(candidates, key=lambda c: -c.score)]
         return Explanation(
             query=question.text,
             mode=question.mode,
             confidence=question.detection.confidence,
             follows_up=question.continues,
-            search=", ".join(dict.fromkeys(ranking.path for _, ranking in candidates.ranked)) or "none",
-            gate=candidates.strength if candidates.ranked else None,
-            budget=self._budget,
-            tokens=self._tokens,
-            focus=tuple(self._ids[candidates.shelves[i]][0][candidates.rows[i]] for i in self._selection.focus),
+            search=", ".join(dict.fromkeys(ranking.path for *_, ranking in sources)) or "none",
+            gate=scored.strength,
+            budget=budget,
+            tokens=tokens,
+            focus=tuple(candidates[i].id for i in focus),
             candidates=tuple(sorted(listed, key=lambda candidate: candidate.level == Level.DROPPED)),
         )
 
-    def _shown(self, item: Item, reason: str, signals: dict[str, float], group: str | None = None) -> Candidate:
-        tokens = self._view.engine.count(item.text)
-        return Candidate(
-            id=item.record.id,
-            text=item.text,
-            score=item.score,
-            level=item.level,
-            tokens=tokens,
-            reason=reason,
-            group=group,
-            signals=signals,
-        )
+    return explain
 
-    def _background(self, entry: Entry) -> Candidate:
-        item, signals = self._items.get(entry.slot), {"habituation": entry.weight}
-        tight = len(entry.slot.chosen) < len(entry.allowed)
-        reason = (
-            "the budget had no room for more" if tight else entry.reason or "the question asks for it" * entry.asked
-        )
-        if item:
-            return self._shown(item, reason, signals)
-        text = entry.slot.text[:_PREVIEW_CHARS]
-        return Candidate(id=entry.slot.content.id, text=text, score=entry.weight, reason=reason, signals=signals)
 
-    def _recalled(self) -> Iterator[Candidate]:
-        selection, candidates, i = self._selection, self._selection.candidates, 0
-        inside = {(slot.shelf, slot.row): (slot, item) for slot, item in self._items.items()}
-        for shelf, ranking in candidates.ranked:
-            ids, seqs = self._ids[shelf]
-            previews = self._previews(shelf, seqs[ranking.rows].tolist())
-            for k, row in enumerate(ranking.rows.tolist()):
-                signals = {name: round(float(values[i]), 4) for name, values in candidates.signals.items()}
-                signals |= {name: round(float(v[k]), 4) for name, v in ranking.signals.items() if name not in signals}
-                group = selection.groups[i].topic if i in selection.groups else None
-                slot, item = inside.get((shelf, row), (None, None))
-                if slot and item:
-                    rest_pinned = slot.elsewhere and len(slot.chosen) + len(slot.elsewhere) == len(slot.spans)
-                    reason = _PINNED if rest_pinned else self._added.get(slot) or self._reason(i, item.level)
-                    yield self._shown(item, reason, signals, group)
-                else:
-                    gate = "nothing stored bears on the question" if ranking.strength < 0 else ""
-                    yield Candidate(
-                        id=ids[row],
-                        text=previews.get(int(seqs[row]), ""),
-                        score=float(candidates.score[i]),
-                        reason=gate or self._reason(i, Level.DROPPED),
-                        group=group,
-                        signals=signals,
-                    )
-                i += 1
+def _of_entry(entry: BackgroundEntry) -> Candidate:
+    cramped = len(entry.excerpt.chosen) < len(entry.allowed)
+    reason = "the budget had no room for more" if cramped else entry.reason or "the question asks for it" * entry.asked
+    text, signals = entry.excerpt.text[:_PREVIEW_CHARS], {"habituation": entry.weight}
+    return Candidate(id=entry.excerpt.content.id, text=text, score=entry.weight, reason=reason, signals=signals)
 
-    def _previews(self, shelf: Shelf, seqs: list[int]) -> dict[int, str]:
-        """Read now, so that what has been forgotten since isn't shown."""
-        ledger = self._view.engine.ledger
-        rows = [] if ledger.closed else ledger.contents(ledger.revision(shelf.space)[0], seqs)
-        return {row.seq: row.text[:_PREVIEW_CHARS] for row in rows}
 
-    def _reason(self, i: int, level: Level) -> str:
-        candidates = self._selection.candidates
-        cap = candidates.caps[i]
-        if cap == Level.DROPPED != level:
-            return _COMPANY
-        if level == Level.FULL:
-            return "in focus" if i in self._selection.focus else ""
-        if i in self._tight or (cap == Level.FULL and level != Level.DROPPED):
-            return "the budget had no room for it" if level == Level.DROPPED else "the budget had no room for more"
-        if i in candidates.reasons:
-            return candidates.reasons[i]
-        if not candidates.bears[i]:
-            return "nothing ties it to the question"
-        if level == Level.DROPPED != cap:
-            return "it is only filler, or ranks below all that the budget could hold"
-        above = {Level.DROPPED: "SUMMARY", Level.SUMMARY: "CHUNKS"}.get(cap, "FULL")
-        return f"its score is under the {above} threshold"
+def _previews(ledger: Ledger, space: Space, seqs: list[int]) -> dict[int, str]:
+    """Read now, so that what has been forgotten since isn't shown."""
+    rows = [] if ledger.closed else ledger.contents(ledger.revision(space)[0], seqs)
+    return {row.seq: row.text[:_PREVIEW_CHARS] for row in rows}
 
-    @cached_property
-    def _tight(self) -> set[int]:
-        return self._selection.short_of_room()
+
+def _reason(scored: Scored, i: int, level: Level, focus: Collection[int], cramped: Collection[int]) -> str:
+    cap = scored.caps[i]
+    if cap == Level.DROPPED != level:
+        return _DEPENDENCY
+    if level == Level.FULL:
+        return "in focus" if i in focus else ""
+    if i in cramped or (cap == Level.FULL and level != Level.DROPPED):
+        return "the budget had no room for it" if level == Level.DROPPED else "the budget had no room for more"
+    if i in scored.reasons:
+        return scored.reasons[i]
+    if not scored.bears[i]:
+        return "nothing ties it to the question"
+    if level == Level.DROPPED != cap:
+        return "it is only filler, or ranks below all that the budget could hold"
+    above = {Level.DROPPED: "SUMMARY", Level.SUMMARY: "CHUNKS"}.get(cap, "FULL")
+    return f"its score is under the {above} threshold"

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from biomem._mechanisms import Mechanisms
 from biomem.attention import Mode
-from biomem.attention._cues import is_follow_up, is_question, is_small_talk, points_back
 from biomem.attention._modes import Detection
+from biomem.compose._runtime import Runtime
 from biomem.recall._query import Query, gist_of
+from biomem.recall._tuning import SAME_TOPIC_COSINE
+from biomem.text._cues import is_follow_up, is_question, is_small_talk, points_back
 
-_SAME_TOPIC_COSINE = 0.5
 _SHORT_WORDS = 10
 _LEANING, _NEW_SUBJECT = 0.5, 0.7
 _CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
@@ -46,12 +46,12 @@ class Question:
 
 
 def read_question(
-    text: str, now: datetime, mechanisms: Mechanisms, topic: Callable[[bool], Query | None] | None = None
+    text: str, now: datetime, engine: Runtime, topic: Callable[[bool], Query | None] | None = None
 ) -> Question:
     """`topic` gives the session's last question. Its argument says whether this one can't do without it."""
     text = gist_of(text)
-    query = Query.of(text, now, mechanisms.embed)
-    detection, idle = mechanisms.detect(text, query.vector), bool(text) and is_small_talk(text)
+    query = Query.of(text, now, engine.embed)
+    detection, idle = engine.mechanisms.detect(text, query.vector), bool(text) and is_small_talk(text)
     own_share = _own_share(text) if topic and text and not idle else 1.0
     earlier = topic(own_share < 1) if topic else None
     continues = False
@@ -64,15 +64,15 @@ def read_question(
     return Question(text=text, query=query, detection=detection, idle=idle, narrow=narrow, continues=continues)
 
 
-def last_topic(newest_first: Iterable[str], now: datetime, mechanisms: Mechanisms) -> Query | None:
+def last_topic(newest_first: Iterable[str], now: datetime, engine: Runtime) -> Query | None:
     """The newest of a user's earlier messages that has a topic of its own, as the later ones have turned it."""
     turns: list[tuple[str, float]] = []
     for text in map(gist_of, newest_first):
         share = 0.0 if is_small_talk(text) else _own_share(text)
         if share == 1:
-            topic = Query.of(text, now, mechanisms.embed)
+            topic = Query.of(text, now, engine.embed)
             for later, own in reversed(turns):
-                topic = _continued(Query.of(later, now, mechanisms.embed), topic, own)
+                topic = _continued(Query.of(later, now, engine.embed), topic, own)
             return topic
         if share:
             turns.append((text, share))
@@ -102,5 +102,5 @@ def _own_share(text: str) -> float:
 
 def _alike(query: Query, earlier: Query) -> bool:
     if len(query.vector):
-        return float(query.vector @ earlier.vector) >= _SAME_TOPIC_COSINE
+        return float(query.vector @ earlier.vector) >= SAME_TOPIC_COSINE
     return 2 * len(set(query.sequence) & set(earlier.sequence)) >= max(len(set(query.sequence)), 1)

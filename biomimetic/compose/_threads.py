@@ -5,30 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from biomem.compose._slots import RecordSlot
-from biomem.prompt._levels import CUT
-from biomem.prompt._packing import Slot
-from biomem.recall._analysis import Mark
-from biomem.store._schema import Form
+from biomem.compose._excerpts import RecordExcerpt
+from biomem.prompt._packing import Excerpt
+from biomem.store._schema import Form, Mark
+from biomem.text._cuts import CUT
 
 OTHER_THREAD = "[another conversation]"
 
 
-def threaded(slots: Sequence[Slot]) -> Iterator[tuple[Slot, str]]:
-    """Each slot, with the line that must part it from the one before, or none."""
-    messages = {(s.shelf, s.row): s for s in slots if isinstance(s, RecordSlot) and s.content.form == Form.MESSAGE}
-    before = {slot: messages.get((shelf, shelf.cells(row, "before")[0])) for (shelf, row), slot in messages.items()}
-    places: dict[Slot, tuple[Any, ...]] = {slot: (slot.order, 0) for slot in slots}
-    for slot in sorted(before, key=lambda slot: slot.content.position):
-        earlier = before[slot]
-        first = earlier if earlier and (slot.content.role != "user" or _reads_as_reply(slot, earlier)) else slot
-        places[slot] = (places[first][0], slot.content.position)
-    last: RecordSlot | None = None
-    for each in sorted(slots, key=places.__getitem__):
-        own = each if isinstance(each, RecordSlot) and each in before else None
+def threaded(excerpts: Sequence[Excerpt]) -> Iterator[tuple[Excerpt, str]]:
+    """Each excerpt, with the line that must part it from the one before, or none."""
+    messages = {
+        (s.index, s.row): s for s in excerpts if isinstance(s, RecordExcerpt) and s.content.form == Form.MESSAGE
+    }
+    before = {
+        excerpt: messages.get((index, (index.rows.before.item(row),)[0])) for (index, row), excerpt in messages.items()
+    }
+    places: dict[Excerpt, tuple[Any, ...]] = {excerpt: (excerpt.order, 0) for excerpt in excerpts}
+    for excerpt in sorted(before, key=lambda excerpt: excerpt.content.position):
+        earlier = before[excerpt]
+        first = (
+            earlier if earlier and (excerpt.content.role != "user" or _reads_as_reply(excerpt, earlier)) else excerpt
+        )
+        places[excerpt] = (places[first][0], excerpt.content.position)
+    last: RecordExcerpt | None = None
+    for each in sorted(excerpts, key=places.__getitem__):
+        own = each if isinstance(each, RecordExcerpt) and each in before else None
         mark = ""
         if own and last and before[own] is not last:
-            if (own.shelf, own.content.session) != (last.shelf, last.content.session):
+            if (own.index, own.content.session) != (last.index, last.content.session):
                 mark = OTHER_THREAD if own.heading == last.heading else ""
             elif own.heading == last.heading and _reads_as_reply(own, last):
                 mark = CUT
@@ -36,6 +41,6 @@ def threaded(slots: Sequence[Slot]) -> Iterator[tuple[Slot, str]]:
         last = own
 
 
-def _reads_as_reply(slot: RecordSlot, above: RecordSlot) -> bool:
-    asks = above.marks[max(above.chosen)] & Mark.QUESTION and above.speaker != slot.speaker
-    return bool(asks or (0 in slot.chosen and slot.marks[0] & (Mark.ANSWER | Mark.LEANS)))
+def _reads_as_reply(excerpt: RecordExcerpt, above: RecordExcerpt) -> bool:
+    asks = above.marks[max(above.chosen)] & Mark.QUESTION and above.speaker != excerpt.speaker
+    return bool(asks or (0 in excerpt.chosen and excerpt.marks[0] & (Mark.ANSWER | Mark.LEANS)))

@@ -5,17 +5,18 @@ Nothing here is stored, so forgetting a record takes with it all that followed f
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby, islice
 
-from biomem.knowledge._claims import Claim
 from biomem.knowledge._conflicts import VERACITY, Resolved, Source, Statement, Timeline, moment
-from biomem.knowledge._instructions import LATEST, Directive, ends, restates
 from biomem.knowledge._revisions import Revisable
-from biomem.knowledge._topics import telling
+from biomem.reading._claims import Claim
+from biomem.reading._instructions import LATEST, Directive, ends, restates
+from biomem.reading._topics import telling
+from biomem.store._index import UNDATED, MemoryIndex, PerIndex
 from biomem.store._schema import Form
-from biomem.store._shelf import UNDATED, Shelf
 
 Place = tuple[int, int]
 """A row, and the number of a unit within it."""
@@ -25,13 +26,13 @@ Key = tuple[str, str]
 _COMPARED = 40
 
 
-def source_of(shelf: Shelf, row: int) -> Source:
+def source_of(index: MemoryIndex, row: int) -> Source:
     """Whose word a record is. Only the user's own is "stated"."""
-    role = shelf.strings[shelf["role"][row]]
+    role = index.strings[index.rows.role[row]]
     if role in ("tool", "function"):
         return "tool"
     default: Source = "stated" if role in ("user", "note") else "imported" if role == "document" else "inferred"
-    origin = shelf.labels.get(row, {}).get("metadata", {}).get("origin")
+    origin = index.labels.get(row, {}).get("metadata", {}).get("origin")
     if origin == "agent":
         return "inferred"
     return next((source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default]), default)
@@ -87,15 +88,15 @@ def _labels(directive: Directive) -> set[str]:
 
 
 class Beliefs:
-    """Get one from `Beliefs.of`, while holding the shelf's lock.
+    """Get one from `Beliefs.of`, while holding the index's lock.
 
     Taking in a record costs the same however many came before. Whatever has to be worked out again, such as the
     timeline that an older record arrived in, waits until it is read.
     """
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._erasures, self._seen = shelf.erasures, 0
+    def __init__(self, index: MemoryIndex) -> None:
+        self._index: MemoryIndex = weakref.proxy(index)
+        self._seen = 0
         self.places: list[Place] = []
         """Where each statement was made, by its key."""
         self.statements: dict[Key, list[Statement]] = defaultdict(list)
@@ -111,16 +112,14 @@ class Beliefs:
         self._successors: dict[Place, Place] | None = None
 
     @classmethod
-    def of(cls, shelf: Shelf) -> Beliefs:
-        beliefs: Beliefs | None = shelf.derived.get("beliefs")
-        if beliefs is None or beliefs._erasures != shelf.erasures:
-            beliefs = shelf.derived["beliefs"] = cls(shelf)
-        fresh = ((row, shelf.findings.get(row, ())) for row in range(beliefs._seen, shelf.size))
+    def of(cls, index: MemoryIndex) -> Beliefs:
+        beliefs = _BELIEFS.of(index, until_erasure=True)
+        fresh = ((row, index.findings.get(row, ())) for row in range(beliefs._seen, index.size))
         # News corrects what was stored before it. An updated record has a later row, but keeps its place in `seq`.
         rows = [row for row, found in fresh if "claims" in found or "directives" in found]
-        for row in sorted(rows, key=lambda row: int(shelf["seq"][row])):
+        for row in sorted(rows, key=lambda row: int(index.rows.seq[row])):
             beliefs._take(row)
-        beliefs._seen = shelf.size
+        beliefs._seen = index.size
         return beliefs
 
     @property
@@ -152,23 +151,23 @@ class Beliefs:
         return self._timelines[key].resolved()
 
     def _take(self, row: int) -> None:
-        shelf = self._shelf
-        if not shelf["live"][row] or shelf["form"][row] == Form.DERIVED:
+        index = self._index
+        if not index.rows.live[row] or index.rows.form[row] == Form.DERIVED:
             return
-        source = source_of(shelf, row)
+        source = source_of(index, row)
         self._add_claims(row, source)
         if source == "stated":
             # An imported instruction was given to another assistant, and a preference holds anywhere.
-            binding = shelf.labels.get(row, {}).get("metadata", {}).get("standing") is not False
-            for unit, kind, topic, terms in shelf.findings[row].get("directives", ()):
+            binding = index.labels.get(row, {}).get("metadata", {}).get("standing") is not False
+            for unit, kind, topic, terms in index.findings[row].get("directives", ()):
                 if binding or kind == "preference":
                     self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
 
     def _add_claims(self, row: int, source: Source) -> None:
-        shelf = self._shelf
-        speaker = shelf.strings[shelf["name"][row]] or "user"
-        claims = [Claim(*fields) for fields in shelf.findings[row].get("claims", ())]
-        if shelf.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
+        index = self._index
+        speaker = index.strings[index.rows.name[row]] or "user"
+        claims = [Claim(*fields) for fields in index.findings[row].get("claims", ())]
+        if index.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
             claims = [claim for claim in claims if claim.subject and not claim.owned]  # Its "I" is not the user.
         at = self._said_at(row)
         claims += self._revisions(speaker, claims)
@@ -181,7 +180,7 @@ class Beliefs:
                 single=claim.single,
                 state=claim.state,
                 at=None if at == UNDATED else at,
-                order=int(shelf["seq"][row]),
+                order=int(index.rows.seq[row]),
                 source="inferred" if claim.inferred and source == "stated" else source,
             )
             self.places.append((row, claim.unit))
@@ -234,11 +233,11 @@ class Beliefs:
 
     def _when(self, entry: tuple[Place, Directive]) -> tuple[int, int, int]:
         row, unit = entry[0]
-        return self._said_at(row), int(self._shelf["seq"][row]), unit
+        return self._said_at(row), int(self._index.rows.seq[row]), unit
 
     def _said_at(self, row: int) -> int:
         """Nothing is said after it is stored. A wrong clock's date would otherwise beat every later correction."""
-        return int(min(self._shelf.cells(row, "at", "stored_at")))
+        return int(min((self._index.rows.at.item(row), self._index.rows.stored_at.item(row))))
 
     def _weigh_directives(self) -> None:
         done, directives = self._weighed, self._directives
@@ -250,9 +249,12 @@ class Beliefs:
             done, self._rules, self._standing, self._successors = 0, defaultdict(_Rules), [], None
         ended: set[Place] = set()
         for place, directive in directives[done:]:
-            ended.update(self._rules[int(self._shelf["name"][place[0]])].add(place, directive))
+            ended.update(self._rules[int(self._index.rows.name[place[0]])].add(place, directive))
         self._standing += [entry for entry in directives[done:] if entry[1].kind != "withdrawal"]
         if ended:
             self._standing = [entry for entry in self._standing if entry[0] not in ended]
             self._successors = None
         self._weighed = len(directives)
+
+
+_BELIEFS = PerIndex(Beliefs)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from biomem.knowledge._values import Relation, relation
+from biomem.reading._values import Relation, State, relation
 
 Source = Literal["stated", "unknown", "inferred", "imported", "tool"]
-State = Literal["current", "past", "ended"]
 
 VERACITY: dict[Source, float] = {"stated": 1.0, "unknown": 0.8, "inferred": 0.7, "imported": 0.6, "tool": 0.5}
 # A value is compared in full with this many of the latest, so that a long list of likes stays linear.

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from biomem.knowledge import _objects as read
-from biomem.knowledge._claims import Claim
 from biomem.knowledge._conflicts import Statement
-from biomem.knowledge._english import FUNCTION_WORDS, Rule, stems, words
-from biomem.knowledge._frames import MANY
-from biomem.knowledge._lexicon import COLOURS, MONTHS, PEOPLE, USUAL_WORD, WEEKDAYS
-from biomem.knowledge._values import Relation, relation
+from biomem.reading import _objects as read
+from biomem.reading._claims import Claim
+from biomem.reading._english import FUNCTION_WORDS, Rule, stems, words
+from biomem.reading._frames import MANY
+from biomem.reading._lexicon import COLOURS, MONTHS, PEOPLE, USUAL_WORD, WEEKDAYS
+from biomem.reading._values import Relation, relation
 
 # News is compared with this many of the latest facts that share any one of its words.
 _COMPARED = 24

@@ -6,18 +6,20 @@ import math
 
 import numpy as np
 
-from biomem.recall._analysis import Mark
 from biomem.recall._routes import Routes
+from biomem.recall._tuning import (
+    BAR_OF_ONE,
+    BAR_PER_TENFOLD,
+    HIGHEST_BAR,
+    LONG_ALLOWANCE,
+    OWN_PAST_BAR,
+    PERSONAL_BAR,
+    WORD_WEIGHT,
+    WORDS_ALONE_BAR,
+)
 from biomem.store._arrays import Array
+from biomem.store._schema import Mark
 
-WORD_WEIGHT = 0.3
-# The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
-BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
-# A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
-PERSONAL_BAR, OWN_PAST_BAR = 0.33, 0.28
-# A long message is about several things, and so is less like any one record.
-LONG_ALLOWANCE = 0.06
-WORDS_ALONE_BAR = 0.2
 _OPEN_ENDED_TERMS = 3
 
 
@@ -60,7 +62,7 @@ def is_open_ended(routes: Routes) -> bool:
 
 def supported(routes: Routes) -> Array:
     """Which candidates something ties to the question. A small memory's other records are candidates by default."""
-    rows, shelf = routes.rows, routes.shelf
+    rows, index = routes.rows, routes.index
     if is_open_ended(routes) and not routes.query.periods:
         return np.ones(len(rows), bool)
     cosines = routes.near.rows
@@ -71,12 +73,12 @@ def supported(routes: Routes) -> Array:
         direct |= cosines >= min(0.25, 0.55 * float(cosines[rows].max()))
     direct[routes.triggered] = True
     strong = np.append(direct & (routes.fused > 0.4), False)
-    before, after = shelf["before"][rows], shelf["after"][rows]
-    named = shelf["name"][rows] > 0
+    before, after = index.rows.before[rows], index.rows.after[rows]
+    named = index.rows.name[rows] > 0
     # A reply belongs to what it answers, and a person's next message often goes on with the same thought.
     # Unnamed messages in a row are more often a list of separate facts.
-    replies = (shelf["role"][before] != shelf["role"][rows]) | named | (shelf["marks"][rows] & Mark.LEANS > 0)
-    asks = shelf["role"][after] != shelf["role"][rows]
-    near = named & (strong[after] | strong[shelf["before"][before]] | strong[shelf["after"][after]])
+    replies = (index.rows.role[before] != index.rows.role[rows]) | named | (index.rows.marks[rows] & Mark.LEANS > 0)
+    asks = index.rows.role[after] != index.rows.role[rows]
+    near = named & (strong[after] | strong[index.rows.before[before]] | strong[index.rows.after[after]])
     tied: Array = direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > 0.12))
     return tied

@@ -11,48 +11,48 @@ from collections.abc import Iterator
 import numpy as np
 
 from biomem.recall._names import Names
+from biomem.recall._tuning import HOP, STOP
 from biomem.recall._words import WordMatches, rarity
 from biomem.store._arrays import Array, best, ranges
-from biomem.store._shelf import Shelf
+from biomem.store._index import MemoryIndex
 
-HOP, STOP = 0.8, 0.08
 MAX_HOPS, MAX_EDGES, MAX_FRONTIER = 2, 40, 8
 _SEED_TERMS, _SHARED_TERMS = 400, 32
 
 
-def edges(shelf: Shelf, names: Names, row: int) -> Iterator[tuple[int, float, str]]:
+def edges(index: MemoryIndex, names: Names, row: int) -> Iterator[tuple[int, float, str]]:
     """A record's links, wiki-links and the titles that it names: each target's row, the weight and the kind."""
-    for seq, weight in shelf.links.get(row, [])[:MAX_EDGES]:
-        if seq in shelf.by_seq:
-            yield shelf.by_seq[seq], weight, "link"
-    for key in shelf.findings.get(row, {}).get("wiki", [])[:MAX_EDGES]:
+    for seq, weight in index.links.get(row, [])[:MAX_EDGES]:
+        if seq in index.by_seq:
+            yield index.by_seq[seq], weight, "link"
+    for key in index.findings.get(row, {}).get("wiki", [])[:MAX_EDGES]:
         for target in names.keys.get(key, [])[-MAX_EDGES:]:
             yield target, 1.0, "wiki-link"
     if names.has_titles:
-        start = shelf["first_term"][row]
-        numbers = shelf.postings.stream.values[start : start + min(shelf["terms"][row], _SEED_TERMS)]
-        for title, targets in names.titled(shelf.postings.hashes.values[numbers].tolist())[:MAX_EDGES]:
-            weight = distinctness(shelf, title) / len(targets) ** 0.5
+        start = index.rows.first_term[row]
+        numbers = index.postings.stream.values[start : start + min(index.rows.terms[row], _SEED_TERMS)]
+        for title, targets in names.titled(index.postings.hashes.values[numbers].tolist())[:MAX_EDGES]:
+            weight = distinctness(index, title) / len(targets) ** 0.5
             yield from ((target, weight, "title") for target in targets[-MAX_EDGES:])
 
 
-def distinctness(shelf: Shelf, title: tuple[int, ...]) -> float:
+def distinctness(index: MemoryIndex, title: tuple[int, ...]) -> float:
     """From 0 to 1: how unlikely these words are to come together by chance."""
-    total = max(shelf.size, 50)
-    idf = rarity(shelf.postings.frequencies(shelf.postings.numbers(list(title))), total)
+    total = max(index.size, 50)
+    idf = rarity(index.postings.frequencies(index.postings.numbers(list(title))), total)
     return min(1.0, float(idf.sum() / (1.2 * np.log(total))))
 
 
-def spread(shelf: Shelf, names: Names, seeds: Array, strengths: Array, allowed: Array) -> Array:
+def spread(index: MemoryIndex, names: Names, seeds: Array, strengths: Array, allowed: Array) -> Array:
     """The activation that reaches each row from the seeds."""
-    reached = np.zeros(shelf.size, np.float32)
-    if not (names.has_titles or names.keys or shelf.links):
+    reached = np.zeros(index.size, np.float32)
+    if not (names.has_titles or names.keys or index.links):
         return reached
     frontier = {row: (strength, row) for row, strength in zip(seeds.tolist(), strengths.tolist(), strict=True)}
     for hop in range(MAX_HOPS):
         following: dict[int, tuple[float, int]] = {}
         for row, (strength, seed) in frontier.items():
-            for target, weight, kind in edges(shelf, names, row):
+            for target, weight, kind in edges(index, names, row):
                 passed = strength * HOP * weight
                 # A title may be named in passing, so only deliberate links carry activation a second hop.
                 fresh = target not in (row, seed) and not (hop and kind == "title")
@@ -64,10 +64,10 @@ def spread(shelf: Shelf, names: Names, seeds: Array, strengths: Array, allowed: 
     return reached
 
 
-def shared(shelf: Shelf, words: WordMatches, seeds: Array, strengths: Array) -> Array:
+def shared(index: MemoryIndex, words: WordMatches, seeds: Array, strengths: Array) -> Array:
     """For each row, how much it shares of the seeds' names and other rare words, leaving out the question's own."""
-    postings, lengths = shelf.postings, np.minimum(shelf["terms"][seeds], _SEED_TERMS)
-    held = postings.stream.values[ranges(shelf["first_term"][seeds], lengths)].astype(np.int64)
+    postings, lengths = index.postings, np.minimum(index.rows.terms[seeds], _SEED_TERMS)
+    held = postings.stream.values[ranges(index.rows.first_term[seeds], lengths)].astype(np.int64)
     pairs = np.array(sorted(set((held << 8 | np.arange(len(seeds)).repeat(lengths)).tolist())), np.int64)
     numbers, owners = pairs >> 8, pairs & 255
     frequency = postings.frequency.values[numbers]
@@ -75,7 +75,7 @@ def shared(shelf: Shelf, words: WordMatches, seeds: Array, strengths: Array) -> 
     useful &= (numbers[:, None] != words.numbers).all(axis=1)
     numbers, owners = numbers[useful], owners[useful]
     if not len(numbers):
-        return np.zeros(shelf.size)
+        return np.zeros(index.size)
     weights = rarity(frequency[useful], max(words.total, 8)) * (strengths / np.sqrt(lengths + 10))[owners]
     first = np.concatenate(([True], numbers[1:] != numbers[:-1]))
     group = first.cumsum() - 1
@@ -85,12 +85,12 @@ def shared(shelf: Shelf, words: WordMatches, seeds: Array, strengths: Array) -> 
     chosen = by_hash[best(totals[by_hash], _SHARED_TERMS)]
     which, places = postings.find(numbers[first][chosen])
     found = np.fromiter(
-        set((shelf.unit_row.values[postings.unit.values[places]].astype(np.int64) << 8 | which).tolist()), np.int64
+        set((index.unit_row.values[postings.unit.values[places]].astype(np.int64) << 8 | which).tolist()), np.int64
     )
-    score = np.bincount(found >> 8, totals[chosen][found & 255], shelf.size)
+    score = np.bincount(found >> 8, totals[chosen][found & 255], index.size)
     picked = np.zeros(len(totals), bool)
     picked[chosen] = True
     score[seeds] -= np.bincount(owners, weights * picked[group], len(seeds))
     rows = np.concatenate((found >> 8, seeds))
-    score[rows] = np.maximum(score[rows], 0) / np.sqrt(shelf["terms"][rows] + 10)
+    score[rows] = np.maximum(score[rows], 0) / np.sqrt(index.rows.terms[rows] + 10)
     return score

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.prompt._identifiers import find_identifiers
 from biomem.recall._query import Query
 from biomem.recall._routes import Routes
-from biomem.recall._terms import terms_of
 from biomem.store._arrays import Array
+from biomem.text._identifiers import find_identifiers
+from biomem.text._terms import terms_of
 
 # A literal that more records hold is a topic, and the ranker's to judge.
 MOST_HOLDERS = 3
@@ -54,7 +54,7 @@ def _literals(query: Query) -> list[tuple[str, bool]]:
 
 def _holding(routes: Routes, literal: str) -> list[int]:
     """The rows that have its terms side by side, if they are few. A corrected sentence gives way to its correction."""
-    shelf, postings = routes.shelf, routes.shelf.postings
+    index, postings = routes.index, routes.index.postings
     numbers = postings.numbers(terms_of(literal))
     if not len(numbers) or not (frequencies := postings.frequencies(numbers)).all():
         return []
@@ -62,10 +62,10 @@ def _holding(routes: Routes, literal: str) -> list[int]:
     _, places = postings.find(numbers[rarest : rarest + 1])
     runs = (places[:, None].astype(np.int64) - rarest + np.arange(len(numbers))).clip(0, len(stream) - 1)
     units = postings.unit.values[places[(stream[runs] == numbers).all(axis=1)]]
-    rows = shelf.unit_row.values[units]
+    rows = index.unit_row.values[units]
     kept = routes.allowed[rows] & ~np.isin(rows, routes.echoes)
     if len(np.unique(rows[kept])) > MOST_HOLDERS:
         return []
-    successors = {} if "past" in routes.query.cues else Beliefs.of(shelf).successors
-    held = zip(rows[kept].tolist(), (units - shelf["first_unit"][rows])[kept].tolist(), strict=True)
+    successors = {} if "past" in routes.query.cues else Beliefs.of(index).successors
+    held = zip(rows[kept].tolist(), (units - index.rows.first_unit[rows])[kept].tolist(), strict=True)
     return sorted({successors.get(place, place)[0] for place in held})

@@ -6,9 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from biomem.knowledge._beliefs import Place
-from biomem.recall._terms import key_of, terms_of
-from biomem.store._shelf import Shelf
+from biomem.store._arrays import Growing
+from biomem.store._index import MemoryIndex, PerIndex
+from biomem.text._terms import key_of, terms_of
 
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")
 # The words that ask for a predicate, besides its own. "Where do I live?" shares none with "we moved to Oslo".
@@ -25,7 +28,7 @@ _ASKED_BY = {
 
 
 class Names:
-    """Get one from `Names.of`, while holding the shelf's lock. Its rows may no longer be live."""
+    """Get one from `Names.of`, while holding the index's lock. Its rows may no longer be live."""
 
     def __init__(self) -> None:
         self._seen = 0
@@ -38,24 +41,24 @@ class Names:
         """The sentences that state a fact, by each term that asks for it."""
         self.about_speaker: set[Place] = set()
         """Those of them whose subject is the one who speaks."""
-        self.periods: list[tuple[int, int, int]] = []
-        """The dates that messages spoke of: start, end and row."""
+        self.periods = Growing(np.int64)
+        """The dates that messages spoke of: a start, an end and a row for each."""
         self._titles: dict[int, dict[tuple[int, ...], list[int]]] = {}
 
     @classmethod
-    def of(cls, shelf: Shelf) -> Names:
-        names: Names = shelf.derived.get("names") or shelf.derived.setdefault("names", cls())
-        if names._seen < shelf.size:
-            for code in set(shelf["name"][names._seen :].tolist()) - names.speakers.keys() - {0}:
-                names.speakers[code] = frozenset(terms_of(shelf.strings[code] or ""))
-            for row in range(names._seen, shelf.size):
-                if row in shelf.labels or row in shelf.findings:
-                    names._add(shelf, row)
-            names._seen = shelf.size
+    def of(cls, index: MemoryIndex) -> Names:
+        names = _NAMES.of(index)
+        if names._seen < index.size:
+            for code in set(index.rows.name[names._seen :].tolist()) - names.speakers.keys() - {0}:
+                names.speakers[code] = frozenset(terms_of(index.strings[code] or ""))
+            for row in range(names._seen, index.size):
+                if row in index.labels or row in index.findings:
+                    names._add(index, row)
+            names._seen = index.size
         return names
 
-    def _add(self, shelf: Shelf, row: int) -> None:
-        labels, findings = shelf.labels.get(row, {}), shelf.findings.get(row, {})
+    def _add(self, index: MemoryIndex, row: int) -> None:
+        labels, findings = index.labels.get(row, {}), index.findings.get(row, {})
         if title := labels.get("title"):
             self.keys[key_of(title)].append(row)
             if terms := tuple(terms_of(_QUALIFIER.sub("", title))):
@@ -70,7 +73,8 @@ class Names:
                 self.about_speaker.add((row, unit))
             for term in terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}"):
                 self.facts[term].append((row, unit))
-        self.periods += [(start, end, row) for start, end in findings.get("periods", ())]
+        for start, end in findings.get("periods", ()):
+            self.periods.extend(np.array((start, end, row)))
 
     @property
     def has_titles(self) -> bool:
@@ -85,3 +89,6 @@ class Names:
                 if here and i + len(longest := max(here, key=len)) > covered:
                     found[longest], covered = self._titles[term][longest], i + len(longest)
         return list(found.items())
+
+
+_NAMES = PerIndex(lambda _: Names())

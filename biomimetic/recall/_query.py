@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from biomem._time import to_micros
-from biomem.attention._cues import asks_about_own_past, asks_about_past
-from biomem.prompt._transcript import printable
-from biomem.recall._dates import find_periods
-from biomem.recall._terms import terms_of
 from biomem.store._arrays import Array
+from biomem.text._cues import asks_about_own_past, asks_about_past
+from biomem.text._cuts import printable
+from biomem.text._dates import find_periods
+from biomem.text._terms import terms_of
+from biomem.text._time import to_micros
 
 # A long message has its question at one end or the other.
 EDGE_CHARS = 500

@@ -1,4 +1,4 @@
-"""Rank one shelf for a question: how likely each message is to be needed, and which of its sentences."""
+"""Rank one index for a question: how likely each message is to be needed, and which of its sentences."""
 
 from __future__ import annotations
 
@@ -11,19 +11,18 @@ from biomem.recall import _gate, _literals, _model
 from biomem.recall._names import Names
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
+from biomem.recall._tuning import (
+    DERIVED_KEEPS,
+    ECHO_KEEPS,
+    FACT_LOGITS,
+    FUSED_LOGITS,
+    LINKED_KEEPS,
+    MOST_DOUBT,
+    SUPERSEDED_KEEPS,
+)
 from biomem.store._arrays import Array, ranges, starts_of
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form
-from biomem.store._shelf import Shelf
-
-SUPERSEDED_KEEPS = 0.2
-# A record that only a link brings up stays behind the match that it came from.
-LINKED_KEEPS = 0.5
-# The public sets ask too seldom for a plain fact for this weight to be fitted.
-FACT_LOGITS = 2.5
-# The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
-MOST_DOUBT, FUSED_LOGITS = 0.6, 10
-# A gist repeats its sources, and a question asked before answers nothing.
-DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +54,7 @@ class Ranking:
 
 def rank(routes: Routes, *, detailed: int) -> Ranking:
     """Only the best `detailed` candidates have their units scored."""
-    shelf, models = routes.shelf, _model.fitted()
+    index, models = routes.index, _model.fitted()
     signals, vectors = message_signals(routes)
     logits = models["message"](signals)
     if doubt := MOST_DOUBT * routes.query.lengthiness:
@@ -63,13 +62,13 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     signals["fact"] = _answering_facts(routes)
     logits = logits + FACT_LOGITS * signals["fact"]
     chance = np.exp(logits - logits.max()).astype(np.float64)
-    chance[shelf["form"][routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
+    chance[index.rows.form[routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
     match = _gate.match(routes)
     if (merely_linked := (routes.linked[routes.rows] > 0) & (match < 0.4 * match.max())).any():
         np.minimum(
             chance, LINKED_KEEPS * chance.max(where=~merely_linked, initial=1e-9), out=chance, where=merely_linked
         )
-    supported, surprise = _gate.supported(routes), shelf["surprise"][routes.rows]
+    supported, surprise = _gate.supported(routes), index.rows.surprise[routes.rows]
     place = {row: i for i, row in enumerate(routes.rows.tolist())}
     if supported.any():
         chance /= chance[supported].max()
@@ -82,7 +81,7 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     supported |= leads
     chance /= chance.sum(where=supported) or 1
 
-    order = np.lexsort((shelf["seq"][routes.rows], -chance, ~supported, ~leads))
+    order = np.lexsort((index.rows.seq[routes.rows], -chance, ~supported, ~leads))
     rows = routes.rows[order]
     units, counts = units_of(routes, rows[:detailed])
     of_units = unit_signals(routes, rows[:detailed], units, counts)
@@ -114,17 +113,17 @@ def _answering_facts(routes: Routes) -> Array:
     if "self" not in query.cues or "advice" in query.cues:
         return np.zeros(len(rows))
     if _gate.is_open_ended(routes) and not query.periods and "about_self" in query.cues:
-        stating = {row for row, _ in Names.of(routes.shelf).about_speaker}
+        stating = {row for row, _ in Names.of(routes.index).about_speaker}
         return np.array([2.0 * (row in stating) for row in rows.tolist()])
     answering: Array = words.fact[rows] * (words.coverage[rows] * words.known > 0.9)
     return answering
 
 
-def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:
+def by_time(index: MemoryIndex, allowed: Array, count: int) -> Ranking:
     """For an empty query: the newest first."""
-    rows = shelf.newest(allowed, count)
-    counts, ones = shelf["units"][rows], np.ones(len(rows))
-    units, owner = ranges(shelf["first_unit"][rows], counts), np.arange(len(rows)).repeat(counts)
+    rows = index.newest(allowed, count)
+    counts, ones = index.rows.units[rows], np.ones(len(rows))
+    units, owner = ranges(index.rows.first_unit[rows], counts), np.arange(len(rows)).repeat(counts)
     return Ranking(
         path="by time",
         strength=0.0,
@@ -135,7 +134,7 @@ def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:
         match=ones,
         relevance=ones,
         surprise=ones,
-        vectors=shelf.vectors.take(shelf["first_piece"][rows]),
+        vectors=index.vectors.take(index.rows.first_piece[rows]),
         signals={},
         named=[],
         units=units,
@@ -147,14 +146,14 @@ def by_time(shelf: Shelf, allowed: Array, count: int) -> Ranking:
 
 def _prefer_current(routes: Routes, place: dict[int, int], chance: Array, supported: Array, surprise: Array) -> None:
     """What holds now leads what it replaced, and is fully surprising however alike the two are."""
-    original, first_unit = chance.copy(), routes.shelf["first_unit"]
-    for (old, unit), (new, _) in Beliefs.of(routes.shelf).successors.items():
+    original, first_unit = chance.copy(), routes.index.rows.first_unit
+    for (old, unit), (new, _) in Beliefs.of(routes.index).successors.items():
         if old not in place or new not in place:
             continue
         i, k = place[old], place[new]
         surprise[k] = 1
         # A long message may be needed for another of its sentences.
-        about_it = routes.shelf["units"][old] <= 2 or routes.words.of_units(np.array([first_unit[old] + unit]))[0] > 0
+        about_it = routes.index.rows.units[old] <= 2 or routes.words.of_units(np.array([first_unit[old] + unit]))[0] > 0
         if supported[i] and about_it:
             chance[k], supported[k] = max(chance[k], original[i]), True
             chance[i] = original[i] * (0.9 if "past" in routes.query.cues else SUPERSEDED_KEEPS)

@@ -1,4 +1,4 @@
-"""Run the routes over one shelf, and pool what they propose."""
+"""Run the routes over one index, and pool what they propose."""
 
 from __future__ import annotations
 
@@ -6,34 +6,33 @@ import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _graph
-from biomem.recall._analysis import Mark
 from biomem.recall._names import Names
 from biomem.recall._nearness import Nearness
 from biomem.recall._query import Query
 from biomem.recall._timing import Timing
+from biomem.recall._tuning import ECHO_COSINE, SEEDS
 from biomem.recall._words import WordMatches
 from biomem.store._arrays import Array, Growing, best
 from biomem.store._chroma import ChromaIndex
-from biomem.store._shelf import Shelf
+from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._schema import Mark
 
-CANDIDATES = 220
-SEEDS = 6
 MOST_COPIES = 12
-_ECHO_COSINE = 0.93
+_PENALTIES = PerIndex(lambda _: Growing(np.float64))
 
 
-def _length_penalties(shelf: Shelf) -> Array:
+def _length_penalties(index: MemoryIndex) -> Array:
     """A row's length never changes, so each is worked out once."""
-    known: Growing = shelf.derived.get("lengths") or shelf.derived.setdefault("lengths", Growing(np.float64))
-    known.extend(0.1 * np.log1p(shelf["tokens"][len(known.values) :] / 100))
+    known = _PENALTIES.of(index)
+    known.extend(0.1 * np.log1p(index.rows.tokens[len(known.values) :] / 100))
     return known.values
 
 
-def _without_copies(shelf: Shelf, rows: list[int]) -> list[int]:
+def _without_copies(index: MemoryIndex, rows: list[int]) -> list[int]:
     """Copies of one message would otherwise take every place."""
     copies, kept = dict[int, int](), []
     for row in rows:
-        digest = shelf.digests[row] or -row
+        digest = index.digests[row] or -row
         copies[digest] = copies.get(digest, 0) + 1
         if copies[digest] <= MOST_COPIES:
             kept.append(row)
@@ -41,22 +40,22 @@ def _without_copies(shelf: Shelf, rows: list[int]) -> list[int]:
 
 
 class Routes:
-    """`rows` are the candidates. The other arrays have a value for each row of the shelf."""
+    """`rows` are the candidates. The other arrays have a value for each row of the index."""
 
     def __init__(
-        self, shelf: Shelf, query: Query, allowed: Array, *, floor: float, index: ChromaIndex | None, width: int
+        self, index: MemoryIndex, query: Query, allowed: Array, *, floor: float, chroma: ChromaIndex | None, width: int
     ) -> None:
-        self.shelf, self.query, self.allowed = shelf, query, allowed
-        names = Names.of(shelf)
-        self.words = words = WordMatches(shelf, query, allowed, names)
-        self.near = near = Nearness(shelf, query.vector, allowed, floor, index)
-        self.timing = Timing(shelf, query.periods, allowed, names)
-        self.titled = np.zeros(shelf.size, np.float32)
+        self.index, self.query, self.allowed = index, query, allowed
+        names = Names.of(index)
+        self.words = words = WordMatches(index, query, allowed, names)
+        self.near = near = Nearness(index, query.vector, allowed, floor, chroma)
+        self.timing = Timing(index, query.periods, allowed, names)
+        self.titled = np.zeros(index.size, np.float32)
         """Whether the question names the row's title."""
         for title, rows in names.titled(query.sequence):
-            self.titled[rows] = _graph.distinctness(shelf, title) / len(rows) ** 0.5
+            self.titled[rows] = _graph.distinctness(index, title) / len(rows) ** 0.5
         self.triggered = [row for pattern, row in names.triggers if allowed[row] and pattern.search(query.text)]
-        self.named = np.isin(shelf["name"], words.speakers) if words.speakers else np.zeros(shelf.size, bool)
+        self.named = np.isin(index.rows.name, words.speakers) if words.speakers else np.zeros(index.size, bool)
         timely = np.maximum(self.timing.near, self.timing.spoken)
         if near.path != "exact scan":
             hint = words.score / (words.score.max() or 1) + 0.3 * timely + self.titled
@@ -72,8 +71,8 @@ class Routes:
         own[self.echoes] = -1
         self.seeds = self._best(own, SEEDS)
         self.strengths = np.exp(3 * (own[self.seeds] - own[self.seeds[0]]))
-        self.linked = _graph.spread(shelf, names, self.seeds, self.strengths, allowed)
-        self.shared = _graph.shared(shelf, words, self.seeds, self.strengths)
+        self.linked = _graph.spread(index, names, self.seeds, self.strengths, allowed)
+        self.shared = _graph.shared(index, words, self.seeds, self.strengths)
         self.shared /= self.shared.max(where=allowed, initial=0) or 1
         self.rows = self._pool(own, width)
         near.score(self.rows)
@@ -87,7 +86,7 @@ class Routes:
         return chosen
 
     def _with_neighbours(self, rows: Array) -> Array:
-        around = np.concatenate((rows, self.shelf["before"][rows[:40]], self.shelf["after"][rows[:40]]))
+        around = np.concatenate((rows, self.index.rows.before[rows[:40]], self.index.rows.after[rows[:40]]))
         return around[around >= 0]
 
     def _tame_echoes(self) -> Array:
@@ -95,12 +94,12 @@ class Routes:
 
         It stays as good as the best other record, since the reply that followed it is of interest.
         """
-        shelf, near, words = self.shelf, self.near, self.words
-        same = near.rows > _ECHO_COSINE
+        index, near, words = self.index, self.near, self.words
+        same = near.rows > ECHO_COSINE
         if len(self.query.sequence) > 1:
-            same |= (words.coverage * words.known > 0.99) & (shelf["terms"] == len(self.query.sequence))
+            same |= (words.coverage * words.known > 0.99) & (index.rows.terms == len(self.query.sequence))
         alike = np.flatnonzero(same & self.allowed)
-        echoes: Array = alike[(shelf["marks"][alike] & Mark.QUESTION > 0) & (shelf["units"][alike] == 1)]
+        echoes: Array = alike[(index.rows.marks[alike] & Mark.QUESTION > 0) & (index.rows.units[alike] == 1)]
         if len(echoes):
             others = self.allowed.copy()
             others[echoes] = False
@@ -110,22 +109,24 @@ class Routes:
         return echoes
 
     def _pool(self, own: Array, width: int) -> Array:
-        shelf = self.shelf
+        index = self.index
         lent = np.append(self.fused, 0)  # A missing neighbour is -1, which finds the 0.
-        session_best = np.zeros(len(shelf.strings))
-        sessions = shelf["session"].astype(np.intp)
+        session_best = np.zeros(len(index.strings))
+        sessions = index.rows.session.astype(np.intp)
         np.maximum.at(session_best, sessions, self.fused)
         self.session_best = session_best.take(sessions)
         np.copyto(self.session_best, self.fused, where=sessions == 0)
-        pooled = own + 0.3 * np.maximum(lent.take(shelf["before"]), lent.take(shelf["after"])) + 0.3 * self.session_best
-        pooled += self.linked + 0.2 * self.shared + 0.1 * (shelf["marks"] & Mark.FIRST_PERSON > 0)
+        pooled = (
+            own + 0.3 * np.maximum(lent.take(index.rows.before), lent.take(index.rows.after)) + 0.3 * self.session_best
+        )
+        pooled += self.linked + 0.2 * self.shared + 0.1 * (index.rows.marks & Mark.FIRST_PERSON > 0)
         # Long replies match everything a little, and would crowd out what the user said.
-        pooled -= _length_penalties(shelf)
+        pooled -= _length_penalties(index)
         pooled[self.triggered] += 10
         kept = self._best(pooled, width).tolist()
-        if len({shelf.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
-            kept = _without_copies(shelf, self._best(pooled, 3 * width).tolist())[:width]
-        if successors := Beliefs.of(shelf).successors:
+        if len({index.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
+            kept = _without_copies(index, self._best(pooled, 3 * width).tolist())[:width]
+        if successors := Beliefs.of(index).successors:
             chosen = set(kept)
             kept += sorted(
                 {new for (old, _), (new, _) in successors.items() if old in chosen and self.allowed[new]} - chosen

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.recall._analysis import Mark
 from biomem.recall._routes import Routes
 from biomem.recall._words import rarity
 from biomem.store._arrays import Array, ranges, starts_of
-from biomem.store._schema import Form
-from biomem.store._shelf import UNDATED
+from biomem.store._index import UNDATED
+from biomem.store._schema import Form, Mark
 
 Signals = dict[str, Array]
 # Past this many units, a long document offers only those nearest the question.
@@ -19,16 +18,16 @@ MAX_UNITS = 4000
 
 def message_signals(routes: Routes) -> tuple[Signals, Array]:
     """A value for each candidate under each name, and each candidate's vector."""
-    vectors = routes.shelf.vectors.take(routes.near.best_pieces(routes.rows))
+    vectors = routes.index.vectors.take(routes.near.best_pieces(routes.rows))
     signals = {**_match(routes), **_surroundings(routes), **_kind(routes), **_likeness(routes, vectors)}
     return signals, vectors
 
 
 def _match(routes: Routes) -> Signals:
-    rows, words, shelf = routes.rows, routes.words, routes.shelf
+    rows, words, index = routes.rows, routes.words, routes.index
     cosine = routes.near.rows[rows]
-    best_unit = np.zeros(shelf.size)
-    np.maximum.at(best_unit, shelf.unit_row.values[words.units], words.unit_coverage)
+    best_unit = np.zeros(index.size)
+    np.maximum.at(best_unit, index.unit_row.values[words.units], words.unit_coverage)
     return {
         "cosine_z": np.minimum(routes.z[rows], 8),
         "cosine_gap": cosine - cosine.max(),
@@ -47,24 +46,28 @@ def _match(routes: Routes) -> Signals:
 
 
 def _surroundings(routes: Routes) -> Signals:
-    rows, words, shelf = routes.rows, routes.words, routes.shelf
-    before, after = shelf["before"][rows], shelf["after"][rows]
-    earlier = np.where(before < 0, -1, shelf["before"][before])
-    later = np.where(after < 0, -1, shelf["after"][after])
+    rows, words, index = routes.rows, routes.words, routes.index
+    before, after = index.rows.before[rows], index.rows.after[rows]
+    earlier = np.where(before < 0, -1, index.rows.before[before])
+    later = np.where(after < 0, -1, index.rows.after[after])
     fused = np.append(np.maximum(routes.fused, 0), 0)
     bits = np.append(words.bits, np.uint64(0))
-    asked = (before >= 0) & (shelf["marks"][before] & Mark.QUESTION > 0)
-    sessions = shelf["session"][rows]
+    asked = (before >= 0) & (index.rows.marks[before] & Mark.QUESTION > 0)
+    sessions = index.rows.session[rows]
     by_session = words.by_session()
     by_session[0] = 0
     mass = np.bincount(sessions, np.exp(5 * (routes.fused[rows] - 1)))
     chat = sessions > 0
     own = words.coverage[rows]
     same_before = (
-        (before >= 0) & (shelf["name"][before] == shelf["name"][rows]) & (shelf["role"][before] == shelf["role"][rows])
+        (before >= 0)
+        & (index.rows.name[before] == index.rows.name[rows])
+        & (index.rows.role[before] == index.rows.role[rows])
     )
     same_after = (
-        (after >= 0) & (shelf["name"][after] == shelf["name"][rows]) & (shelf["role"][after] == shelf["role"][rows])
+        (after >= 0)
+        & (index.rows.name[after] == index.rows.name[rows])
+        & (index.rows.role[after] == index.rows.role[rows])
     )
     # A speaker's consecutive messages are one thought, so each counts as the reply to what came before them all.
     previous = np.where(same_before, np.maximum(fused[before], fused[earlier]), fused[before])
@@ -85,18 +88,18 @@ def _surroundings(routes: Routes) -> Signals:
 
 
 def _kind(routes: Routes) -> Signals:
-    rows, shelf, cues = routes.rows, routes.shelf, routes.query.cues
-    marks, at = shelf["marks"][rows], shelf["at"][rows]
-    assistant = shelf["role"][rows] == shelf.codes.get("assistant", -1)
-    document = shelf["form"][rows] == Form.DOCUMENT
+    rows, index, cues = routes.rows, routes.index, routes.query.cues
+    marks, at = index.rows.marks[rows], index.rows.at[rows]
+    assistant = index.rows.role[rows] == index.codes.get("assistant", -1)
+    document = index.rows.form[rows] == Form.DOCUMENT
     person = ~assistant & ~document
     dated = at[at != UNDATED]
     first, last = (dated.min(), dated.max()) if len(dated) else (0, 0)
     recency = (
         np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
     )
-    length = np.log(np.clip(shelf["tokens"][rows], 2, 600) / 40)
-    preferring = {row for (row, _), directive in Beliefs.of(shelf).standing if directive.kind == "preference"}
+    length = np.log(np.clip(index.rows.tokens[rows], 2, 600) / 40)
+    preferring = {row for (row, _), directive in Beliefs.of(index).standing if directive.kind == "preference"}
     preference = np.array([row in preferring for row in rows.tolist()]) if preferring else np.zeros(len(rows), bool)
     broad = routes.query.broad
     lone = len(routes.words.speakers) == 1
@@ -157,13 +160,13 @@ def _likeness(routes: Routes, vectors: Array) -> Signals:
 
 def units_of(routes: Routes, rows: Array) -> tuple[Array, Array]:
     """The units that these rows offer, and how many each row has among them."""
-    shelf = routes.shelf
-    counts = shelf["units"][rows]
-    units = ranges(shelf["first_unit"][rows], counts)
+    index = routes.index
+    counts = index.rows.units[rows]
+    units = ranges(index.rows.first_unit[rows], counts)
     if len(units) <= MAX_UNITS:
         return units, counts
     owners = np.arange(len(rows)).repeat(counts)
-    pieces = shelf["first_piece"][rows][owners] + shelf.units.values["piece"][units]
+    pieces = index.rows.first_piece[rows][owners] + index.units.values["piece"][units]
     merit = routes.near.pieces[pieces] + routes.words.of_units(units)
     order = np.lexsort((-merit, owners))
     each = max(24, MAX_UNITS // int(np.count_nonzero(counts > 24) or 1))
@@ -173,18 +176,18 @@ def units_of(routes: Routes, rows: Array) -> tuple[Array, Array]:
 
 def unit_signals(routes: Routes, rows: Array, units: Array, counts: Array) -> Signals:
     """A value for each unit under each name. They are compared only within one message."""
-    shelf, words, cues = routes.shelf, routes.words, routes.query.cues
+    index, words, cues = routes.index, routes.words, routes.query.cues
     owners, starts = rows.repeat(counts), starts_of(counts)
-    stored = shelf.units.values[units]
+    stored = index.units.values[units]
     marks, terms = stored["marks"], stored["terms"].astype(np.int64)
-    place = units - shelf["first_unit"][owners]
+    place = units - index.rows.first_unit[owners]
     coverage = words.of_units(units)
-    held = shelf.postings.stream.values[ranges(shelf.unit_first_term.values[units], terms)]
-    idf = rarity(shelf.postings.frequency.values[held].astype(np.float32), shelf.size) / np.log(shelf.size + 2)
+    held = index.postings.stream.values[ranges(index.unit_first_term.values[units], terms)]
+    idf = rarity(index.postings.frequency.values[held].astype(np.float32), index.size) / np.log(index.size + 2)
     information = np.bincount(np.arange(len(units)).repeat(terms), idf, len(units))
-    document = shelf["form"][owners] == Form.DOCUMENT
-    assistant = shelf["role"][owners] == shelf.codes.get("assistant", -1)
-    piece = routes.near.pieces[shelf["first_piece"][owners] + stored["piece"]]
+    document = index.rows.form[owners] == Form.DOCUMENT
+    assistant = index.rows.role[owners] == index.codes.get("assistant", -1)
+    piece = routes.near.pieces[index.rows.first_piece[owners] + stored["piece"]]
 
     def has(mark: int) -> Array:
         found: Array = marks & mark > 0
@@ -195,7 +198,7 @@ def unit_signals(routes: Routes, rows: Array, units: Array, counts: Array) -> Si
         "position": np.log1p(place),
         "opens_document": document & (place == 0),
         "opens_reply": assistant & (place == 0),
-        "closes": place == shelf["units"][owners] - 1,
+        "closes": place == index.rows.units[owners] - 1,
         "coverage": coverage,
         "coverage_share": coverage / (np.maximum.reduceat(coverage, starts).repeat(counts) + 0.05),
         "after_match": np.where(place > 0, np.roll(coverage, 1), 0),

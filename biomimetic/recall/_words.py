@@ -10,7 +10,7 @@ import numpy as np
 from biomem.recall._names import Names
 from biomem.recall._query import Query
 from biomem.store._arrays import Array, best
-from biomem.store._shelf import Shelf
+from biomem.store._index import MemoryIndex
 
 K1, K3, B, DELTA = 1.2, 8.0, 0.6, 1.0
 _FACTS_PER_TERM = 200
@@ -36,23 +36,23 @@ def _counted(keys: Array) -> tuple[Array, Array]:
     return keys[edges[:-1]], np.diff(edges)
 
 
-def _most_telling(shelf: Shelf, terms: list[int], stress: dict[int, float]) -> tuple[list[int], float]:
+def _most_telling(index: MemoryIndex, terms: list[int], stress: dict[int, float]) -> tuple[list[int], float]:
     """Of a long question's terms, the weightiest that are stored, and the share of the question that is."""
     if len(terms) <= _MOST_TERMS:
         return terms, 1.0
-    frequency = shelf.postings.frequencies(shelf.postings.numbers(terms))
+    frequency = index.postings.frequencies(index.postings.numbers(terms))
     stored = np.flatnonzero(frequency)
     if not len(stored):
         return terms[:_MOST_TERMS], 0.0
-    idf = rarity(frequency, shelf.size) * [stress[term] for term in terms]
+    idf = rarity(frequency, index.size) * [stress[term] for term in terms]
     return [terms[i] for i in stored[best(idf[stored], _MOST_TERMS)].tolist()], float(idf[stored].sum() / idf.sum())
 
 
 class WordMatches:
     """Where a question's terms occur among the allowed rows. Arrays without a remark have a value for each row."""
 
-    def __init__(self, shelf: Shelf, query: Query, allowed: Array, names: Names) -> None:
-        self._shelf, asked = shelf, query.terms
+    def __init__(self, index: MemoryIndex, query: Query, allowed: Array, names: Names) -> None:
+        self._index, asked = index, query.terms
         self.speakers = [code for code, terms in names.speakers.items() if not terms.isdisjoint(asked)]
         """The codes of the speakers whom the question names."""
         # People greet each other by name, so as a word a speaker's name points at the other one's messages.
@@ -60,39 +60,39 @@ class WordMatches:
         terms = [term for term in asked if term not in spoken] or asked
         # A long message repeats the words that it is about.
         stress = {term: times * (K3 + 1) / (times + K3) for term, times in Counter(query.sequence).items()}
-        terms, kept_share = _most_telling(shelf, terms, stress)
-        self.numbers = shelf.postings.numbers(terms)
-        which, places = shelf.postings.find(self.numbers)
-        units = shelf.postings.unit.values[places].astype(np.int64)
+        terms, kept_share = _most_telling(index, terms, stress)
+        self.numbers = index.postings.numbers(terms)
+        which, places = index.postings.find(self.numbers)
+        units = index.postings.unit.values[places].astype(np.int64)
         self.phrase = self._phrases(query, terms, which, places, units)
         """How many of the question's word pairs the row has side by side."""
-        self.fact = np.zeros(shelf.size, np.float32)
+        self.fact = np.zeros(index.size, np.float32)
         """Whether the row's speaker states a fact of their own that the question asks for."""
         stated = [(i, *place) for i, term in enumerate(terms) for place in names.facts.get(term, [])[-_FACTS_PER_TERM:]]
         if stated:
             fact_terms, fact_rows, offsets = np.array(stated).T
             self.fact[[row for _, row, unit in stated if (row, unit) in names.about_speaker]] = 1
             which = np.concatenate((which, fact_terms))
-            units = np.concatenate((units, shelf["first_unit"][fact_rows] + offsets))
-        kept = allowed[shelf.unit_row.values[units]]
+            units = np.concatenate((units, index.rows.first_unit[fact_rows] + offsets))
+        kept = allowed[index.unit_row.values[units]]
         which, units = which[kept], units[kept]
 
         self.total = int(np.count_nonzero(allowed))
-        pairs, self._times = _counted(shelf.unit_row.values[units].astype(np.int64) << 6 | which)
+        pairs, self._times = _counted(index.unit_row.values[units].astype(np.int64) << 6 | which)
         self._rows, self._terms = pairs >> 6, pairs & 63
         frequency = np.bincount(self._terms, minlength=len(terms))
         idf = rarity(frequency, self.total) * [stress[term] for term in terms]
-        lengths = shelf["terms"]
+        lengths = index.rows.terms
         self._lengths = lengths * allowed
         self._mean_length = max(float(self._lengths.sum()) / max(self.total, 1), 1.0)
         scores = _bm25(idf[self._terms], self._times, lengths[self._rows] / self._mean_length)
-        self.score = np.bincount(self._rows, scores, shelf.size)
+        self.score = np.bincount(self._rows, scores, index.size)
         self.known = kept_share * float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
         """The share of the question, by rarity, that occurs anywhere."""
         self.shares = idf * (frequency > 0) / (idf[frequency > 0].sum() or 1)
         """For each term, its share of the part of the question that occurs."""
-        self.coverage = np.bincount(self._rows, self.shares[self._terms], shelf.size)
-        self.bits = np.zeros(shelf.size, np.uint64)
+        self.coverage = np.bincount(self._rows, self.shares[self._terms], index.size)
+        self.bits = np.zeros(index.size, np.uint64)
         """A bit for each term that the row holds."""
         np.bitwise_or.at(self.bits, self._rows, np.uint64(1) << self._terms.astype(np.uint64))
         unit_pairs, _ = _counted(units << 6 | which)
@@ -102,15 +102,15 @@ class WordMatches:
         """For each of `units`."""
 
     def _phrases(self, query: Query, terms: list[int], which: Array, places: Array, units: Array) -> Array:
-        shelf, index = self._shelf, {term: i for i, term in enumerate(terms)}
+        index, place = self._index, {term: i for i, term in enumerate(terms)}
         following = np.full(len(terms), -2)
         for first, second in pairwise(query.sequence):
-            if first in index and second in index:
-                following[index[first]] = self.numbers[index[second]]
-        stream = shelf.postings.stream.values
+            if first in place and second in place:
+                following[place[first]] = self.numbers[place[second]]
+        stream = index.postings.stream.values
         paired = stream[np.minimum(places + 1, len(stream) - 1)] == following[which]
-        pairs, _ = _counted(shelf.unit_row.values[units[paired]].astype(np.int64) << 6 | which[paired])
-        return np.bincount(pairs >> 6, minlength=shelf.size)
+        pairs, _ = _counted(index.unit_row.values[units[paired]].astype(np.int64) << 6 | which[paired])
+        return np.bincount(pairs >> 6, minlength=index.size)
 
     def covered(self, bits: Array) -> Array:
         """The share of the question that these sets of terms cover."""
@@ -127,7 +127,7 @@ class WordMatches:
 
     def by_session(self) -> Array:
         """For each session's code, its score as one document."""
-        sessions = self._shelf["session"]
+        sessions = self._index.rows.session
         lengths = np.bincount(sessions, self._lengths)
         keys = sessions[self._rows].astype(np.int64) << 6 | self._terms
         pairs, _ = _counted(keys)

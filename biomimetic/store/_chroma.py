@@ -17,27 +17,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biomem.prompt._errors import StoreError
+from biomem._errors import StoreError
 from biomem.store import _forks
 from biomem.store._arrays import Array
 from biomem.store._chroma_embedded import EmbeddedChroma
 from biomem.store._chroma_host import FOLDER, read_seal
+from biomem.store._chroma_sync import ChromaSync, current_label
 from biomem.store._collections import BusyError, ChromaError, Collections, log
-from biomem.store._feeding import Feeder, current_label
+from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Ledger
-from biomem.store._shelf import Shelf
 
 if TYPE_CHECKING:
     from biomem._settings import Settings
 
-BATCH = 256
-"""A memory is fed at once each time that it gains this many vectors."""
 INTERVAL_SECONDS = 10.0
-"""Smaller changes wait this long, so that a short-lived process doesn't start Chroma for them."""
+"""Changes wait this long, so that a short-lived process doesn't start Chroma for them."""
 MAX_UNFED = 2048
 """A search also scores the rows that Chroma hasn't been given. With more than this, a scan is quicker."""
 _RETRY_SECONDS, _DOUBLINGS = 1.0, 8
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _CLOSING_SECONDS = 0.05, 3.0
 
 
 @dataclass
@@ -61,24 +59,19 @@ class ChromaIndex:
         self._noting = threading.Lock()
         self._wake = queue.SimpleQueue[None]()  # Unlike an event, it is safe in a finalizer.
         self._thread: threading.Thread | None = None
-        self._feeder: Feeder | None = None
+        self._sync: ChromaSync | None = None
         self._wanted: set[int] = set()
         """The spaces to look at in the next sweep."""
         self._searched: set[int] = set()
         """Those of them whose collections should be loaded."""
-        self._owed = 0
-        """The vectors that this process has written since Chroma last caught up."""
-        self._batch_ready = self._behind = False
-        self._broken: tuple[Feeder, ChromaError] | None = None
+        self._behind = False
+        self._broken: tuple[ChromaSync, ChromaError] | None = None
         self._failures, self._retry_at = 0, 0.0
 
-    def feed(self, shelf: Shelf, added: int) -> None:
-        """Note that a shelf's records changed, and that it has `added` more vectors."""
-        if self._mode != "scan" and shelf.vectors.dimensions:
-            size = len(shelf.vectors)
-            self._owed += max(added, 1)
-            self._batch_ready |= (ready := size // BATCH > (size - added) // BATCH)
-            self._want(shelf.number, now=ready)
+    def feed(self, index: MemoryIndex) -> None:
+        """Note that an index's records changed."""
+        if self._mode != "scan" and index.vectors.dimensions:
+            self._want(index.number)
 
     def _want(self, space: int, *, searched: bool = False, now: bool = False) -> None:
         with self._noting:
@@ -98,49 +91,49 @@ class ChromaIndex:
                     thread.start()
                     self._thread = thread
 
-    def search(self, shelf: Shelf, vector: Array, allowed: Array, count: int) -> Array | None:
+    def search(self, index: MemoryIndex, vector: Array, allowed: Array, count: int) -> Array | None:
         """The allowed rows near the vector, with those not yet fed."""
         forced = self._mode == "chroma"
-        if not shelf.number or not (forced or (self._mode == "auto" and not shelf.vectors.small)):
+        if not index.number or not (forced or (self._mode == "auto" and not index.vectors.small)):
             return None
         # Chroma's filters are slow, and its nearest rows may all be ones that this filter rejects.
-        if 2 * np.count_nonzero(allowed) < np.count_nonzero(shelf["live"]):
+        if 2 * np.count_nonzero(allowed) < np.count_nonzero(index.rows.live):
             return None
-        if (ready := self._ready(shelf)) is None:
-            held = self._feeder
-            self._want(shelf.number, searched=True, now=held is not None and shelf.number in held.fed)
-            if not (forced and self._attempt(lambda _: True) and (ready := self._ready(shelf))):
+        if (ready := self._ready(index)) is None:
+            held = self._sync
+            self._want(index.number, searched=True, now=held is not None and index.number in held.fed)
+            if not (forced and self._attempt(lambda: True, patient=self._shared) and (ready := self._ready(index))):
                 return None
-        feeder, unfed = ready
+        sync, unfed = ready
         try:
-            names = feeder.chroma.nearest(feeder.name(shelf.number), vector, count, wait=forced)
+            names = sync.chroma.nearest(sync.name(index.number), vector, count, wait=forced)
         except BusyError:
             return None
         except ChromaError as error:
-            self._broken = feeder, error
+            self._broken = sync, error
             self._warn(error)
-            self._want(shelf.number, searched=True, now=True)
+            self._want(index.number, searched=True, now=True)
             return None
-        found = np.array([shelf.by_seq.get(int(name.partition(":")[0]), -1) for name in names], np.int64)
+        found = np.array([index.by_seq.get(int(name.partition(":")[0]), -1) for name in names], np.int64)
         rows = np.concatenate((found[found >= 0], unfed))
         nearest: Array = rows[allowed[rows]]
-        if len(unfed) >= BATCH:  # Another process wrote them.
-            self._want(shelf.number, now=True)
+        if len(unfed):  # Another process may have written them.
+            self._want(index.number)
         return nearest
 
-    def _ready(self, shelf: Shelf) -> tuple[Feeder, Array] | None:
-        """Chroma and the rows that it lacks, if it can answer for this shelf at once."""
-        feeder = self._feeder
-        if feeder is None or self._broken or shelf.number not in feeder.loaded:
+    def _ready(self, index: MemoryIndex) -> tuple[ChromaSync, Array] | None:
+        """Chroma and the rows that it lacks, if it can answer for this index at once."""
+        sync = self._sync
+        if sync is None or self._broken or index.number not in sync.loaded:
             return None
-        if (progress := feeder.fed.get(shelf.number)) is None:
+        if (progress := sync.fed.get(index.number)) is None:
             return None
-        if (progress.latest, progress.stamp) != (shelf.revision, shelf.stamp) and not progress.fits(
-            self._ledger, shelf.number
+        if (progress.latest, progress.stamp) != (index.revision, index.stamp) and not progress.fits(
+            self._ledger, index.number
         ):
             return None
-        unfed = np.flatnonzero(shelf["written"] > progress.complete)
-        return (feeder, unfed) if len(unfed) <= MAX_UNFED else None
+        unfed = np.flatnonzero(index.rows.written > progress.complete)
+        return (sync, unfed) if len(unfed) <= MAX_UNFED else None
 
     def _work(self) -> None:
         wake = self._wake
@@ -149,22 +142,30 @@ class ChromaIndex:
             with suppress(queue.Empty):
                 wake.get(timeout=min(max(pause, _POLL_SECONDS), INTERVAL_SECONDS))
             # The holder of embedded Chroma also feeds what the other processes write.
-            holding = self._feeder is not None and not self._shared
+            holding = self._sync is not None and not self._shared
             if not self._closing and (self._wanted or self._behind or holding):
-                self._attempt(lambda _: not self._closing)
+                self._attempt(lambda: not self._closing)
         if self._thread is None:
             with self._working:
                 self._release()
 
-    def _attempt(self, proceed: Callable[[int], bool]) -> bool:
-        """A sweep whose failure is only a warning. True if Chroma caught up."""
+    def _attempt(self, proceed: Callable[[], bool], *, patient: bool = False) -> bool:
+        """A sweep whose failure is only a warning. True if Chroma caught up. If `patient`, it waits for its turn."""
+        deadline = time.monotonic() + self._settings.chroma_timeout * patient
+        while True:
+            try:
+                return self._attempt_once(proceed)
+            except BusyError:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(_POLL_SECONDS)
+
+    def _attempt_once(self, proceed: Callable[[], bool]) -> bool:
         with self._working:
             if time.monotonic() < self._retry_at:
                 return False
             try:
                 return self._sweep(proceed)
-            except BusyError:
-                return False
             except (ChromaError, StoreError) as error:
                 self._warn(error)
                 pause = _RETRY_SECONDS * 2 ** min(self._failures - 1, _DOUBLINGS)
@@ -185,29 +186,29 @@ class ChromaIndex:
         token = settings.chroma_token.get_secret_value() if settings.chroma_token else None
         return ChromaServer(settings.chroma_url.get_secret_value(), token, settings.chroma_timeout)
 
-    def _open(self) -> Feeder:
+    def _open(self) -> ChromaSync:
         if self._closed:
             raise StoreError("This Memory is closed. Open a new one.")
         label = current_label(self._ledger)
         broken, self._broken = self._broken, None
-        if broken and broken[0] is self._feeder:
+        if broken and broken[0] is self._sync:
             self._release(failed=True)
-        if self._feeder is not None and self._feeder.label != label:
+        if self._sync is not None and self._sync.label != label:
             self._release()
-        if self._feeder is None:
+        if self._sync is None:
             cap = 0 if self._mode == "scan" else self._settings.chroma_collections
-            self._feeder = Feeder(self._ledger, self._connect(label), label, cap, shared=self._shared)
-        return self._feeder
+            self._sync = ChromaSync(self._ledger, self._connect(label), label, cap, shared=self._shared)
+        return self._sync
 
-    def _sweep(self, proceed: Callable[[int], bool]) -> bool:
+    def _sweep(self, proceed: Callable[[], bool], *, everyone: bool = False) -> bool:
         self._behind = True
-        feeder, owed = self._open(), self._owed
+        sync = self._open()
         self._keep_working()  # Whoever holds Chroma must feed it what others write, and obey their purges.
         with self._noting:
             wanted, searched, self._wanted, self._searched = self._wanted, self._searched, set(), set()
         try:
-            if feeder.sweep(wanted, searched, proceed):
-                self._owed, self._behind, self._failures = self._owed - owed, False, 0
+            if sync.sweep(sync.every_space() if everyone else wanted, searched, proceed):
+                self._behind, self._failures = False, 0
         except ChromaError:
             self._release(failed=True)
             raise
@@ -219,11 +220,11 @@ class ChromaIndex:
         return not self._behind
 
     def _release(self, *, failed: bool = False) -> None:
-        feeder, self._feeder = self._feeder, None
-        if feeder is not None:
-            feeder.chroma.close(failed=failed)
+        sync, self._sync = self._sync, None
+        if sync is not None:
+            sync.chroma.close(failed=failed)
 
-    def catch_up(self, enough: Callable[[], bool] = lambda: False) -> Feeder | None:
+    def catch_up(self, enough: Callable[[], bool] = lambda: False) -> ChromaSync | None:
         """Feed everything now. None if `enough` says to stop waiting for another process that has Chroma.
 
         Raises:
@@ -233,9 +234,9 @@ class ChromaIndex:
         while True:
             try:
                 with self._working:
-                    if self._sweep(lambda _: True):
+                    if self._sweep(lambda: True, everyone=True):
                         self._retry_at = 0.0
-                        return self._feeder
+                        return self._sync
             except BusyError:
                 if enough():
                     return None
@@ -255,26 +256,26 @@ class ChromaIndex:
         self._ledger.renew("index")
         if self._mode == "scan" and not self._shared and not (self._folder / FOLDER).exists():
             return None
-        feeder = self.catch_up(
+        sync = self.catch_up(
             lambda: not self._shared and read_seal(self._folder).get("label") == current_label(self._ledger)
         )
-        return None if feeder is None or self._mode == "scan" else sum(p.vectors for p in feeder.fed.values())
+        return None if sync is None or self._mode == "scan" else sum(p.vectors for p in sync.fed.values())
 
     def examine(self) -> Report:
         """Catch up, then compare each collection with the ledger."""
         if self._mode == "scan":
             return Report(notes=["Chroma is switched off by BIOMEM_SEARCH=scan."])
         try:
-            if (feeder := self.catch_up(lambda: not self._shared)) is None:
+            if (sync := self.catch_up(lambda: not self._shared)) is None:
                 return Report(notes=["Another process holds embedded Chroma, so its index wasn't compared."])
             with self._working:
-                wrong = sum(_patiently(feeder, space, self._settings.database_timeout) for space in feeder.fed)
+                wrong = sum(_patiently(sync, space, self._settings.database_timeout) for space in sync.fed)
         except ChromaError as error:
             return Report(problems=[f"Chroma can't be used: {error}. Run reindex."])
         except StoreError as error:
             return Report(problems=[str(error)])
         problems = [f"Chroma differs from the ledger in {wrong:,} vector(s). Run reindex."] if wrong else []
-        return Report(sum(progress.vectors for progress in feeder.fed.values()), problems)
+        return Report(sum(progress.vectors for progress in sync.fed.values()), problems)
 
     def abandon(self) -> None:
         """For a store that was dropped without `close`. It takes no lock, since the garbage collector calls it."""
@@ -282,31 +283,25 @@ class ChromaIndex:
         self._wake.put(None)
 
     def close(self) -> None:
-        """Feed what this process wrote, unless Chroma would have to be started for less than a batch."""
+        """Feed what this process wrote, unless Chroma would have to be started for it."""
         self._closing = True
         self._wake.put(None)
         if (thread := self._thread) is not None:
             thread.join()
-        # Someone else's backlog, such as a rebuild, is not this caller's to wait for.
-        allowance = [self._owed + MAX_UNFED]
-
-        def proceed(fed: int) -> bool:
-            allowance[0] -= fed
-            return allowance[0] > 0
-
+        deadline = time.monotonic() + _CLOSING_SECONDS  # What is left waits in the ledger for the next process.
         try:
-            if self._owed and not self._failures and (self._batch_ready or self._shared or self._feeder):
-                self._attempt(proceed)
+            if (self._wanted or self._behind) and not self._failures and (self._shared or self._sync):
+                self._attempt(lambda: time.monotonic() < deadline)
         finally:
             with self._working:
                 self._closed = True
                 self._release(failed=self._broken is not None)
 
 
-def _patiently(feeder: Feeder, space: int, seconds: float) -> int:
+def _patiently(sync: ChromaSync, space: int, seconds: float) -> int:
     for _ in range(math.ceil(seconds / _POLL_SECONDS)):
         try:
-            return feeder.differences(space)
+            return sync.differences(space)
         except BusyError:
             time.sleep(_POLL_SECONDS)
     raise StoreError("Other processes kept Chroma too busy to compare. Check again later.")

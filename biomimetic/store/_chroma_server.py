@@ -12,7 +12,7 @@ import httpx
 
 from biomem.store._arrays import Array
 from biomem.store._collections import ChromaError, Labels
-from biomem.store._ledger import batches
+from biomem.store._tables import batches
 
 _PAGE = 300  # Chroma Cloud takes no more records in a write, and gives no more in a read.
 _LISTED = 100

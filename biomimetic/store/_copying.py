@@ -10,10 +10,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from biomem.prompt._errors import InputError, StoreError
+from biomem._errors import InputError, StoreError
 from biomem.store import _sqlite
-from biomem.store._ledger import ERASED, MARKS, Ledger, initialise, put_setting, renew
+from biomem.store._ledger import MARKS, Ledger, initialise
 from biomem.store._schema import State, meta, records, spaces, tables
+from biomem.store._tables import ERASED, put_setting, renew
 
 _ROWS = 500
 _LOCK_SECONDS = 60

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biomem.prompt._errors import SettingsError, StoreError
+from biomem._errors import SettingsError, StoreError
 from biomem.store import _onnx
 from biomem.store._ledger import Ledger
 from biomem.store._model_files import Recipe, refusal

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import sqlalchemy as sa
 
-from biomem.prompt._errors import StoreError
-from biomem.store._ledger import Ledger, Row
+from biomem._errors import StoreError
+from biomem.store._index import UNIT
+from biomem.store._ledger import Ledger
 from biomem.store._schema import Form, State, engrams, meta, records, spaces, versions
-from biomem.store._shelf import UNIT
+from biomem.store._tables import Row
 
 _REEMBED = "Run reindex with the store's embedder."
 _JSON_COLUMNS = ("tags", "triggers", "metadata", "links", "findings", "message")

@@ -5,34 +5,40 @@ from __future__ import annotations
 import json
 import secrets
 import threading
-import uuid
 from collections import namedtuple
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from biomem.prompt._errors import StoreError
+from biomem._errors import StoreError
 from biomem.store import _forks, _migrations, _schema
 from biomem.store._schema import meta, records, sessions, spaces, stamps
 from biomem.store._sqlite import Sqlite
+from biomem.store._tables import (
+    ERASED,
+    Head,
+    Row,
+    Table,
+    Tables,
+    Transaction,
+    _unindexed_space,
+    batches,
+    insert,
+    put_setting,
+    renew,
+)
 
 if TYPE_CHECKING:
     from biomem._settings import Settings
     from biomem.store._postgres import Postgres
 
-Row = Any  # A result row, read by column name.
 # Random marks in the meta table. "store" names the ledger, "generation" changes with its embedder or format, and
 # "index" changes whenever Chroma is to be built anew.
 MARKS = ("store", "generation", "index")
-# Set while SQLite's file may hold a copy of erased text. It overwrites a row that is deleted, but not the place that a
-# row left when pages were rebalanced.
-ERASED = "erased"
 
 
 class Space(NamedTuple):
@@ -40,16 +46,6 @@ class Space(NamedTuple):
 
     kind: str
     name: str
-
-
-class Head(NamedTuple):
-    """Where a space's history ends. All are 0 if nothing was ever written to it."""
-
-    number: int
-    revision: int
-    stamp: int
-    earlier_stamp: int
-    """That of the revision that the caller asked about."""
 
 
 def _stamp_at(revision: sa.ColumnElement[int]) -> sa.ScalarSelect[int]:
@@ -81,74 +77,12 @@ _CHANGES = (
     .where(records.c.seq.in_(_CHANGED.correlate(None)))
     .order_by(records.c.seq)
 )
-# Beside a list of `seq`s. Given the bare column, SQLite walks the whole space's index instead of looking them up.
-_unindexed_space = records.c.space + sa.literal_column("0")
 _CONTENTS = sa.select(
     *(column for column in records.c if column.name not in ("units", "terms", "vectors", "findings"))
 ).where(_unindexed_space == sa.bindparam("space"), records.c.seq.in_(sa.bindparam("seqs", expanding=True)))
 # These are cached and read often, and a plain tuple's fields are several times quicker to read than a result row's.
 _Content = namedtuple("_Content", _CONTENTS.selected_columns.keys())  # type: ignore[misc]
 _SESSION = sa.select(sessions).where(sessions.c.space == sa.bindparam("space"), sessions.c.name == sa.bindparam("name"))
-
-
-def batches(values: Sequence[int], size: int = 900) -> Iterator[list[int]]:
-    """Databases limit a statement's parameters."""
-    remaining = iter(values)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An insert that has `on_conflict_*`."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
-
-
-class Transaction:
-    """A write to one space, which no other write to that space overlaps."""
-
-    def __init__(self, connection: sa.Connection, head: Head) -> None:
-        self.connection = connection
-        self.space = head.number
-        self.revision = head.revision + 1
-        self.follows = head.revision, head.stamp
-        """The write before this one."""
-        self.erasing = False
-
-    def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        shared = {"space": self.space, "revision": self.revision, "written": self.revision}
-        if rows:
-            self.connection.execute(records.insert(), [{**row, **shared} for row in rows])
-
-    def mark(self, seqs: Sequence[int], **values: Any) -> None:
-        """Change records' state, uses or links."""
-        for batch in batches(seqs):
-            change = records.update().where(_unindexed_space == self.space, records.c.seq.in_(batch))
-            self.connection.execute(change.values(revision=self.revision, **values))
-
-    def rewrite(self, seqs: Sequence[int], values: Mapping[str, Any]) -> None:
-        """Change what records say."""
-        self.mark(seqs, written=self.revision, **values)
-
-    def erased(self) -> None:
-        """Note that text is gone for good, so that `close` clears SQLite's file of any stray copy."""
-        if not self.erasing and self.connection.dialect.name == "sqlite":
-            renew(self.connection, ERASED)
-        self.erasing = True
-
-    def set_session(self, name: str, **values: Any) -> None:
-        statement = insert(self.connection, sessions).values(space=self.space, name=name, **values)
-        self.connection.execute(statement.on_conflict_do_update(index_elements=["space", "name"], set_=values))
-
-
-def put_setting(connection: sa.Connection, key: str, value: str) -> None:
-    statement = insert(connection, meta).values(key=key, value=value)
-    connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_={"value": value}))
-
-
-def renew(connection: sa.Connection, key: str) -> str:
-    """Give a mark a new value."""
-    put_setting(connection, key, value := uuid.uuid4().hex)
-    return value
 
 
 def initialise(connection: sa.Connection) -> None:
@@ -343,6 +277,19 @@ class Ledger:
     def session(self, space: int, name: str) -> Row | None:
         with self.reading() as connection:
             return connection.execute(_SESSION, {"space": space, "name": name}).first()
+
+    def rows(self, space: int, name: Table, columns: str = "", /, **where: Any) -> list[Row]:
+        """As `Tables.rows`."""
+        with self.reading() as connection:
+            return list(Tables(connection, space).rows(name, columns, **where))
+
+    def holders(self, ids: Sequence[str], session: str, most: int) -> tuple[list[str], list[str]]:
+        """The users who have a record with one of these ids, and those who have a session of this name."""
+        users = sa.select(spaces.c.name).where(spaces.c.kind == "user").limit(most)
+        by_id = sa.exists().where(records.c.space == spaces.c.id, records.c.id.in_(ids))
+        by_name = sa.exists().where(sessions.c.space == spaces.c.id, sessions.c.name == session)
+        with self.reading() as connection:
+            return list(connection.scalars(users.where(by_id))), list(connection.scalars(users.where(by_name)))
 
     def names(self, kind: str) -> list[str]:
         """The users, libraries or threads that have a record."""

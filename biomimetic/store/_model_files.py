@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from biomem.prompt._errors import SettingsError
+from biomem._errors import SettingsError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 POOLINGS = ("mean", "cls", "lasttoken", "max")

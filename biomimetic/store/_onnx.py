@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biomem.prompt._errors import SettingsError
+from biomem._errors import SettingsError
 from biomem.store._model_files import Recipe, locate, read_recipe, refusal
 
 WINDOW_TOKENS = 256

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, OperationalError
 
-from biomem.prompt._errors import SettingsError, StoreError
+from biomem._errors import SettingsError, StoreError
 from biomem.store import _forks
 from biomem.store._migrations import drop_statistics, samples
 from biomem.store._schema import meta, spaces, tables

@@ -166,3 +166,27 @@ engrams = sa.Table(
     sa.Index("biomem_engrams_order", "space", "seq"),
     sqlite_autoincrement=True,
 )
+
+
+class Mark:
+    """What a unit holds. The bits are stored."""
+
+    FIRST_PERSON = 1
+    SECOND_PERSON = 1 << 1
+    NUMBER = 1 << 2
+    TIME = 1 << 3
+    QUESTION = 1 << 4
+    LEANS = 1 << 5  # It opens with a pronoun, so it needs the sentence before it.
+    NAME = 1 << 6
+    PAST = 1 << 7
+    ITEM = 1 << 8
+    HEADING = 1 << 9
+    CODE = 1 << 10
+    JSON = 1 << 11
+    DIRECTIVE = 1 << 12
+    CLAIM = 1 << 13
+    FILLER = 1 << 14
+    ANSWER = 1 << 15  # It opens with yes or no.
+
+
+RECORD_COLUMNS = [column.name for column in records.c]

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from biomem.prompt._errors import StoreError
+from biomem._errors import StoreError
 from biomem.store import _forks
 
 FILE = "ledger.sqlite3"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
 
 BIOMEM = Path(sys.executable).with_name("biomem")
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from biomem.compose._session import Session
+from biomem.compose._session import load_session
 from tests.conversations import TOOLS, assistant, before_pause, call, faults, result, text_of, tool_round, user
 
 SYSTEM = {"role": "system", "content": "You are a travel agent."}
@@ -81,7 +81,7 @@ def test_a_tool_loop_is_one_turn_and_its_recalled_text_never_changes(traveller, 
         assert prompt.messages == [*previous.messages, *messages[-2:]]
         assert prompt.context == first.context
         previous = prompt
-    assert len(Session(traveller._view, "s").log) == 1
+    assert len(load_session(traveller._view, "s").log) == 1
 
 
 def test_what_is_forgotten_during_a_loop_leaves_the_prompt(traveller):

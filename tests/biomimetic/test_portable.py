@@ -5,8 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from biomem import InputError
-from biomem._overview import attention, label_session, session_list
-from biomem._recent import Recent
+from biomem.admin._statistics import attention, label_session, session_list
+from biomem.history._chat_history import ChatHistory
 from biomem.store import _schema
 
 QUESTIONS = ("Where do I live?", "What is my sister allergic to?", "and when did I say that?", "Which kettle is it?")
@@ -40,7 +40,7 @@ def fill(memory):
         memory.assemble([*turn, *more], session="trip")
     memory.engrams.record("Book a train", "trains", id="e", reply="Booked.")
     memory.engrams.record("Book a train", "trains", id="e", success=False)
-    Recent(memory._view, "odd").clear()
+    ChatHistory(memory._view, "odd").clear()
     for _ in range(4):
         memory.context("What is my sister allergic to?", session="life")
     assert memory.crystallize("life")

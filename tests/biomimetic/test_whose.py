@@ -7,14 +7,14 @@ from contextvars import ContextVar
 import pytest
 
 from biomem import InputError, Memory
-from biomem._whose import whose
+from biomem.adapters.shared._users import resolve_user
 from tests.conversations import text_of, user
 
 NAMES = ["john-doe", "john_doe", "John", "john", "j%", "../x", "john ", "jöhn", "jo\u0308hn", "default"]
 
 
 def view(memory, thread=None, **claims):
-    return whose(memory, claims, thread=thread, how="Pass user=.")
+    return resolve_user(memory, claims, thread=thread, how="Pass user=.")
 
 
 def test_similar_names_are_separate_memories(memory, tmp_path):

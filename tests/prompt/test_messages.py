@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from biomem._errors import InputError
 from biomem.prompt._attachments import ATTACHMENT_TOKENS
-from biomem.prompt._errors import InputError
 from biomem.prompt._messages import (
     check_message,
     message_text,

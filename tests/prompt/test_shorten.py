@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from biomem.prompt._identifiers import find_identifiers
 from biomem.prompt._shorten import shorten
-from biomem.prompt._tokens import count_bytes
+from biomem.text._identifiers import find_identifiers
+from biomem.text._tokens import count_bytes
 from tests.conversations import is_excerpt, tool_output
 
 

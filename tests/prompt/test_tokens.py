@@ -12,9 +12,9 @@ import pytest
 import tiktoken
 from tiktoken_ext import openai_public
 
-from biomem.prompt import _tokens
-from biomem.prompt._errors import SettingsError
-from biomem.prompt._tokens import CachedCounter, count_bytes, load_counter
+from biomem._errors import SettingsError
+from biomem.text import _tokens
+from biomem.text._tokens import CachedCounter, count_bytes, load_counter
 
 TOKENS = [*(bytes([byte]) for byte in range(256)), b"ab"]
 FILE = b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(TOKENS))

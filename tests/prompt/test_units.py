@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from biomem.prompt._levels import excerpt
-from biomem.prompt._units import MAX_CODE_CHARS, Kind, split_units
+from biomem.text._cuts import join_spans
+from biomem.text._units import MAX_CODE_CHARS, Kind, split_units
 from tests.conversations import is_excerpt, tool_output
 
 FRAGMENTS = ["word", " ", "\n", "\n\n", "\r\n", ". ", "。", "```", "\n```\n", "\n~~~\n", "# ", "- ", "1. ", "Dr. "]
@@ -62,23 +62,23 @@ def test_repetitive_text_is_covered(fragment):
 def test_an_excerpt_marks_each_cut_and_only_cuts():
     text = "One. Two. Three. Four."
     spans = [unit[:2] for unit in split_units(text)]
-    assert excerpt(text, spans) == text
-    assert excerpt(text, spans[1:3]) == "… Two. Three. …"
-    assert excerpt(text, [spans[0], spans[3]]) == "One. … Four."
-    assert excerpt(text, []) == "…"
+    assert join_spans(text, spans) == text
+    assert join_spans(text, spans[1:3]) == "… Two. Three. …"
+    assert join_spans(text, [spans[0], spans[3]]) == "One. … Four."
+    assert join_spans(text, []) == "…"
 
 
 @pytest.mark.parametrize("first", ["first", "~~~"])
 def test_a_piece_of_a_code_block_gets_its_own_fences(first):
     text = f"Run:\n```\n{first}\nsecond\nthird\n```\nDone."
     start = text.index("second")
-    assert excerpt(text, [(start, start + 6)]) == "… \n```\nsecond\n```\n …"
+    assert join_spans(text, [(start, start + 6)]) == "… \n```\nsecond\n```\n …"
 
 
 def test_an_excerpt_holds_the_chosen_units_and_invents_nothing():
     for seed in range(600):
         text, rng = generated(seed), random.Random(seed)
         spans = [unit[:2] for unit in split_units(text) if rng.random() < 0.5]
-        short = excerpt(text, spans)
+        short = join_spans(text, spans)
         assert all(text[start:end] in short for start, end in spans)
         assert is_excerpt(short, text)

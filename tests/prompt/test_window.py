@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import pytest
 
+from biomem._errors import BudgetError, InputError
 from biomem.prompt._attachments import ATTACHMENT_TOKENS
-from biomem.prompt._errors import BudgetError, InputError
-from biomem.prompt._tokens import CachedCounter
-from biomem.prompt._window import fit
+from biomem.text._tokens import CachedCounter
 from tests.conversations import TOOLS, assistant, call, faults, is_excerpt, prose, result, tool_round, user
+from tests.prompt.windows import fit
 
 SYSTEM = {"role": "system", "content": "You are a careful assistant."}
 LOG = "\n".join(f"line {i} of the build went by quietly" for i in range(2000))

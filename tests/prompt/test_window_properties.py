@@ -6,10 +6,9 @@ import random
 import pytest
 
 from benchmarks._providers import Alternating
-from biomem.prompt._errors import BudgetError, InputError
+from biomem._errors import BudgetError, InputError
 from biomem.prompt._messages import REPLY_TOKENS, message_tokens, tools_tokens
-from biomem.prompt._tokens import count_bytes
-from biomem.prompt._window import fit
+from biomem.text._tokens import count_bytes
 from tests.conversations import (
     TOOLS,
     blocks,
@@ -21,6 +20,7 @@ from tests.conversations import (
     least_tokens,
     text_of,
 )
+from tests.prompt.windows import fit
 
 BUDGETS = [30, 100, 250, 500, 900, 1500, 2500, 6000]
 

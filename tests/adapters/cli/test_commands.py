@@ -270,7 +270,9 @@ def test_config_gives_each_origin_and_no_secret(biomem, monkeypatch):
     assert "hunter2" not in result.out + biomem("config").out
 
 
-@pytest.mark.parametrize(("extra", "package", "module"), [("serve", "fastapi", "http"), ("mcp", "mcp.server", "_mcp")])
+@pytest.mark.parametrize(
+    ("extra", "package", "module"), [("serve", "fastapi", "http"), ("mcp", "mcp.server", "agents._mcp")]
+)
 def test_a_missing_extra_says_what_to_install(biomem, monkeypatch, extra, package, module):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(sys.modules, f"biomem.adapters.{module}", raising=False)

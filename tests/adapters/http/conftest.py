@@ -6,7 +6,7 @@ import pytest
 import uvicorn
 
 from biomem import Memory
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
 from biomem.adapters.http._server import listen
 

@@ -4,7 +4,7 @@ from urllib.parse import quote
 import pytest
 
 from biomem import Settings
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
 
 

@@ -8,9 +8,9 @@ import pytest
 from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 
-from biomem import _overview
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
+from biomem.admin import _statistics
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(
@@ -53,7 +53,7 @@ def ask(page, question):
 
 
 def test_ask_shows_the_exact_text_and_why_and_changes_nothing(visit, demo, client):
-    before = client.get("/inspector/revision").json(), _overview.attention(demo._view, "asking")
+    before = client.get("/inspector/revision").json(), _statistics.attention(demo._view, "asking")
     question, page = _demo.QUESTIONS[4], visit("ask")
     ask(page, question)
     for step in ("30", "45"):
@@ -83,7 +83,7 @@ def test_ask_shows_the_exact_text_and_why_and_changes_nothing(visit, demo, clien
     for tab, part in (("Session", ".heat"), ("Map", "canvas"), ("Facts", ".past")):
         page.get_by_role("tab", name=tab).click()
         expect(page.locator(part).first).to_be_visible()
-    assert (client.get("/inspector/revision").json(), _overview.attention(demo._view, "asking")) == before
+    assert (client.get("/inspector/revision").json(), _statistics.attention(demo._view, "asking")) == before
 
 
 def test_session_shows_each_turn_as_it_passes(visit, own):
@@ -94,7 +94,7 @@ def test_session_shows_each_turn_as_it_passes(visit, own):
         own.context(text, session="chat").tokens for text in ("What does Miso hate?", "Why does Miso hate the vet?")
     ]
     expect(page.locator(".tokens td")).to_have_count(2)
-    turns = _overview.attention(own._view, "chat").turns
+    turns = _statistics.attention(own._view, "chat").turns
     for i, turn in enumerate(turns):
         (pressure,) = turn.pressures.values()
         labels = [

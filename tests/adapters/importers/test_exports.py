@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from biomem import InputError, LimitError
-from biomem._overview import label_session, session_list
 from biomem.adapters.importers import import_path
+from biomem.admin._statistics import label_session, session_list
 
 START = 1_709_371_800  # 2024-03-02 09:30 UTC
 

@@ -13,7 +13,7 @@ from langchain_openai.chat_models.base import _convert_message_to_dict
 from langgraph.checkpoint.memory import InMemorySaver
 
 from biomem.adapters.langchain import BiomemMiddleware
-from biomem.prompt._tokens import load_counter
+from biomem.text._tokens import load_counter
 from tests.conversations import least_tokens
 
 count = load_counter("o200k_base", offline=False)

@@ -14,8 +14,8 @@ from langgraph.types import Command
 
 from biomem import InputError, Settings, SettingsError
 from biomem.adapters import langchain
-from biomem.adapters._shared import memory_or_default
 from biomem.adapters.langchain import BiomemMiddleware
+from biomem.adapters.shared._options import memory_or_default
 from tests.adapters.langchain.support import Listener, Scripted, agent_for, calls, chatter, on, says, texts, wire
 from tests.conversations import faults
 

@@ -7,8 +7,8 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
 from biomem import StoreError
-from biomem.adapters import _shared
 from biomem.adapters.langchain import BiomemChat, BiomemRetriever
+from biomem.adapters.shared import _outages
 from tests.adapters.langchain.support import Flaky, Listener, Scripted, agent_for, calls, chatter, on, says, texts
 from tests.conftest import NOW
 
@@ -91,7 +91,7 @@ def test_a_chain_that_keeps_no_history_loses_no_turn_to_an_outage(fragile, servi
 
 
 def test_too_many_missed_conversations_are_reported(fragile, service, monkeypatch):
-    monkeypatch.setattr(_shared, "MAX_MISSED", 2)
+    monkeypatch.setattr(_outages, "MAX_MISSED", 2)
     chat, listener = BiomemChat(Scripted(), memory=fragile, on_error="degrade"), Listener()
     service.down = True
     for thread in "abc":

@@ -9,7 +9,7 @@ from llama_index.core.llms.mock import MockFunctionCallingLLM
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore
 
-from biomem.prompt._tokens import load_counter
+from biomem.text._tokens import load_counter
 
 count = load_counter("o200k_base", offline=True)
 current_user = contextvars.ContextVar("current_user")

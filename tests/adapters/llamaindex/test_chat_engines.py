@@ -13,8 +13,8 @@ from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.schema import TextNode
 
 from biomem import BudgetError
-from biomem._overview import attention
 from biomem.adapters.llamaindex import BiomemMemory
+from biomem.admin._statistics import attention
 from tests.adapters.llamaindex.scripted import ASK_LOCKER, LOCKER, Fixed, Model, chatter, reply, said, user
 
 HOURS = Fixed(TextNode(text="The gym opens at six."))

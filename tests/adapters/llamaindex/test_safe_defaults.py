@@ -9,7 +9,7 @@ from llama_index.core.memory import Memory as StockMemory
 from llama_index.core.tools import RetrieverTool
 
 from biomem import InputError
-from biomem.adapters.llamaindex import BiomemMemory, BiomemMemoryBlock, BiomemRetriever
+from biomem.adapters.llamaindex import BiomemMemory, BiomemMemoryBlock, BiomemRetriever, _run
 from tests.adapters.llamaindex.scripted import ASK_LOCKER, LOCKER, Fixed, Model, call, calls, chatter, reply, user
 from tests.adapters.llamaindex.test_chat_engines import ask
 from tests.conftest import NOW
@@ -98,3 +98,11 @@ def test_what_was_missed_before_a_forget_is_not_stored_after_it(open_memory, emb
     now[0] += timedelta(hours=1)
     chat.put(user("Hello again"))
     assert [record.text for record in alice.history()] == ["Hello again"]
+
+
+async def test_an_agent_stops_with_the_cause_if_llamaindex_has_moved_what_the_budget_needs(quick, monkeypatch):
+    monkeypatch.setattr(_run, "_STEP_STATE", "workflows.runtime.moved")
+    model = Model()
+    with pytest.raises(Exception, match="can't find the running step"):
+        await FunctionAgent(llm=model.llm).run("Hello", memory=BiomemMemory(memory=quick, user="alice"))
+    assert not model.requests

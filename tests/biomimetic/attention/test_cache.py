@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from biomem._errors import InputError
 from biomem.attention import ContextCache
-from biomem.prompt._errors import InputError
 
 
 @pytest.fixture

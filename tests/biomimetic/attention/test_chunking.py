@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from biomem._errors import InputError
 from biomem.attention import SemanticChunker
-from biomem.prompt._errors import InputError
 
 
 @pytest.mark.parametrize(

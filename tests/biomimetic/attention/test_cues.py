@@ -1,6 +1,6 @@
 import pytest
 
-from biomem.attention._cues import (
+from biomem.text._cues import (
     asks_about_past,
     is_follow_up,
     is_question,

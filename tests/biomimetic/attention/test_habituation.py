@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from biomem._errors import InputError
 from biomem.attention import Habituation
-from biomem.prompt._errors import InputError
 
 
 def shown(times, **options):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from biomem._errors import InputError
 from biomem.attention import Mode, ModeDetector
-from biomem.prompt._errors import InputError
 from biomem.store._onnx import load
 
 CLEAR = {

@@ -4,9 +4,9 @@ import math
 import numpy as np
 import pytest
 
+from biomem._errors import InputError
+from biomem._results import Level
 from biomem.attention import Decay, Gradient, Importance, Spotlight, Tier
-from biomem.prompt._errors import InputError
-from biomem.prompt._levels import Level
 
 ODD = [-math.inf, -1e308, -1, 0, 1e-300, 0.5, 1, 7, 1e308, math.inf, math.nan]
 

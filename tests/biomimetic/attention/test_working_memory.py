@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from biomem._errors import InputError
 from biomem.attention import Heat, WorkingMemory
-from biomem.prompt._errors import InputError
 
 
 def idle(memory, turns):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from biomem import Memory, Settings
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
 
 
 class Clock:

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from biomem import InputError, Level, Mode, SettingsError
-from biomem._overview import attention
-from biomem.adapters import _demo
+from biomem.adapters.cli import _demo
+from biomem.admin._statistics import attention
 
 TRAIN = "What was the booking reference for the train to Edinburgh?"
 SISTER = "What is my sister allergic to?"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from biomem._filters import Filter
-from biomem.compose._passages import retrieve
+from biomem.compose._answering import retrieve
+from biomem.store._filters import Filter
 
 SETUP = "## Setup\nRun:\n```sh\n# install it\npip install fern\n```\nThen restart."
 

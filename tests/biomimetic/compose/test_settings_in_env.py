@@ -106,7 +106,7 @@ def test_a_loader_runs_again_when_its_time_is_up(configured, clock, kind, lines,
     [([], 299, 1), ([], 301, 0), (["CONTEXT_CACHE_MEMORY_TTL=5"], 6, 0), (["CONTEXT_CACHE_MAX_SIZE=1"], 0, 0)],
 )
 def test_a_ranking_is_cached_for_a_time_and_under_a_bound(configured, clock, lines, seconds, hits):
-    from biomem._overview import statistics
+    from biomem.admin._statistics import statistics
 
     memory = configured(*lines)
     first = memory.context(QUESTION)

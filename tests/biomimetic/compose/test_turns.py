@@ -2,7 +2,7 @@
 
 import pytest
 
-from biomem._overview import attention
+from biomem.admin._statistics import attention
 
 TRAIN = "What was the booking reference for the train to Edinburgh?"
 SISTER = "What is my sister allergic to?"

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from biomem.knowledge._reading import read
-from biomem.prompt._units import split_units
+from biomem.reading._reading import read
+from biomem.text._units import split_units
 
 
 def reading(text, role="user"):

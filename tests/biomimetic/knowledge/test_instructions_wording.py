@@ -2,8 +2,8 @@
 
 import pytest
 
-from biomem.knowledge._reading import read
-from biomem.prompt._units import split_units
+from biomem.reading._reading import read
+from biomem.text._units import split_units
 
 STANDING = """
     Always reply in French.

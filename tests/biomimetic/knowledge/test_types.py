@@ -2,9 +2,9 @@
 
 import pytest
 
-from biomem.knowledge._reading import read
-from biomem.knowledge._types import TYPES, tier_of
-from biomem.prompt._units import split_units
+from biomem.reading._reading import read
+from biomem.reading._types import TYPES, tier_of
+from biomem.text._units import split_units
 
 EXAMPLES = """
     fact | Our office is on the third floor of the Harbour building.

@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from biomem.prompt._errors import InputError
-from biomem.recall._dates import EARLIEST, LATEST, find_periods, parse_range
+from biomem._errors import InputError
+from biomem.text._dates import EARLIEST, LATEST, find_periods, parse_range
 
 OSLO = ZoneInfo("Europe/Oslo")
 NOW = datetime(2024, 7, 17, 15, 30, tzinfo=OSLO)  # a Wednesday

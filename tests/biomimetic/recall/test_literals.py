@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from biomem._filters import Filter
-from biomem.compose._passages import compress, retrieve
+from biomem.compose._answering import compress, retrieve
+from biomem.store._filters import Filter
 
 
 def plain(_, text):

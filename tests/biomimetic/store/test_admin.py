@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from biomem import InputError, Settings, SettingsError, StoreError
-from biomem._admin import maintenance
+from biomem.admin._admin import maintenance
 from biomem.store._schema import tables
 from tests.biomimetic.store.places import Place, eventually, fill, hashed_words, parcel, path_of, texts
 from tests.servers import free_port
@@ -194,9 +194,9 @@ def test_check_finds_a_ruined_page(embedded):
 
 async def test_check_finds_what_chroma_should_not_hold_and_reindex_replaces_its_collections(served):
     fill(memory := served.open(search="auto"), range(5))
-    feeder = memory._view.engine.index.catch_up()
-    feeder.chroma.put(feeder.name(*feeder.fed), [2], ["77:0"], [77], hashed_words(["stray"]))
+    sync = memory._view.engine.chroma.catch_up()
+    sync.chroma.put(sync.name(*sync.fed), [2], ["77:0"], [77], hashed_words(["stray"]))
     assert "in 2 vector(s). Run reindex" in (await memory.admin.acheck()).problems[0]
     assert (await memory.admin.areindex()).indexed == 5
     assert memory.admin.check().ok
-    assert feeder.name(1) not in memory._view.engine.index.catch_up().chroma.listing()
+    assert sync.name(1) not in memory._view.engine.chroma.catch_up().chroma.listing()

@@ -6,20 +6,20 @@ import time
 import pytest
 
 from biomem import Memory, Settings, StoreError
-from biomem.store import _chroma_embedded, _feeding
+from biomem.store import _chroma, _chroma_embedded, _chroma_sync, _vectors
 from tests.biomimetic.store.places import chroma_processes, eventually, fill, hashed_words, parcel, path_of, texts
 
 
 def collections(memory):
     """Each indexed user's vectors."""
     engine = memory._view.engine
-    fed = engine.index.catch_up().fed
+    fed = engine.chroma.catch_up().fed
     numbers = {user: engine.ledger.revision(memory.for_user(user)._view.space)[0] for user in memory.users()}
     return {user: fed[number].vectors for user, number in numbers.items() if number in fed}
 
 
 def test_chroma_follows_every_kind_of_write_and_recall_sees_each_at_once(place, monkeypatch):
-    monkeypatch.setattr(_feeding, "PAGE", 40)
+    monkeypatch.setattr(_chroma_sync, "PAGE", 40)
     memory, elsewhere = place.open(search="chroma"), place.open()
     fill(memory, range(100))
     long = memory.add_document(" ".join(map(parcel, range(1000, 2500))), source="long")
@@ -40,15 +40,17 @@ def test_chroma_follows_every_kind_of_write_and_recall_sees_each_at_once(place, 
 
 
 def test_feeding_that_stops_and_resumes_misses_no_record_that_was_used_meanwhile(served, monkeypatch):
-    monkeypatch.setattr(_feeding, "PAGE", 10)
+    monkeypatch.setattr(_chroma_sync, "PAGE", 10)
     writer, memory = served.open(), served.open(search="auto")
-    fill(writer, range(35))
-    fed = []
-    assert not memory._view.engine.index._attempt(lambda count: fed.append(count) or sum(fed) < 10)
+    fill(writer, range(34))
+    fill(memory, [34])
+    pages = iter([True, False])
+    assert not memory._view.engine.chroma._attempt(lambda: next(pages))
+    assert [progress.vectors for progress in memory._view.engine.chroma._sync.fed.values()] == [10]
     writer.strengthen("30")
     writer.forget("2")
     check = served.open(search="auto").admin.check()
-    assert (sum(fed), check.problems, check.indexed) == (10, (), 34)
+    assert (check.problems, check.indexed) == ((), 34)
 
 
 def test_the_three_search_paths_find_the_same(served, hurried):
@@ -64,13 +66,12 @@ def test_the_three_search_paths_find_the_same(served, hurried):
     assert [answers("scan"), answers("chroma")] == [("sign-bit scan", expected), ("chroma", expected)]
 
 
-def test_collections_go_to_the_largest_memories(served):
+def test_collections_are_capped_and_half_are_kept_for_large_memories(served, monkeypatch):
+    monkeypatch.setattr(_vectors, "EXACT_LIMIT", 30)
     memory = served.open(search="auto", chroma_collections=2)
     for user, size in {"ann": 5, "bo": 20, "cy": 10}.items():
         fill(served.open().for_user(user), range(size))
-    assert collections(memory) == {"bo": 20, "cy": 10}
-    fill(memory.for_user("ann"), range(12))
-    assert collections(memory) == {"bo": 20, "cy": 10}  # A little larger isn't enough.
+    assert collections(memory) == {"bo": 20}
     fill(memory.for_user("ann"), range(40))
     assert collections(memory) == {"ann": 40, "bo": 20}
     forced = served.open(search="chroma", chroma_collections=2)
@@ -78,17 +79,14 @@ def test_collections_go_to_the_largest_memories(served):
     assert collections(served.open(search="auto", chroma_collections=1)) == {"ann": 40}
 
 
-def test_short_lived_processes_start_chroma_only_once_in_a_batch(embedded, monkeypatch):
+def test_a_short_lived_process_does_not_start_chroma(embedded, monkeypatch):
+    monkeypatch.setattr(_chroma, "INTERVAL_SECONDS", 600)
     with embedded.open(search="auto") as memory:
-        fill(memory, range(255))
+        fill(memory, range(300))
+        memory.for_user("small").add(parcel(0))
         assert path_of(memory) == "exact scan"
     assert not (embedded.folder / "chroma").exists()
-    with embedded.open(search="auto") as memory:
-        memory.for_user("small").add(parcel(0))
-        memory.add(parcel(255))
-    assert chroma_processes(embedded.folder) == []
-    monkeypatch.setattr(_feeding.Feeder, "_feed", None)  # There must be nothing left to feed.
-    assert collections(embedded.open(search="auto")) == {"default": 256, "small": 1}
+    assert collections(embedded.open(search="auto")) == {"default": 300, "small": 1}
 
 
 def test_a_cold_start_scans_and_a_process_that_stays_moves_to_chroma(embedded, hurried):
@@ -96,8 +94,8 @@ def test_a_cold_start_scans_and_a_process_that_stays_moves_to_chroma(embedded, h
     memory = embedded.open(search="auto")
     assert path_of(memory) == "sign-bit scan"
     eventually(lambda: path_of(memory) == "chroma")
-    embedded.open().for_user("elsewhere").add(parcel(1))
-    eventually(lambda: len(memory._view.engine.index._feeder.fed) == 2)
+    embedded.open().add(parcel(500))
+    eventually(lambda: [progress.vectors for progress in memory._view.engine.chroma._sync.fed.values()] == [151])
 
 
 def test_feeding_leaves_the_interpreter_to_the_application(embedded):

@@ -171,13 +171,13 @@ def test_a_chroma_server_that_lost_a_collection_is_filled_again(embedded, chroma
     memory = embedded.open(search="chroma", chroma_url=chroma_server.url)
     fill(memory, range(3))
     assert path_of(memory) == "chroma"
-    feeder = memory._view.engine.index._feeder
-    feeder.chroma.drop(feeder.name(*feeder.fed))
+    sync = memory._view.engine.chroma._sync
+    sync.chroma.drop(sync.name(*sync.fed))
     assert path_of(memory) == "exact scan"
     eventually(lambda: path_of(memory) == "chroma")
     assert (memory.admin.check().indexed, len(caplog.messages)) == (3, 1)
-    feeder = memory._view.engine.index._feeder
-    feeder.chroma.drop(feeder.name(*feeder.fed))  # This time no request fails, and nobody asks for it.
+    sync = memory._view.engine.chroma._sync
+    sync.chroma.drop(sync.name(*sync.fed))  # This time no request fails, and nobody asks for it.
     assert memory.admin.check().indexed == 3
     assert not (embedded.folder / "chroma").exists()
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from biomem import InputError, LimitError, _checks
-from biomem.prompt._units import split_units
-from biomem.recall._analysis import analyse
-from biomem.recall._dates import find_periods, parse_range
+from biomem import InputError, LimitError, _arguments
+from biomem.text._dates import find_periods, parse_range
+from biomem.text._units import split_units
+from biomem.write._analysis import analyse
 
 FRAGMENTS = """. ! ? … 。 " ' ( ) [[ ]] | # / - – : , ``` { } Dr. e.g. a The I 0 1 29 30 31 99 0000 0001 2024 9999
     10000000000 ٣ ² 2024-02-30 1/2/3 last next this past since until from to between and ago in on of day days week
@@ -76,7 +76,7 @@ def test_awkward_text_neither_crashes_nor_hangs(open_memory, count, text):
     """With the real counter. The real embedder gets the ends, since a megabyte takes it a minute."""
     for memory, said in ((open_memory("words", embedder="none"), text), (open_memory(), text[:1500] + text[-1500:])):
         assert memory.get(memory.add(said).id).text == said
-        assert count(memory.context(said[: _checks.MAX_QUERY_CHARS], budget=300).text) <= 300
+        assert count(memory.context(said[: _arguments.MAX_QUERY_CHARS], budget=300).text) <= 300
 
 
 def test_what_is_over_a_limit_is_refused_before_any_work(embedded):
@@ -84,20 +84,20 @@ def test_what_is_over_a_limit_is_refused_before_any_work(embedded):
         raise AssertionError("the embedder was reached")
 
     memory, deep = embedded.open(never), {}
-    for _ in range(_checks.MAX_METADATA_DEPTH + 1):
+    for _ in range(_arguments.MAX_METADATA_DEPTH + 1):
         deep = {"in": deep}
     endless = {}
     endless["self"] = endless
     for attempt in (
-        lambda: memory.add("x" * (_checks.MAX_TEXT_CHARS + 1)),
-        lambda: memory.add_document("x" * (_checks.MAX_TEXT_CHARS + 1), source="a"),
+        lambda: memory.add("x" * (_arguments.MAX_TEXT_CHARS + 1)),
+        lambda: memory.add_document("x" * (_arguments.MAX_TEXT_CHARS + 1), source="a"),
         lambda: memory.add("x", metadata=deep),
         lambda: memory.add("x", metadata=endless),
-        lambda: memory.add("x", metadata={"a": "x" * _checks.MAX_METADATA_CHARS}),
-        lambda: memory.add("x", session="s" * (_checks.MAX_NAME_CHARS + 1)),
-        lambda: memory.add_messages([{"role": "user", "content": "x"}] * (_checks.MAX_BATCH + 1)),
-        lambda: memory.remember("x", tags=map(str, range(_checks.MAX_TAGS + 1))),
-        lambda: memory.recall("x" * (_checks.MAX_QUERY_CHARS + 1)),
+        lambda: memory.add("x", metadata={"a": "x" * _arguments.MAX_METADATA_CHARS}),
+        lambda: memory.add("x", session="s" * (_arguments.MAX_NAME_CHARS + 1)),
+        lambda: memory.add_messages([{"role": "user", "content": "x"}] * (_arguments.MAX_BATCH + 1)),
+        lambda: memory.remember("x", tags=map(str, range(_arguments.MAX_TAGS + 1))),
+        lambda: memory.recall("x" * (_arguments.MAX_QUERY_CHARS + 1)),
     ):
         with pytest.raises(LimitError, match="limit is"):
             attempt()

@@ -223,5 +223,5 @@ def test_memories_that_leave_the_cache_come_back_whole(place):
     memory = place.open(cache_megabytes=1)
     for number in range(70):
         memory.for_user(str(number)).add(parcel(number))
-    assert len(memory._view.engine._shelves) < 70
+    assert len(memory._view.engine._indexes) < 70
     assert [texts(memory.for_user(str(n)), parcel(n)) for n in range(3)] == [[parcel(n)] for n in range(3)]

@@ -1,0 +1,1 @@
+"""Memory for other agents: an MCP server, and Claude Code's hook."""

@@ -1,0 +1,142 @@
+"""The one interface between the adapters and the core. No other adapter module sees a view, an index or the ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta, timezone
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from biomem._memory import Memory, Where
+from biomem.admin import _items, _portable, _statistics
+from biomem.admin._projection import Map, Maps
+from biomem.admin.imports import _chats, _documents
+from biomem.compose import _answering, _assembly
+from biomem.compose._runtime import Reader
+from biomem.engrams._tools import likeliest
+from biomem.history import _chat_history, _ownership
+from biomem.history._chat_history import ChatHistory
+from biomem.recall import _lookups
+from biomem.store._engine import View, by_ids
+from biomem.store._filters import Filter
+from biomem.store._ledger import Space
+from biomem.text._time import zone
+from biomem.text._tokens import Counter
+from biomem.write import _edits
+from biomem.write._drafts import Draft, checked, from_message, new_id
+
+__all__ = ["ChatHistory", "Core", "Draft", "Filter", "checked", "from_message", "new_id"]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _on_view(function: Callable[Concatenate[Reader, P], R]) -> Callable[Concatenate[Core, P], R]:
+    """A function of the core as a method. Its own docstring says what it does."""
+
+    def method(core: Core, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return function(core._view, *args, **kwargs)
+
+    return method
+
+
+class Core:
+    """What an adapter may ask of one `Memory`, beyond its public methods. It is cheap to make."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self._view, engine = memory, memory._view, memory._view.engine
+        self.settings, self.zone = engine.settings, self._view.zone
+        self.kind, self.name = self._view.space
+        """Whose memory it is: that of a "user", a "thread" or a "library"."""
+        self.user = self.name if self.kind == "user" else None
+        self.is_named = memory._named
+        """False for the default user of a `Memory` that was given none."""
+        self.libraries = [space.name for space in self._view.libraries]
+        self.engine: object = engine
+        """The same for all memories of one open store, and fit for a weak key."""
+        self.key: Hashable = engine.path, self._view.space
+
+    # Conversations.
+    limits = _on_view(_assembly.limits_of)
+    assemble = _on_view(_assembly.assemble)
+    window_alone = _on_view(_assembly.window_alone)
+    store = _on_view(_assembly.store)
+    context_beside = _on_view(_answering.context_beside)
+    chat_history = _on_view(ChatHistory)
+    stored_history = _on_view(_chat_history.stored_history)
+    refuse_anothers = _on_view(_ownership.refuse_anothers)
+    forget_if_erased = _on_view(_edits.forget_if_erased)
+    likeliest_tools = _on_view(likeliest)
+    # Retrievers, and LangGraph's store.
+    retrieve = _on_view(_answering.retrieve)
+    compress = _on_view(_answering.compress)
+    get_item = _on_view(_items.get_item)
+    find_items = _on_view(_items.find_items)
+    put_items = _on_view(_items.put_items)
+    # Looking inside.
+    now = _on_view(View.now)
+    own_records = _on_view(by_ids)
+    last_said = _on_view(_lookups.last_said)
+    positions = _on_view(_lookups.positions)
+    statistics = _on_view(_statistics.statistics)
+    session_list = _on_view(_statistics.session_list)
+    label_session = _on_view(_statistics.label_session)
+    attended_sessions = _on_view(_statistics.attended_sessions)
+    attention = _on_view(_statistics.attention)
+    page = _on_view(_statistics.page)
+    glimpses = _on_view(_statistics.glimpses)
+    matching_ids = _on_view(_statistics.matching_ids)
+    linked_records = _on_view(_statistics.linked_records)
+    # Notes and imports.
+    titled_note = _on_view(_edits.titled_note)
+    document_draft = _on_view(_edits.document)
+    store_chats = _on_view(_chats.store_chats)
+    store_documents = _on_view(_documents.store_documents)
+    remove_documents = _on_view(_documents.remove_documents)
+    restore = _on_view(_portable.restore_values)
+
+    @property
+    def count(self) -> Counter:
+        return self._view.engine.count
+
+    def filter(self, where: Where, time_range: object) -> Filter:
+        return Filter.of(where, time_range, self.now())
+
+    def draw(self, maps: Maps, where: Filter, **options: Any) -> Map:
+        return maps.draw(self._view, where, **options)
+
+    def revision(self) -> int:
+        """A number that every write to this memory raises, from 0."""
+        return self._view.engine.ledger.revision(self._view.space)[1]
+
+    def names(self, kind: str) -> list[str]:
+        """The store's users, threads or libraries."""
+        return self._view.engine.ledger.names(kind)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._view.engine.ledger.closed
+
+    def other(self, kind: str, name: object, libraries: Iterable[str] = (), *, inherit: bool = True) -> Memory:
+        """Another memory of this store, which reads `libraries`, and with `inherit` also this one's."""
+        return self.memory._as(self.memory._space(kind, name), libraries, inherit=inherit)
+
+    def description(self) -> dict[str, Any]:
+        """Where the store is and whose memory this is, as JSON. `objects` names the options that JSON can't hold."""
+        engine = self._view.engine
+        given = {"embedder": not engine.embedder._named, "token_counter": engine._token_counter is not None}
+        return {
+            "path": str(engine.path),
+            "ledger": engine.ledger.where,
+            "embedder": engine.embedder.name,
+            "timezone": getattr(self.zone, "key", None) or (self.now().utcoffset() or timedelta()).total_seconds(),
+            "space": [self.kind, self.name] if self.is_named else None,
+            "libraries": self.libraries,
+            "objects": [option for option, was_given in given.items() if was_given],
+        }
+
+    def described(self, saved: Mapping[str, Any]) -> Memory:
+        """The memory of this store that a `description` names."""
+        memory = self.memory._as(Space(*saved["space"] or self._view.space), saved["libraries"])
+        local = zone(given) if isinstance(given := saved["timezone"], str) else timezone(timedelta(seconds=given))
+        memory._view, memory._named = replace(memory._view, zone=local), saved["space"] is not None
+        return memory

@@ -1,0 +1,1 @@
+"""Store what the importers have read."""

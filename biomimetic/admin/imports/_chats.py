@@ -1,0 +1,143 @@
+"""Store imported conversations, a batch to a transaction, so that an interrupted import keeps what it did."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from biomem.admin.imports._ids import identify
+from biomem.admin.imports._report import FORGOTTEN, PRESENT, DraftedChat, Tally
+from biomem.store._engine import View
+from biomem.store._index import MemoryIndex
+from biomem.store._schema import State
+from biomem.store._tables import Transaction
+from biomem.write import _changes
+from biomem.write._commit import Change, commit
+from biomem.write._drafts import Draft
+
+T = TypeVar("T")
+BATCH_RECORDS, BATCH_CHARS = 256, 30_000
+
+
+def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Batches of a few seconds' work."""
+    batch, chars = list[T](), 0
+    for item in items:
+        batch.append(item)
+        chars += size(item)
+        if len(batch) >= BATCH_RECORDS or chars >= BATCH_CHARS:
+            yield batch
+            batch, chars = [], 0
+    if batch:
+        yield batch
+
+
+def store_chats(
+    view: View, chats: Sequence[DraftedChat], tally: Tally, keep_instructions: bool, advance: Callable[[int], None]
+) -> None:
+    """`advance` is told how many characters of messages each batch dealt with."""
+    _Storing(view, tally, keep_instructions, advance).store(chats)
+
+
+@dataclass(frozen=True)
+class _Storing:
+    view: View
+    tally: Tally
+    keep_instructions: bool
+    advance: Callable[[int], None]
+
+    def store(self, conversations: Sequence[DraftedChat]) -> None:
+        names = self.view.read(lambda index: identify(index, [(c.name, c.chat) for c in conversations]))
+        for conversation, (session, ids) in zip(conversations, names, strict=True):
+            conversation.chat.session, conversation.chat.messages = session, []
+            for place, draft in conversation.placed.items():
+                draft.id, draft.session = ids[place], draft.session or session
+            self.tally.formats[conversation.chat.format] = None
+            for reason, count in Counter(conversation.chat.skipped).items():
+                self.tally.skip("message", reason, count=count)
+            self.view.read(partial(_place, conversation=conversation))
+        titles = {c.chat.session: c.chat.title for c in conversations}
+        for batch in batched((draft for c in conversations for draft in c.drafts), lambda draft: len(draft.text)):
+            self._store_batch(batch, titles)
+            self.advance(sum(len(draft.text) for draft in batch))
+        self.tally.updated += len(commit(self.view, lambda index: _branches(index, conversations)).states)
+
+    def _store_batch(self, batch: list[Draft], titles: dict[str | None, str | None]) -> None:
+        places = {(draft.id, draft.session): draft.position for draft in batch if draft.position}
+        labels = {"imported": True} | ({} if self.keep_instructions else {"standing": False})
+        labelled = [replace(draft, metadata={**draft.metadata, **labels}) for draft in batch]
+
+        def plan(index: MemoryIndex) -> Change:
+            # The first of two with one id wins: ChatGPT repeats the custom instructions in every conversation.
+            unique = {(draft.id, draft.session): draft for draft in reversed(labelled)}
+            change = _changes.append(index, [d for d in labelled if unique[d.id, d.session] is d], None)
+            for draft in (draft for draft in change.drafts if draft.seq is None):
+                draft.position = places.get((draft.id, draft.session), draft.position)
+            change.also = finish if change.drafts else None
+            return change
+
+        def finish(transaction: Transaction) -> None:
+            for session in {draft.session for draft in batch}:
+                if session and (title := titles.get(session)):
+                    _entitle(transaction, session, title)
+
+        change = commit(self.view, plan)
+        added, forgotten = sum(draft.seq is None for draft in change.drafts), change.ids.count(None)
+        if not self.keep_instructions:
+            self.tally.instructions += self.view.read(lambda index: _instructing(index, change.drafts))
+        self.tally.added += added
+        self.tally.updated += len(change.drafts) - added
+        self.tally.sessions |= {(self.view.space.name, draft.session) for draft in change.drafts if draft.session}
+        self.tally.skip("message", FORGOTTEN, count=forgotten)
+        self.tally.skip("message", PRESENT, count=len(batch) - len(change.drafts) - forgotten)
+
+
+def _entitle(transaction: Transaction, session: str, title: str) -> None:
+    """A title that the user has given stays."""
+    if not any(row.title is not None for row in transaction.rows("sessions", "title", name=session)):
+        transaction.set_session(session, title=title)
+
+
+def _instructing(index: MemoryIndex, drafts: Iterable[Draft]) -> int:
+    findings = (index.findings.get(index.by_id.get(draft.id or "", -1), {}) for draft in drafts)
+    return sum(any(kind == "instruction" for _, kind, *_ in found.get("directives", ())) for found in findings)
+
+
+def _branches(index: MemoryIndex, conversations: Sequence[DraftedChat]) -> Change:
+    """Since an earlier export, the user may have gone over to another branch."""
+    left = {key for conversation in conversations for key in conversation.chat.left}
+    kept = {draft.id or "" for c in conversations if c.chat.left for draft in c.drafts}
+    change = Change()
+    for key, row in index.by_id.items() if left else ():
+        if key in kept and index.rows.state[row] == State.BRANCHED:
+            change.states[int(index.rows.seq[row])] = State.LIVE
+        elif key not in kept and (key in left or key.rpartition(":")[0] in left) and index.rows.live[row]:
+            change.states[int(index.rows.seq[row])] = State.BRANCHED
+    return change
+
+
+def _place(index: MemoryIndex, conversation: DraftedChat) -> None:
+    """Put what a stored session lacks between what it has. What the hook stored is known by its words."""
+    drafts = [draft for draft in conversation.drafts if draft.session == conversation.chat.session]
+    if not (timeline := index.timelines.get(conversation.chat.session or "")):
+        return
+    known = {draft.id for draft in drafts}
+    unclaimed: dict[int, list[int]] = defaultdict(list)
+    for row in reversed(timeline if conversation.chat.hooked else ()):
+        if index.ids[row] not in known:
+            unclaimed[index.digests[row]].append(row)
+    rows = {index.ids[row]: row for row in timeline}
+    low, pending = index.positions[timeline[0]] - 1, list[Draft]()
+    for draft in drafts:
+        if draft.id not in index.by_id and unclaimed.get(draft.digest):
+            draft.id = index.ids[unclaimed[draft.digest].pop()]
+        if (found := rows.get(draft.id or "")) is None:
+            pending.append(draft)
+            continue
+        high = index.positions[found]
+        for step, between in enumerate(pending, 1):
+            between.position = low + (high - low) * step / (len(pending) + 1)
+        low, pending = high, []

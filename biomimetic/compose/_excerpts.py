@@ -1,0 +1,292 @@
+"""Excerpts of records, and the sentences that must come along for one to be understood."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta, tzinfo
+from itertools import islice
+
+from biomem.compose._request import Request
+from biomem.compose._search import SearchResult
+from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._gist import superseded_in
+from biomem.prompt._messages import message_calls
+from biomem.prompt._packing import Excerpt, Offer
+from biomem.prompt._shorten import shorten
+from biomem.prompt._transcript import day_name, label
+from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._schema import Form, Mark
+from biomem.store._tables import Row
+from biomem.text._cuts import CUT
+from biomem.text._time import from_micros, to_micros
+
+SHORT_TOKENS = 16
+"""A message this short reads the same at every level."""
+_BARE_TERMS = 2
+_COMPARED_UNITS = 40
+_ROLES = ("user", "assistant", "system", "developer", "tool", "note")
+_SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
+_MINUTE = 60_000_000
+_LATELY = timedelta(hours=36)
+_LONG_RESULT_TOKENS = 100
+# What a shortened result gets beyond its chosen sentences: its ends and errors, and a note with its call and id.
+_ENDS_TOKENS, _RESULT_NOTE_TOKENS = 40, 35
+_RESULT_SHARE = 1 / 3
+_CALL_CHARS, _MOST_CALLS = 80, 16
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class RecordExcerpt(Excerpt):
+    """The part of a stored record that is shown."""
+
+    index: MemoryIndex
+    row: int
+    marks: Sequence[int]
+    titled: bool
+    superseded: dict[int, Place] = field(default_factory=dict)
+    elsewhere: Collection[int] = ()
+    """The units that the prompt has in another message."""
+    remarks: list[str] = field(default_factory=list)
+    content: Row = None
+
+    def note(self) -> str:
+        stale = self.superseded.keys() & self.chosen
+        if not stale:
+            return "; ".join(self.remarks)
+        mostly = 2 * len(stale) >= len(self.chosen)
+        return "; ".join(["superseded" if mostly else "partly superseded", *self.remarks])
+
+    @property
+    def is_pinned_otherwise(self) -> bool:
+        """Whether all that it leaves out is among the standing instructions."""
+        return bool(self.elsewhere) and len(self.chosen) + len(self.elsewhere) == len(self.spans)
+
+    def unit_text(self, unit: int) -> str:
+        return self.text[slice(*self.spans[unit])]
+
+    def wording(self, unit: int) -> tuple[int, bytes]:
+        """The same for sentences that read the same, and known without their text."""
+        index, (start, end) = self.index, self.spans[unit]
+        number = int(index.rows.first_unit[self.row]) + unit
+        first = index.unit_first_term.values[number]
+        terms = index.postings.stream.values[first : first + index.units.values[number]["terms"]]
+        return end - start, index.postings.hashes.values[terms].tobytes()
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+            self.note_tokens += 2 + len(text) // 3
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class ResultExcerpt(RecordExcerpt):
+    """A tool's long result. The ranker decides its room, and it is shortened to that as the live window would."""
+
+    request: Request
+    lead: int = 0
+    """The unit that was chosen first."""
+    call: str = ""
+
+    @property
+    def is_full(self) -> bool:
+        return self.cost >= max(_RESULT_SHARE * self.request.budget, _LONG_RESULT_TOKENS)
+
+    def shown(self) -> str:
+        if len(self.chosen) == len(self.spans):
+            return self.text
+        count, (start, end) = self.request.view.engine.count, self.spans[self.lead]
+        room = count(RecordExcerpt.shown(self)) + _ENDS_TOKENS
+        return shorten(self.text, room, count, query=f"{self.request.question.query.text} {self.text[start:end]}")
+
+    def note(self) -> str:
+        cut = f"shortened from record {label(self.content.id)}" if len(self.chosen) < len(self.spans) else ""
+        return "; ".join(filter(None, [RecordExcerpt.note(self), self.call, cut]))
+
+
+class Excerpts:
+    """Makes each record's excerpt once. Hold the indexes' locks while using it."""
+
+    def __init__(self, found: Sequence[SearchResult], zone: tzinfo, *, bare: bool = False) -> None:
+        """The first index is the reader's own. `bare` excerpts have no date or speaker, and bring no record along."""
+        self._allowed = {f.index: f.allowed for f in found}
+        self._libraries = {f.index for f in found[1:]}
+        self._elsewhere: dict[tuple[MemoryIndex, int], set[int]] = {}
+        self._openings: dict[tuple[str, int, int], list[tuple[RecordExcerpt, int]]] = {}
+        self._zone, self._bare = zone, bare
+        self._request: Request | None = None
+        self._timed_since: int | None = None
+        self._excerpts: dict[tuple[MemoryIndex, int], RecordExcerpt] = {}
+        self._superseded: dict[MemoryIndex, dict[int, dict[int, Place]]] = {}
+
+    @classmethod
+    def of(cls, found: Sequence[SearchResult], request: Request) -> Excerpts:
+        made = cls(found, request.view.zone, bare=request.render is not None)
+        if request.render is None:
+            made._request, made._timed_since = request, timed_since(request)
+        for row, unit in request.pinned or ():
+            made._elsewhere.setdefault((found[0].index, row), set()).add(unit)
+        return made
+
+    def get(self, index: MemoryIndex, row: int) -> RecordExcerpt:
+        if (excerpt := self._excerpts.get((index, row))) is None:
+            excerpt = self._excerpts[index, row] = self._make(index, row)
+        return excerpt
+
+    def _make(self, index: MemoryIndex, row: int) -> RecordExcerpt:
+        rows = index.rows
+        first, count, at, form = (column.item(row) for column in (rows.first_unit, rows.units, rows.at, rows.form))
+        role, name, session = (index.strings[column.item(row)] or "" for column in (rows.role, rows.name, rows.session))
+        starts, ends, _, tokens, _, marks = zip(*index.units.values[first : first + count].tolist(), strict=True)
+        labels = index.labels.get(row, {})
+        day, heading = _heading(None if at == UNDATED else at // _MINUTE, self._zone, _SECTIONS.get(form))
+        timeline = index.timelines.get(session)
+        # Only a person or the assistant speaks under a name alone, so that nothing else can pass for one.
+        speaker = name if name and role in ("user", "assistant") else role
+        if form == Form.DOCUMENT:
+            speaker = labels.get("title") or labels.get("source") or role
+        if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
+            speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
+        successors = self._successors(index)
+        is_result = self._request and role in ("tool", "function") and sum(tokens) > _LONG_RESULT_TOKENS
+        kind = functools.partial(ResultExcerpt, request=self._request) if self._request and is_result else RecordExcerpt
+        excerpt = kind(
+            heading="" if self._bare else heading,
+            speaker="" if self._bare else label(speaker),
+            order=(1, day, heading, at, index.ids[timeline[0]] if timeline else "", index.positions[row], row),
+            spans=list(zip(starts, ends, strict=True)),
+            tokens=tokens,
+            index=index,
+            row=row,
+            marks=marks,
+            titled="title" in labels,
+            elsewhere=self._elsewhere.get((index, row), ()),
+            superseded=superseded_in(index, row, successors) if form == Form.DERIVED else successors.get(row, {}),
+        )
+        excerpt.note_tokens = 4 * bool(excerpt.superseded) + (_ENDS_TOKENS + _RESULT_NOTE_TOKENS if is_result else 0)
+        if self._bare and form != Form.DOCUMENT:  # The retriever says who spoke.
+            return excerpt
+        # Midnight stands for a day that was given with no time.
+        timed = self._timed_since is not None and form == Form.MESSAGE and at >= self._timed_since
+        if timed and (clock := f"{from_micros(at).astimezone(self._zone):%H:%M}") != "00:00":
+            excerpt.remark(clock)
+        if name and speaker == role != name:
+            excerpt.remark(label(name).replace("(", "").replace(")", ""))
+        if labels.get("metadata", {}).get("origin") == "agent":
+            excerpt.remark("written by an agent")
+        if index in self._libraries and form != Form.DOCUMENT:  # Or it would pass for the reader's own word.
+            excerpt.remark("from a shared library")
+        return excerpt
+
+    def _successors(self, index: MemoryIndex) -> dict[int, dict[int, Place]]:
+        if index not in self._superseded:
+            table = self._superseded[index] = {}
+            for (row, unit), new in Beliefs.of(index).successors.items() if index.number else ():
+                table.setdefault(row, {})[unit] = new
+        return self._superseded[index]
+
+    def with_dependencies(self, excerpt: RecordExcerpt, units: Iterable[int]) -> Offer:
+        """These units, with what a pronoun points to, the question that was answered, and what has replaced them."""
+        own = set(range(len(excerpt.tokens)) if sum(excerpt.tokens) <= SHORT_TOKENS else units)
+        if isinstance(excerpt, ResultExcerpt) and not excerpt.chosen:
+            excerpt.lead = min(own, default=0)
+        if not excerpt.titled:
+            own.update(
+                [u - 1 for u in own if u and excerpt.marks[u] & Mark.LEANS and not excerpt.marks[u - 1] & Mark.FILLER]
+            )
+        own.difference_update(excerpt.elsewhere)
+        parts = {excerpt: own}
+        if own and not excerpt.chosen and len(own) < len(excerpt.tokens):
+            self._tell_apart(excerpt, parts)
+        if self._bare:
+            return list(parts.items())
+        if 0 in own and 0 not in excerpt.chosen and (before := self._antecedent(excerpt)):
+            parts.setdefault(before[0], set()).add(before[1])
+        allowed = self._allowed[excerpt.index]
+        for source, chosen in list(parts.items()):
+            for row, unit in [source.superseded[u] for u in chosen if u in source.superseded]:
+                if allowed[row]:
+                    successor = self.get(excerpt.index, row)
+                    whole = sum(successor.tokens) <= SHORT_TOKENS
+                    parts.setdefault(successor, set()).update(range(len(successor.tokens)) if whole else [unit])
+        return [(part, chosen.difference(part.elsewhere)) for part, chosen in parts.items()]
+
+    def _tell_apart(self, excerpt: RecordExcerpt, parts: dict[RecordExcerpt, set[int]]) -> None:
+        """Two records that would be cut to the same line each bring a sentence in which they differ."""
+        unit = max(parts[excerpt], key=excerpt.tokens.__getitem__)
+        start, end = excerpt.spans[unit]
+        alike = self._openings.setdefault((excerpt.speaker, end - start, excerpt.tokens[unit]), [])
+        for twin, its in alike:
+            if its in twin.chosen and twin.wording(its) == excerpt.wording(unit):
+                parts[excerpt].update(_difference(excerpt, twin, parts[excerpt]))
+                parts[twin] = _difference(twin, excerpt, twin.chosen)
+                break
+        alike.append((excerpt, unit))
+
+    def _antecedent(self, excerpt: RecordExcerpt) -> tuple[RecordExcerpt, int] | None:
+        index, opening = excerpt.index, excerpt.marks[0]
+        terms, row = (index.rows.terms.item(excerpt.row), index.rows.before.item(excerpt.row))
+        if (
+            not (opening & (Mark.LEANS | Mark.ANSWER) or terms <= _BARE_TERMS)
+            or row < 0
+            or not self._allowed[index][row]
+        ):
+            return None
+        before = self.get(index, row)
+        said = [u for u, marks in enumerate(before.marks) if not marks & Mark.FILLER]
+        asked = [u for u in said[-3:] if before.marks[u] & Mark.QUESTION]
+        if asked or (said and opening & Mark.LEANS):
+            return before, (asked or said)[-1]
+        return None
+
+    def load(self, excerpts: Iterable[Excerpt]) -> None:
+        """Fetch the text of those that are records."""
+        by_index: dict[MemoryIndex, list[RecordExcerpt]] = {}
+        for excerpt in excerpts:
+            if isinstance(excerpt, RecordExcerpt) and excerpt.content is None:
+                by_index.setdefault(excerpt.index, []).append(excerpt)
+        for index, own in by_index.items():
+            for excerpt, content in zip(own, index.contents([excerpt.row for excerpt in own]), strict=True):
+                excerpt.content, excerpt.text = content, content.text
+                if isinstance(excerpt, ResultExcerpt):
+                    excerpt.call = _call_of(excerpt)
+
+
+def timed_since(request: Request) -> int | None:
+    """From when on messages show their time of day. It costs tokens, so only a question about time gets it."""
+    cues = request.question.query.cues
+    if "clock" in cues:
+        return UNDATED + 1
+    return to_micros(request.now - _LATELY) if cues & {"time", "latest"} else None
+
+
+def _call_of(excerpt: RecordExcerpt) -> str:
+    """The arguments of the call that a result answers, after the tool's name if the result has none."""
+    index, row = excerpt.index, excerpt.row
+    for _ in range(_MOST_CALLS):
+        if (row := int(index.rows.before[row])) < 0 or index.rows.role[row] != index.rows.role[excerpt.row]:
+            break
+    reply = json.loads(index.contents([row])[0].message or "{}") if row >= 0 else {}
+    answered = excerpt.content.message or ""
+    calls = [call for call in message_calls(reply) if not call.id or json.dumps(call.id) in answered] if reply else []
+    if not calls:
+        return ""
+    text = f"{'' if excerpt.content.name else calls[0].name} {calls[0].arguments}"
+    return label(text if len(text) <= _CALL_CHARS else text[:_CALL_CHARS] + CUT).replace("(", "").replace(")", "")
+
+
+def _difference(excerpt: RecordExcerpt, other: RecordExcerpt, shown: Collection[int]) -> set[int]:
+    """The first unit that `other` doesn't have, unless one such is shown already."""
+    theirs = {other.wording(unit) for unit in range(min(len(other.spans), _COMPARED_UNITS))}
+    units = [*shown, *range(min(len(excerpt.spans), _COMPARED_UNITS))]
+    own = (unit for unit in units if not excerpt.marks[unit] & Mark.FILLER and excerpt.wording(unit) not in theirs)
+    return set(islice(own, 1))
+
+
+@functools.lru_cache(maxsize=8192)
+def _heading(minute: int | None, zone: tzinfo, section: str | None) -> tuple[date, str]:
+    day = date.min if minute is None else from_micros(minute * _MINUTE).astimezone(zone).date()
+    name = "undated" if minute is None else day_name(day)
+    return day, f"[{name}, {section}]" if section else f"[{name}]"

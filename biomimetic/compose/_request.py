@@ -1,0 +1,42 @@
+"""What one read is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from biomem._results import Record
+from biomem.compose._background import Background
+from biomem.compose._question import Question
+from biomem.compose._runtime import Reader
+from biomem.knowledge._beliefs import Place
+from biomem.store._arrays import Array
+from biomem.store._filters import Filter
+
+Render = Callable[[Record, str], str]
+"""How a framework will print a record with this text. That is what counts toward the budget."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Request:
+    """A question, with the limits on its answer. Rows and places are those of the reader's own index."""
+
+    view: Reader
+    question: Question
+    now: datetime
+    budget: int
+    limit: int | None = None
+    """The most records."""
+    where: Filter = field(default_factory=Filter)
+    background: Sequence[Background] = ()
+    shown: Sequence[int] = ()
+    """The rows that the prompt has elsewhere."""
+    pinned: Collection[Place] | None = None
+    """The standing instructions, if the prompt has those elsewhere."""
+    source: int | None = None
+    """The row of the question itself, if it is stored."""
+    prior: Array | None = None
+    """Another retriever's opinion of each row. Its results pass no gate, and aren't grouped."""
+    render: Render | None = None
+    """Asks for separate passages, as a retriever gives them, instead of a transcript."""

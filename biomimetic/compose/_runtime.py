@@ -1,0 +1,132 @@
+"""What reading needs beside the store: the attention mechanisms, as the settings configure them, and backgrounds."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any, Literal, TypeVar
+
+from biomem._settings import Settings
+from biomem.attention import (
+    ContextCache,
+    Decay,
+    Gradient,
+    Habituation,
+    Importance,
+    Mode,
+    ModeDetector,
+    SemanticChunker,
+    Spotlight,
+)
+from biomem.attention._cache import Kind
+from biomem.attention._modes import Detection
+from biomem.store._arrays import Array
+from biomem.store._embedders import Embedder
+from biomem.store._engine import Engine, View
+from biomem.store._index import MemoryIndex
+from biomem.store._ledger import Space
+from biomem.store._model_files import DEFAULT_MODEL
+from biomem.text._time import instant
+
+T = TypeVar("T")
+
+
+class Mechanisms:
+    """The attention mechanisms that keep no state of a session's. One that is switched off is None."""
+
+    def __init__(self, settings: Settings, embedder: Embedder, clock: Callable[[], float]) -> None:
+        self.settings = s = settings
+        self.importance = Importance(
+            surprise=s.importance_weight_surprise,
+            relevance=s.importance_weight_relevance,
+            decay=s.importance_weight_decay,
+            habituation=s.importance_weight_habituation,
+        )
+        self.gradient = Gradient(
+            full=s.gradient_threshold_full, chunks=s.gradient_threshold_chunks, summary=s.gradient_threshold_summary
+        )
+        self.decay = Decay(half_life_hours=s.decay_half_life_hours) if s.memory_decay_enabled else None
+        self.cache: ContextCache | None = None
+        self.spotlight: Spotlight | None = None
+        self.chunker: SemanticChunker | None = None
+        self._modes: ModeDetector | None = None
+        if s.context_cache_enabled:
+            self.cache = ContextCache(
+                persona_ttl=s.context_cache_persona_ttl,
+                faq_ttl=s.context_cache_faq_ttl,
+                memory_ttl=s.context_cache_memory_ttl,
+                max_size=s.context_cache_max_size,
+                clock=clock,
+            )
+        if s.attention_spotlight_enabled:
+            self.spotlight = Spotlight(
+                focus_count=s.spotlight_focus_count,
+                token_budget=s.spotlight_token_budget,
+                periphery_token_budget=s.periphery_token_budget,
+            )
+        if s.semantic_chunking_enabled:
+            self.chunker = SemanticChunker(similarity_threshold=s.chunk_similarity_threshold, max_size=s.max_chunk_size)
+        if s.processing_modes_enabled:
+            embed = None if embedder.name == DEFAULT_MODEL else embedder.texts
+            self._modes = ModeDetector(threshold=s.mode_detection_threshold, embed=embed)
+
+    def cached(self, kind: Kind, key: Hashable, load: Callable[[], T], *, version: object = None) -> T:
+        return load() if self.cache is None else self.cache.get(kind, key, load, version=version)
+
+    def detect(self, text: str, vector: Array) -> Detection:
+        if self._modes is None:
+            return Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
+        return self._modes.detect(text, vector)
+
+    def history_limit(self, mode: Mode) -> int:
+        limit: int = getattr(self.settings, f"{mode.lower()}_history_limit")
+        return limit
+
+    def caps(self, budget: int) -> tuple[int, int]:
+        """The most tokens for full text, and for shortened text."""
+        return self.spotlight.caps(budget) if self.spotlight else (budget, budget)
+
+    def habituation(self, state: Any) -> Habituation | None:
+        s = self.settings
+        if not s.context_habituation_enabled:
+            return None
+        return Habituation.from_state(
+            state,
+            rate=s.habituation_decay_rate,
+            threshold=s.habituation_threshold,
+            reset_on_change=s.habituation_reset_on_change,
+            max_size=512,
+        )
+
+
+@dataclass(eq=False)
+class Section:
+    """A background: a named text, or the function that loads it."""
+
+    name: str
+    source: str | Callable[[], str]
+    kind: Literal["persona", "faq"]
+    built: tuple[str, MemoryIndex] | None = None
+    """The text that was analysed last, and its index."""
+
+
+class Runtime(Engine):
+    """An engine that can write prompts."""
+
+    @functools.cached_property
+    def backgrounds(self) -> dict[Space | None, dict[str, Section]]:
+        """Each user's sections, and under None those of every user."""
+        return {}
+
+    def _start(self) -> None:
+        super()._start()
+        self.mechanisms = Mechanisms(self.settings, self.embedder, lambda: instant(self.clock(), UTC).timestamp())
+
+
+@dataclass(frozen=True)
+class Reader(View):
+    """A view of a `Runtime`."""
+
+    engine: Runtime

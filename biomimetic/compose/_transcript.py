@@ -1,0 +1,123 @@
+"""Select for a transcript: backgrounds, standing instructions and recalled records, in one budget."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from biomem._results import Level
+from biomem.compose import _standing
+from biomem.compose._background_entries import BackgroundEntry, entries_of, offer_entry
+from biomem.compose._excerpts import RecordExcerpt, timed_since
+from biomem.compose._request import Request
+from biomem.compose._scoring import Scored
+from biomem.compose._selection import Filler, Selection
+from biomem.compose._session import Session, Shown, attend
+from biomem.compose._threads import threaded
+from biomem.prompt._packing import Excerpt
+from biomem.prompt._transcript import opening
+from biomem.recall._tuning import LEAST_INSTRUCTION_TOKENS, OPEN_QUESTION_SHARE, PERSONA_SHARE
+from biomem.store._schema import Mark
+
+
+def select_transcript(scored: Scored, request: Request, session: Session | None) -> tuple[Selection, Session | None]:
+    """Fill the budget, the most needed first, and pass the session's turn on what was chosen."""
+    since, order = timed_since(request), scored.best_first()
+    timed = since is not None and any(scored.indexes[i].rows.at[scored.rows[i]] >= since for i in order)
+    filler = Filler(scored, request, opening(request.now, timed=timed))
+    packer, entries = filler.packer, entries_of(request, session.habituation if session else None)
+    personas = [entry for entry in entries if entry.excerpt.content.role == "persona"]
+    for entry in personas:
+        offer_entry(packer, entry, entry.units[:1])
+    added = _pin_instructions(filler, scored, request) | _pin_open_question(filler, scored, request, session)
+    for entry in entries:
+        offer_entry(packer, entry, entry.units[: entry.needed])
+    keep = max(packer.left - int(PERSONA_SHARE * request.budget), 0) if order else 0
+    for entry in personas:
+        offer_entry(packer, entry, entry.allowed, keep=keep)
+    selection = filler.fill()
+    for entry in entries:
+        if entry in personas:
+            offer_entry(packer, entry, entry.allowed)
+        elif entry.allowed:
+            packer.offer([(entry.excerpt, entry.allowed)])
+    if session:
+        session, resurfaced = _pass_turn(filler, scored, request, session, entries)
+        added |= resurfaced
+    return _written(filler, scored, replace(selection, added=added, background=entries)), session
+
+
+def _pin_instructions(filler: Filler, scored: Scored, request: Request) -> dict[RecordExcerpt, str]:
+    own, question, engine, added = scored.results[0], request.question, request.view.engine, dict[RecordExcerpt, str]()
+    if not engine.settings.instructions_enabled:
+        return {}
+    share = engine.settings.instructions_share
+    keep = filler.packer.left - max(int(share * request.budget), LEAST_INSTRUCTION_TOKENS * bool(share))
+    if request.pinned is None:
+        places = _standing.instructions(own, question.query)
+        pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep, _standing.NOTE)
+        added |= dict.fromkeys(pinned, "a standing instruction")
+    if not question.idle:
+        places = _standing.preferences(own, question.query, engine.embedder.floor)
+        pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep)
+        added |= dict.fromkeys(pinned, "a preference that bears on the request")
+    return added
+
+
+def _pin_open_question(
+    filler: Filler, scored: Scored, request: Request, session: Session | None
+) -> dict[RecordExcerpt, str]:
+    """While a topic drags on unresolved, what was first asked stays in the prompt."""
+    own, seq = scored.results[0], session.unsettled if session else None
+    row = None if seq is None else own.index.by_seq.get(seq)
+    if row is None or not own.allowed[row] or not request.question.continues:
+        return {}
+    marks = filler.excerpts.get(own.index, row).marks
+    places = [(row, unit) for unit, mark in enumerate(marks) if mark & Mark.QUESTION] or [(row, 0)]
+    keep = filler.packer.left - int(OPEN_QUESTION_SHARE * request.budget)
+    pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep, "open question")
+    return dict.fromkeys(pinned, "tension: it opened the topic, which is unresolved")
+
+
+def _pass_turn(
+    filler: Filler, scored: Scored, request: Request, before: Session, entries: Sequence[BackgroundEntry]
+) -> tuple[Session, dict[RecordExcerpt, str]]:
+    """The session after this turn, and any important record that resurfaces because there is room."""
+    named = {(index, row) for index, ranking in scored.ranked for row in ranking.named}
+    chosen = sorted(
+        (i for excerpt, i in filler.offered.items() if excerpt.chosen), key=lambda i: (-scored.own_value[i], i)
+    )
+    places = ((scored.indexes[i], scored.rows[i], float(scored.own_value[i])) for i in chosen)
+    shown = [Shown(index, row, value, (index, row) in named) for index, row, value in places]
+    session, added = attend(before, request, scored.results[0].index, shown), dict[RecordExcerpt, str]()
+
+    def resurface(seq: int) -> bool:
+        for result in scored.results:
+            if (row := result.index.by_seq.get(seq)) is not None and result.allowed[row]:
+                excerpt = filler.excerpts.get(result.index, row)
+                if not excerpt.chosen and filler.offer(excerpt):
+                    added[excerpt] = "lighthouse: it is important, and had sunk from mind"
+                    return True
+        return False
+
+    if session.working and shown:
+        session.working.lighthouse(resurface)
+    for entry in entries:
+        if session.habituation and (entry.excerpt.chosen or entry.reason.startswith("habituation")):
+            session.habituation.show(entry.key, entry.excerpt.text)
+    return session, added
+
+
+def _written(filler: Filler, scored: Scored, selection: Selection) -> Selection:
+    filler.excerpts.load(filler.packer.excerpts())
+    text, tokens, texts = filler.packer.render(threaded)
+    judged: Mapping[Excerpt, tuple[Level, float]] = {
+        **{entry.excerpt: (entry.cap, entry.weight) for entry in selection.background},
+        **{excerpt: (scored.caps[i], float(scored.score[i])) for excerpt, i in filler.offered.items()},
+    }
+    items = {}
+    for excerpt, shown in texts.items():
+        assert isinstance(excerpt, RecordExcerpt)
+        cap, score = judged.get(excerpt, (Level.FULL, 0.0))
+        items[excerpt] = filler.item(excerpt, shown, Level.FULL if excerpt in selection.added else cap, score)
+    return replace(selection, text=text, tokens=tokens, items=dict(sorted(items.items(), key=lambda e: -e[1].score)))

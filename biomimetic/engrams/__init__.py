@@ -1,0 +1,1 @@
+"""What a memory has learned of tools, replies and strategies."""

@@ -1,0 +1,1 @@
+"""Conversations that callers resend: which messages are new, and which session they belong to."""

@@ -1,0 +1,81 @@
+"""The hand-set numbers that decide what is recalled, in the order of the read pipeline.
+
+The ranker's fitted weights are in `weights.json`, and what users may change is in `Settings`. Limits that only bound
+the work stay beside their code. After a change here, measure it with `benchmarks.evidence`.
+"""
+
+from __future__ import annotations
+
+from biomem._results import Mode
+
+# Routes.
+CANDIDATES = 220
+SEEDS = 6
+ECHO_COSINE = 0.93
+HOP, STOP = 0.8, 0.08
+# People tell of a thing for some days after it.
+FADE_DAYS = 5
+
+# The gate.
+WORD_WEIGHT = 0.3
+# The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
+BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
+# A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
+PERSONAL_BAR, OWN_PAST_BAR = 0.33, 0.28
+# A long message is about several things, and so is less like any one record.
+LONG_ALLOWANCE = 0.06
+WORDS_ALONE_BAR = 0.2
+
+# Corrections to the ranker.
+SUPERSEDED_KEEPS = 0.2
+# A record that only a link brings up stays behind the match that it came from.
+LINKED_KEEPS = 0.5
+# The public sets ask too seldom for a plain fact for this weight to be fitted.
+FACT_LOGITS = 2.5
+# The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
+MOST_DOUBT, FUSED_LOGITS = 0.6, 10
+# A gist repeats its sources, and a question asked before answers nothing.
+DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
+
+# Scores and levels.
+SAME_TOPIC_COSINE = 0.5
+# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/3,000 of the best value is the least
+# that is shown, which costs almost no evidence.
+SPANS = {Mode.CONVERSATIONAL: 10.0, Mode.ANALYTICAL: 9.3, Mode.CREATIVE: 11.0}
+# The ranker is surer among documents, so an answer's second source lies further below its first.
+DOCUMENT_SPAN = 1.3
+RECORD_HABITUATION_FLOOR = 0.35
+# While the topic stays, an item in working memory is worth this share of the best, times its pressure.
+HELD_VALUE = 0.03
+# A broad question needs many messages, so the best of them count for less against the rest.
+BROAD_POWER = 0.6
+# The record with the id that is asked for is worth at least this many times any other.
+LITERAL_LEAD = 1.25
+INDEX_CONTRAST = 12
+
+# Selection.
+# Each further member of a group is worth this much of the one before, so that other points get a place.
+GROUP_KEEPS = {Mode.CONVERSATIONAL: 0.9, Mode.ANALYTICAL: 0.9, Mode.CREATIVE: 0.4}
+# For a broad question, one more version of a point that better candidates make is worth little.
+RETOLD_COSINE = 0.92
+# One item in focus is shown whole if it takes no more than this share of the budget.
+FOCUS_SHARE = 0.25
+# A sentence bears on the question if it is this likely beside its message's best.
+CHUNK_SHARE = 0.12
+# Any sentence may matter for a reason that the ranker can't see.
+EVEN_SHARE = {Mode.CONVERSATIONAL: 0.05, Mode.ANALYTICAL: 0.2, Mode.CREATIVE: 0.0}
+# For a broad question, another message is worth more than another sentence of the same one.
+BROAD_FURTHER = 0.3
+# An FAQ entry is asked for when its match with the question is this high, and this near the best.
+ASKED_MATCH, ASKED_MARGIN, MOST_ASKED = 0.35, 0.15, 3
+# While there is something to recall, personas get no more than this share of the budget ahead of it.
+PERSONA_SHARE = 0.3
+OPEN_QUESTION_SHARE = 0.15
+# In a small budget, the instructions' share would hold none at all.
+LEAST_INSTRUCTION_TOKENS = 40
+
+# Working memory.
+IMPORTANT = 0.75
+ACTIVATED = 12
+# Two unresolved questions.
+TENSE = 0.3

@@ -1,0 +1,415 @@
+"""One user's or library's records as arrays in the process, kept in step with the ledger."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import threading
+import weakref
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import tzinfo
+from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biomem._errors import InputError, StoreError
+from biomem._results import Record
+from biomem.store._arrays import Array, Growing, starts_of
+from biomem.store._ledger import Ledger, Space
+from biomem.store._postings import Postings
+from biomem.store._schema import Form, State
+from biomem.store._tables import Row
+from biomem.store._vectors import VectorTable
+from biomem.text._time import from_micros
+
+# How a record's units are stored.
+UNIT = np.dtype(
+    [("start", "<u4"), ("end", "<u4"), ("piece", "<u4"), ("tokens", "<u2"), ("terms", "<u2"), ("marks", "<u2")]
+)
+UNDATED = np.iinfo(np.int64).min
+REPLACED = 9  # The state of a row whose record now stands in a later row.
+T = TypeVar("T")
+CACHED_BYTES = 4_000_000
+_MESSAGE = Form.MESSAGE.value  # Looking up a member is slow in a loop over every row.
+
+Int64s = NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Float32s = NDArray[np.float32]
+
+
+class Rows(NamedTuple):
+    """The index's columns, each with a value for every row."""
+
+    seq: Int64s
+    """The record's number in the ledger."""
+    written: Int64s
+    """The revision that last changed its text. `revision` also counts changes of state, uses and links."""
+    revision: Int64s
+    at: Int64s
+    stored_at: Int64s
+    session: Int32s
+    """This and the next three are numbers in `MemoryIndex.strings`, with 0 for None."""
+    role: Int32s
+    name: Int32s
+    type: Int32s
+    before: Int32s
+    """The row of the recallable message before it in its session, or -1. Likewise `after`."""
+    after: Int32s
+    first_unit: Int32s
+    units: Int32s
+    first_term: Int32s
+    terms: Int32s
+    first_piece: Int32s
+    pieces: Int32s
+    tokens: Int32s
+    uses: Int32s
+    surprise: Float32s
+    importance: Float32s
+    state: NDArray[np.int8]
+    form: NDArray[np.int8]
+    marks: NDArray[np.uint16]
+    live: NDArray[np.bool_]
+    """Whether it can be recalled."""
+
+
+_DTYPES = [get_args(get_args(hint)[1])[0] for hint in get_type_hints(Rows).values()]
+
+
+class MemoryIndex:
+    """One memory's records as arrays, with a row for each. Hold `lock` while reading it.
+
+    A changed record gets a new row, so that the arrays only ever grow.
+    """
+
+    def __init__(self, space: Space, ledger: Ledger | None) -> None:
+        self.space = space
+        self.lock = threading.RLock()
+        self._ledger = ledger
+        self._generation = ledger and ledger.generation
+        self.token = object()
+        """Tells this index from one that had its place before, without keeping either alive."""
+        self.version = 0
+        """Goes up whenever a ranking could change."""
+        self.erasures = 0
+        """Goes up whenever a row stops being recallable, or becomes so again."""
+        self.loads = 0
+        """Goes up whenever the rows are numbered anew."""
+        self.clear()
+
+    def clear(self) -> None:
+        """Drop what was loaded. The next `refresh` loads it again."""
+        self.number = self.revision = self.stamp = 0
+        self.version += 1
+        self.erasures += 1
+        self.loads += 1
+        self._columns = [Growing(dtype) for dtype in _DTYPES]
+        self.rows = Rows(*(column.values for column in self._columns))
+        self.units = Growing(UNIT)
+        self.unit_row = Growing(np.int32)
+        self.unit_first_term = Growing(np.int32)
+        self.piece_row = Growing(np.int32)
+        self.postings = Postings()
+        self.vectors = VectorTable(0)
+        self.codes: dict[str | None, int] = {None: 0}
+        self.strings: list[str | None] = [None]
+        self.ids: list[str] = []
+        self.digests: list[int] = []
+        self.positions: list[float] = []
+        self.parents: list[str | None] = []
+        self.by_id: dict[str, int] = {}
+        self.by_seq: dict[int, int] = {}
+        self.timelines: dict[str, list[int]] = {}
+        """Each session's messages in order, with its tombstones and abandoned branches."""
+        self.labels: dict[int, dict[str, Any]] = {}
+        """The source, title, tags, triggers and metadata of the rows that have any."""
+        self.findings: dict[int, dict[str, Any]] = {}
+        self.links: dict[int, list[tuple[int, float]]] = {}
+        self._contents: dict[int, Row] = {}
+        self._cached_bytes = self._label_bytes = self._replaced = 0
+
+    def newest(self, allowed: Array, count: int) -> Array:
+        rows = np.flatnonzero(allowed)
+        chosen: Array = rows[np.lexsort((self.rows.seq[rows], self.rows.at[rows]))[: -count - 1 : -1]]
+        return chosen
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.units, self.unit_row, self.unit_first_term, self.piece_row, self.postings, self.vectors)
+        return 20_000 + 550 * self.size + sum(a.nbytes for a in arrays) + self._cached_bytes + 6 * self._label_bytes
+
+    def refresh(self) -> None:
+        """Take in what any process has written since the last call."""
+        if self._ledger is None:
+            return
+        number, revision, stamp, ours = self._ledger.head(self.space, self.revision)
+        # What was loaded may be no part of the ledger any more, as after a restore.
+        undone = self.revision and (revision < self.revision or (number, ours) != (self.number, self.stamp))
+        if undone or self._generation != self._ledger.generation:
+            self._generation = self._ledger.generation
+            self.clear()
+        if revision == self.revision:
+            return
+        if self._replaced > 1000 + self.size // 2:
+            self.clear()
+        try:
+            with closing(self._ledger.changes(number, self.revision)) as changes:
+                for rows in changes:
+                    self.take(rows)
+        except BaseException as error:
+            self.clear()  # Half of a change is worse than none.
+            if isinstance(error, ValueError | IndexError | TypeError):
+                raise StoreError(
+                    f"The store in {self._ledger.where} has a damaged record. Run `biomem check`."
+                ) from error
+            raise
+        self.number, self.revision, self.stamp = number, revision, stamp
+
+    def take(self, changes: Sequence[Row]) -> None:
+        """Apply changed ledger rows, given in the order of their `seq`."""
+        fresh, moved = [], []
+        for change in changes:
+            row = self.by_seq.get(change.seq)
+            if row is not None and self.rows.written[row] == change.written:
+                self.rows.uses[row], self.rows.revision[row] = change.uses, change.revision
+                self._set_links(row, change.links)
+                if self.rows.state[row] != change.state:
+                    self._set_state(row, change.state)
+                    moved.append(row)
+                continue
+            if row is not None:
+                self._retire(row)
+            fresh.append(change)
+        if fresh:
+            moved += self._append(fresh)
+        self._relink(moved)
+
+    def _set_links(self, row: int, links: str | None) -> None:
+        parsed = [(seq, weight) for seq, weight in json.loads(links)] if links else None
+        if parsed != self.links.get(row):
+            self.version += 1
+            self.links[row] = parsed or []
+
+    def _set_state(self, row: int, state: int) -> None:
+        live = state <= State.ARCHIVED
+        if live != self.rows.live[row]:
+            self.postings.count(self.rows.first_term[row : row + 1], self.rows.terms[row : row + 1], 1 if live else -1)
+            self.erasures += 1
+        self.rows.state[row], self.rows.live[row] = state, live
+        self.version += 1
+
+    def _retire(self, row: int) -> None:
+        self._set_state(row, REPLACED)
+        self._replaced += 1
+        for table in (self.labels, self.findings, self.links, self._contents):
+            table.pop(row, None)
+        if self.rows.form[row] == Form.MESSAGE:
+            timeline = self.timelines[self.strings[self.rows.session[row]] or ""]
+            del timeline[bisect_left(timeline, self._order(row), key=self._order)]
+
+    def _order(self, row: int) -> tuple[float, int]:
+        return self.positions[row], self.rows.seq[row]
+
+    def _code(self, string: str | None) -> int:
+        if string not in self.codes:
+            self.codes[string] = len(self.strings)
+            self.strings.append(string)
+        return self.codes[string]
+
+    def _append(self, changes: Sequence[Row]) -> list[int]:
+        first = self.size
+        rows = range(first, first + len(changes))
+        given = dict(zip(changes[0]._fields, zip(*changes, strict=True), strict=True))
+        values: dict[str, Any] = {
+            **{name: given[name] for name in ("seq", "written", "revision", "stored_at", "uses", "surprise")},
+            **{name: [self._code(string) for string in given[name]] for name in ("session", "role", "name", "type")},
+            "state": given["state"],
+            "form": given["form"],
+            "at": [UNDATED if at is None else at for at in given["at"]],
+            "importance": [np.nan if value is None else value for value in given["importance"]],
+            "live": np.array(given["state"]) <= State.ARCHIVED,
+            "before": np.full(len(rows), -1),
+            "after": np.full(len(rows), -1),
+            **self._append_text(given, np.array(rows)),
+        }
+        for name, column in zip(Rows._fields, self._columns, strict=True):
+            column.extend(values[name])
+        self.rows = Rows(*(column.values for column in self._columns))
+        self.postings.count(values["first_term"][values["live"]], values["terms"][values["live"]], 1)
+        self.ids += given["id"]
+        self.digests += given["digest"]
+        self.positions += given["position"]
+        self.parents += given["parent"]
+        self.by_id.update(zip(given["id"], rows, strict=True))
+        self.by_seq.update(zip(given["seq"], rows, strict=True))
+        self._append_labels(given, rows)
+        for row, form, session in zip(rows, given["form"], given["session"], strict=True):
+            if form == _MESSAGE:
+                timeline = self.timelines.setdefault(session or "", [])
+                if not timeline or self.positions[timeline[-1]] < self.positions[row]:
+                    timeline.append(row)
+                else:
+                    timeline.insert(bisect_left(timeline, self._order(row), key=self._order), row)
+        self.version += 1
+        return list(rows)
+
+    def _append_text(self, given: dict[str, Any], rows: Array) -> dict[str, Array]:
+        units = np.frombuffer(b"".join(given["units"]), UNIT)
+        counts = np.array([len(blob) // UNIT.itemsize for blob in given["units"]])
+        terms = np.array([len(blob) // 4 for blob in given["terms"]])
+        if units["terms"].sum() != terms.sum():
+            raise ValueError("the units don't match the terms")
+        owner, held = np.arange(len(rows)).repeat(counts), counts > 0
+        pieces, marks = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.uint16)
+        if len(units):
+            pieces[held] = units["piece"][counts.cumsum()[held] - 1] + 1
+            marks[held] = np.bitwise_or.reduceat(units["marks"], starts_of(counts)[held])
+        values = {
+            "first_unit": len(self.units.values) + starts_of(counts),
+            "units": counts,
+            "first_term": len(self.postings.stream.values) + starts_of(terms),
+            "terms": terms,
+            "first_piece": len(self.vectors) + starts_of(pieces),
+            "pieces": pieces,
+            "tokens": np.bincount(owner, units["tokens"], len(rows)),
+            "marks": marks,
+        }
+        if len(units):
+            vectors = np.frombuffer(b"".join(given["vectors"]), "<f2")
+            vectors = vectors.reshape(pieces.sum(), len(vectors) // pieces.sum())
+            if not len(self.vectors):
+                self.vectors = VectorTable(vectors.shape[1])
+            self.vectors.extend(vectors)
+        self.unit_first_term.extend(len(self.postings.stream.values) + starts_of(units["terms"].astype(np.int64)))
+        numbers = len(self.units.values) + np.arange(len(units))
+        self.postings.extend(np.frombuffer(b"".join(given["terms"]), "<u4"), numbers.repeat(units["terms"]))
+        self.units.extend(units)
+        self.unit_row.extend(rows[owner])
+        self.piece_row.extend(rows.repeat(pieces))
+        return values
+
+    def _append_labels(self, given: dict[str, Any], rows: range) -> None:
+        read_findings = functools.cache(json.loads)  # Most rows have one of a few, and nothing changes them.
+        for name in ("source", "title", "tags", "triggers", "metadata", "findings", "links"):
+            for row, value in zip(rows, given[name], strict=True):
+                if value is None:
+                    continue
+                self._label_bytes += len(value)
+                if name == "links":
+                    self._set_links(row, value)
+                elif name == "findings":
+                    self.findings[row] = read_findings(value)
+                else:
+                    self.labels.setdefault(row, {})[name] = value if name in ("source", "title") else json.loads(value)
+
+    def _relink(self, rows: list[int]) -> None:
+        """Point each recallable message at its neighbours, from the earliest changed place in each session."""
+        earliest: dict[int, float] = {}
+        for row, form, session in zip(
+            rows, self.rows.form[rows].tolist(), self.rows.session[rows].tolist(), strict=True
+        ):
+            if form == _MESSAGE and self.positions[row] < earliest.get(session, math.inf):
+                earliest[session] = self.positions[row]
+        live = self.rows.live
+        for session, position in earliest.items():
+            timeline = self.timelines[self.strings[session] or ""]
+            start = max(bisect_left(timeline, position, key=self.positions.__getitem__) - 1, 0)
+            while start and not live[timeline[start]]:
+                start -= 1
+            chain = np.array(timeline[start:])
+            chain = chain[live[chain]]
+            if len(chain):
+                self.rows.before[chain[1:]], self.rows.after[chain[:-1]] = chain[:-1], chain[1:]
+                self.rows.after[chain[-1]] = -1
+                if not start:
+                    self.rows.before[chain[0]] = -1
+
+    def contents(self, rows: Sequence[int]) -> list[Row]:
+        """These rows' text and labels, from the ledger.
+
+        Raises:
+            StaleError: another process changed one of them since the last refresh.
+        """
+        found = {row: self._contents[row] for row in rows if row in self._contents}
+        if self._ledger is not None and (missing := [int(self.rows.seq[row]) for row in rows if row not in found]):
+            for content in self._ledger.contents(self.number, missing):
+                row = self.by_seq[content.seq]
+                if content.written != self.rows.written[row]:
+                    raise StaleError
+                if content.id == self.ids[row]:
+                    found[row] = content
+                    self.keep(row, content)
+            if found.keys() != set(rows):  # Only a restore takes a row away.
+                self.stamp = -1
+                raise StaleError
+        return [found[row] for row in rows]
+
+    def keep(self, row: int, content: Row) -> None:
+        """Cache a row's contents. An index with no ledger has no other copy."""
+        size = 900 + len(content.text) + len(content.message or "")
+        if self._ledger is not None and self._cached_bytes + size > CACHED_BYTES:
+            self._contents, self._cached_bytes = {}, 0
+        self._contents[row] = content
+        self._cached_bytes += size
+
+
+class PerIndex(Generic[T]):
+    """A module's own state for each index, made anew when that reloads. It must not keep the index alive."""
+
+    def __init__(self, make: Callable[[MemoryIndex], T]) -> None:
+        self._make = make
+        self._states: weakref.WeakKeyDictionary[MemoryIndex, tuple[object, T]] = weakref.WeakKeyDictionary()
+
+    def of(self, index: MemoryIndex, *, until_erasure: bool = False) -> T:
+        """Hold the index's lock. With `until_erasure` it is also made anew once any record stops being recallable."""
+        stamp, known = index.erasures if until_erasure else index.loads, self._states.get(index)
+        if known is None or known[0] != stamp:
+            known = self._states[index] = stamp, self._make(index)
+        return known[1]
+
+
+class StaleError(Exception):
+    """A record changed under a reader, which refreshes and reads again."""
+
+
+def record_of(row: Any, local: tzinfo) -> Record:
+    """A record from a ledger row. Nothing in it is shared with another, so a caller may change its dicts."""
+    if row.message:
+        message = json.loads(row.message)
+    elif row.form:
+        message = None
+    else:
+        message = {"role": row.role, "content": row.text, **({"name": row.name} if row.name else {})}
+    return Record(
+        id=row.id,
+        text=row.text,
+        role=row.role,
+        name=row.name,
+        session=row.session,
+        at=None if row.at is None else from_micros(row.at).astimezone(local),
+        source=row.source,
+        title=row.title,
+        type=row.type,
+        tags=tuple(json.loads(row.tags)) if row.tags else (),
+        metadata=json.loads(row.metadata) if row.metadata else {},
+        message=message,
+    )
+
+
+def held(index: MemoryIndex, record_id: str) -> int | None:
+    """A record's row, unless it is unknown or forgotten."""
+    row = index.by_id.get(record_id)
+    return None if row is None or index.rows.state[row] == State.FORGOTTEN else row
+
+
+def required(index: MemoryIndex, record_id: str) -> int:
+    if (row := held(index, record_id)) is None:
+        raise InputError(f"This memory has no record with the id {record_id!r}.")
+    return row

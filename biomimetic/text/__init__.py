@@ -1,0 +1,1 @@
+"""Text on its own: sentences, words, tokens, dates and identifiers. Strings in, strings out."""

@@ -1,0 +1,35 @@
+"""Group a text's units into pieces that fit an embedder's window, so that the end of a long text can be found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from biomem.text._units import Unit
+
+# UTF-8 bytes track a model's tokens across scripts better than characters do. This is about 200 tokens.
+PIECE_BYTES = 900
+
+
+def group(text: str, units: Sequence[Unit]) -> list[int]:
+    """The number of each unit's piece. Pieces are near one size, so that none is a stray last sentence."""
+    sizes = [len(text[start:end].encode()) + 1 for start, end, _ in units]
+    total = sum(sizes)
+    share = total / math.ceil(total / PIECE_BYTES) if total else 1
+    numbers: list[int] = []
+    before, place, piece = 0, -1, -1
+    for size in sizes:
+        if (middle := int((before + size / 2) / share)) != place:
+            place, piece = middle, piece + 1
+        numbers.append(piece)
+        before += size
+    return numbers
+
+
+def texts(text: str, units: Sequence[Unit], numbers: Sequence[int], heading: str | None) -> list[str]:
+    """What is embedded for each piece: its text, after the speaker's name or the document's title."""
+    spans: dict[int, tuple[int, int]] = {}
+    for unit, number in zip(units, numbers, strict=True):
+        spans[number] = (spans.get(number, unit)[0], unit.end)
+    prefix = f"{heading}: " if heading else ""
+    return [prefix + " ".join(text[start:end].split()) for start, end in spans.values()]

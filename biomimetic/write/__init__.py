@@ -1,0 +1,1 @@
+"""The write path: a `Draft` is analysed, planned as a `Change`, and committed."""

@@ -1,0 +1,128 @@
+"""Read a text once, when it is written: its units, their terms and marks, and what it claims and asks for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from biomem.reading._reading import read
+from biomem.store._arrays import Array
+from biomem.store._index import UNIT
+from biomem.store._schema import Mark
+from biomem.text import _pieces
+from biomem.text._cues import is_small_talk
+from biomem.text._cuts import printable
+from biomem.text._dates import find_periods
+from biomem.text._terms import key_of, terms_of
+from biomem.text._time import to_micros
+from biomem.text._tokens import Counter
+from biomem.text._units import Kind, Unit, split_units
+
+# Tool output is long and mostly found by its words, so only this many of its pieces get a vector of their own.
+TOOL_PIECES = 12
+MAX_WIKI_LINKS = 200
+
+
+_KINDS = {Kind.PROSE: 0, Kind.ITEM: Mark.ITEM, Kind.HEADING: Mark.HEADING, Kind.CODE: Mark.CODE, Kind.JSON: Mark.JSON}
+_WORD_MARKS = {
+    word: mark
+    for mark, words in {
+        Mark.FIRST_PERSON: "i me my mine we us our myself im ive",
+        Mark.SECOND_PERSON: "you your yours u",
+        Mark.NUMBER: "two three four five six seven eight nine ten eleven twelve twenty thirty hundred thousand twice",
+        Mark.TIME: """yesterday today tonight tomorrow ago recently lately week weeks weekend month months year years
+            morning night monday tuesday wednesday thursday friday saturday sunday january february march april june
+            july august september october november december summer winter autumn""",
+        Mark.PAST: "was were went had did got took made came saw met bought found gave left ran won wrote began been",
+    }.items()
+    for word in words.split()
+}
+_OPENING_MARKS = {
+    **dict.fromkeys(("it", "its", "he", "she", "they", "his", "her", "their", "that", "those", "these"), Mark.LEANS),
+    **dict.fromkeys(("yes", "yeah", "yep", "yup", "no", "nope", "nah", "sure", "definitely", "never"), Mark.ANSWER),
+}
+_LETTERS = re.compile(r"[a-z]+")
+_DIGIT = re.compile(r"\d")
+_INNER_CAPITAL = re.compile(r"[a-z,] [\"“']?[A-Z][A-Za-z]")
+_WIKI_LINK = re.compile(r"\[\[([^][|#\n]{1,200})")
+_FILLER_WORDS = 8
+
+
+@dataclass(slots=True)
+class Analysis:
+    """`vectors` is filled in afterwards, from `pieces`, so that many texts share the embedder's batches."""
+
+    units: Array
+    terms: Array
+    pieces: list[str]
+    type: str
+    findings: dict[str, Any]
+    vectors: Array
+
+
+def analyse(
+    text: str, *, role: str, heading: str | None, labels: Sequence[str], at: datetime | None, count: Counter
+) -> Analysis:
+    """`heading` is embedded with each piece, and `labels` are searchable as if the text began with them."""
+    text = printable(text)
+    units = split_units(text)
+    numbers = _pieces.group(text, units)
+    pieces = _pieces.texts(text, units, numbers, heading and printable(heading))
+    if role in ("tool", "function") and len(pieces) > TOOL_PIECES:
+        scale = (TOOL_PIECES - 1) / (len(pieces) - 1)
+        numbers, pieces = [round(n * scale) for n in numbers], [pieces[round(k / scale)] for k in range(TOOL_PIECES)]
+    reading = read(text, units, role=role)
+    extra = [0] * len(units)
+    for directive in reading.directives:
+        extra[directive.unit] |= Mark.DIRECTIVE
+    for claim in reading.claims:
+        extra[claim.unit] |= Mark.CLAIM
+    rows, stream = [], []
+    for i, unit in enumerate(units):
+        words = text[unit.start : unit.end]
+        terms = terms_of(words) if i or not labels else terms_of(" ".join((*labels, words)))[-60_000:]
+        tokens = min(count(f" {words}"), 65_535)
+        rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit) | extra[i]))
+        stream += terms
+    findings = {
+        "claims": [astuple(claim) for claim in reading.claims],
+        "directives": [astuple(directive) for directive in reading.directives],
+        "periods": [(to_micros(p.start), to_micros(p.end)) for p in find_periods(text, at)] if at else [],
+        "wiki": list(dict.fromkeys(map(_wiki_key, _WIKI_LINK.findall(text))))[:MAX_WIKI_LINKS],
+        "confidence": round(reading.confidence, 2),
+    }
+    return Analysis(
+        np.array(rows, UNIT),
+        np.array(stream, "<u4"),
+        pieces,
+        reading.type,
+        {name: found for name, found in findings.items() if found},
+        np.zeros((0, 0), np.float16),
+    )
+
+
+def _wiki_key(target: str) -> int:
+    return key_of(target.rpartition("/")[2].removesuffix(".md"))
+
+
+def _marks(text: str, unit: Unit) -> int:
+    marks = _KINDS[unit.kind] | (Mark.NUMBER if _DIGIT.search(text) else 0)
+    if unit.kind >= Kind.CODE:
+        return marks
+    words = _LETTERS.findall(text.lower())
+    for word in words:
+        marks |= _WORD_MARKS.get(word) or (Mark.PAST if len(word) > 4 and word.endswith("ed") else 0)
+    if words:
+        marks |= _OPENING_MARKS.get(words[0], 0)
+    if text.rstrip("\"'”’)*").endswith(("?", "？", "؟")):
+        marks |= Mark.QUESTION
+    if _INNER_CAPITAL.search(text):
+        marks |= Mark.NAME
+    if len(words) <= _FILLER_WORDS and is_small_talk(text):
+        marks |= Mark.FILLER
+    return marks

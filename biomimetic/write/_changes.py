@@ -1,0 +1,210 @@
+"""Plans for the changes that callers ask for: append, replace, update and forget."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from biomem._errors import InputError
+from biomem.prompt._messages import message_text, with_text
+from biomem.store._index import MemoryIndex, required
+from biomem.store._schema import Form, State, to_json
+from biomem.store._tables import Transaction
+from biomem.text._hashes import hashed
+from biomem.write._commit import Change
+from biomem.write._drafts import Draft, new_id
+
+_UNIQUE_ID_CHARS = 16
+_COUNTED = re.compile(r"[\W_]\d{1,4}$")
+_MASK = re.compile(r"\[[\w :.-]{1,40}\]|<[\w :.-]{1,40}>|[*█•X#x]{3,}")
+
+
+def locate(index: MemoryIndex, given: str, session: str | None, digest: int) -> tuple[str, int | None]:
+    """The id under which a message is stored, and its row if it is there.
+
+    Many apps number each session's messages from 1, so an id that another session has used gets a new one. Only a long
+    id with the same words is the same message, as in a forked thread.
+    """
+    row = index.by_id.get(given)
+    if row is None or _is_copy(given, index.digests[row], digest):
+        return given, row
+    if index.rows.session[row] == index.codes.get(session, -1) and index.rows.form[row] == Form.MESSAGE:
+        return given, row
+    scoped = hashed(session or "", given)
+    return scoped, index.by_id.get(scoped)
+
+
+def _is_copy(given: str, stored_digest: int, digest: int) -> bool:
+    return stored_digest == digest and len(given) >= _UNIQUE_ID_CHARS
+
+
+def is_unique(given: str) -> bool:
+    """Whether an id names one message for ever. A short or counted one may start again in the next chat."""
+    return len(given) >= _UNIQUE_ID_CHARS and not _COUNTED.search(given)
+
+
+def reused(given: str, session: str | None, digest: int) -> str:
+    """The id of a message whose own id the session has used for other words. A resend gets the same one."""
+    return hashed(session or "", given, str(digest))
+
+
+def masks(text: str, index: MemoryIndex, row: int) -> bool:
+    """Whether `text` is a record's own, with parts of it masked."""
+    first, *rest = _MASK.split(text)
+    if not rest or not (old := index.contents([row])[0].text).startswith(first):
+        return False
+    place = len(first)
+    for piece in rest[:-1]:
+        if (place := old.find(piece, place)) < 0:
+            return False
+        place += len(piece)
+    return bool(old.endswith(rest[-1], place))
+
+
+def redaction(index: MemoryIndex, row: int, draft: Draft) -> Draft:
+    """The stored message with new words, in its old place. No version is kept."""
+    old = Draft.of(index.contents([row])[0])
+    return replace(
+        old,
+        **{name: getattr(draft, name) for name in ("text", "role", "name", "message", "digest")},
+        at=old.at if draft.at is None else draft.at,
+        metadata=draft.metadata or old.metadata,
+        state=State.LIVE,
+        keep_version=old.text == draft.text,  # The history shows what `update` wrote.
+    )
+
+
+def append(index: MemoryIndex, drafts: Sequence[Draft], now: int | None, *, by_name: bool = False) -> Change:
+    """Messages go to the end of their sessions, dated `now` if they have no time.
+
+    A known id with the same words changes nothing, and a forgotten message stays forgotten. Other words replace the
+    record if its id is unique or they mask it, and otherwise are a new message. With `by_name`, the caller means
+    that very record: it is replaced, or stored again.
+    """
+    change, planned = Change(), dict[str, Draft]()
+    ends: dict[str, tuple[float, str | None]] = {}
+    for draft in drafts:
+        record_id, row = locate(index, draft.id, draft.session, draft.digest) if draft.id else (new_id(), None)
+        twin = planned.get(record_id)
+        if twin and twin.session != draft.session:
+            if _is_copy(record_id, twin.digest, draft.digest):
+                change.ids.append(record_id)
+                continue
+            record_id = hashed(draft.session or "", record_id)
+            twin, row = planned.get(record_id), index.by_id.get(record_id)
+        if draft.id and not by_name and _is_another(index, row, twin, draft):
+            record_id = reused(draft.id, draft.session, draft.digest)
+            twin, row = planned.get(record_id), index.by_id.get(record_id)
+        forgotten = row is not None and index.rows.state[row] == State.FORGOTTEN
+        change.ids.append(None if forgotten and not by_name else record_id)
+        if row is not None and not forgotten:
+            if index.digests[row] != draft.digest:
+                planned[record_id] = redaction(index, row, draft)
+        elif by_name or not forgotten:
+            session = draft.session or ""
+            if session not in ends:
+                line = index.timelines.get(session)
+                ends[session] = (index.positions[line[-1]], index.ids[line[-1]]) if line else (0.0, None)
+            end, last = ends[session]
+            ends[session] = ends[session] if twin else (end + 1, record_id)
+            planned[record_id] = replace(
+                draft,
+                id=record_id,
+                at=now if draft.at is None else draft.at,
+                position=twin.position if twin else end + 1,
+                # A reply answers what it follows, but a question may belong to another chat.
+                parent=twin.parent if twin else None if draft.role == "user" or last == record_id else last,
+                seq=None if row is None else int(index.rows.seq[row]),
+            )
+    change.drafts = list(planned.values())
+    return change
+
+
+def _is_another(index: MemoryIndex, row: int | None, twin: Draft | None, draft: Draft) -> bool:
+    """Whether the draft only shares its id with a stored message, or with an earlier one of its batch."""
+    unique = is_unique(draft.id or "")
+    if row is None:
+        return twin is not None and twin.digest != draft.digest and not unique
+    if index.digests[row] == draft.digest:
+        return False
+    return bool(index.rows.state[row] == State.FORGOTTEN) or not (unique or masks(draft.text, index, row))
+
+
+def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
+    """Documents and notes. Each takes the place of the record with its id, unless they are the same."""
+    change = Change(ids=[draft.id for draft in drafts])
+    for draft in {draft.id: draft for draft in drafts}.values():
+        row = index.by_id.get(draft.id or "")
+        old = None if row is None else Draft.of(index.contents([row])[0])
+        if old is None:
+            change.drafts.append(replace(draft, at=now if draft.at is None else draft.at))
+            continue
+        if old.form != draft.form and old.state != State.FORGOTTEN:
+            raise InputError(f"The id {draft.id!r} belongs to a {old.form.name.lower()}. Choose another.")
+        kept_time = old.at if old.text == draft.text else now
+        new = replace(draft, seq=old.seq, at=kept_time if draft.at is None else draft.at, tags=draft.tags or old.tags)
+        new.links = draft.links or old.links
+        if new != old:
+            change.drafts.append(replace(new, keep_version=True))
+    return change
+
+
+def update(
+    index: MemoryIndex,
+    record_id: str,
+    text: str | None,
+    metadata: dict[str, Any] | None,
+    tags: tuple[str, ...] | None,
+    *,
+    keep_version: bool,
+) -> Change:
+    """The digest stays, so a history that still has the old words doesn't undo the update."""
+    old = Draft.of(index.contents([required(index, record_id)])[0])
+    new = replace(old, metadata=old.metadata if metadata is None else metadata, tags=old.tags if tags is None else tags)
+    if text is not None and old.message:
+        message = with_text(json.loads(old.message), text)
+        new.text, new.message = message_text(message), json.dumps(message)
+    elif text is not None:
+        new.text = text
+    return Change(drafts=[] if new == old and keep_version else [replace(new, keep_version=keep_version)])
+
+
+def link(index: MemoryIndex, first: str, second: str, weight: float) -> Change:
+    """A summary's links name its sources, so they are never changed."""
+    rows = required(index, first), required(index, second)
+    if rows[0] == rows[1]:
+        raise InputError(f"A record can't be linked to itself ({first!r}).")
+    seqs = index.rows.seq[list(rows)].tolist()
+
+    def write(transaction: Transaction) -> None:
+        for row, seq, other in zip(rows, seqs, reversed(seqs), strict=True):
+            if index.rows.form[row] != Form.DERIVED:
+                links = {other: weight, **{k: w for k, w in index.links.get(row, []) if k != other}}
+                transaction.mark([seq], links=to_json([(k, w) for k, w in links.items() if w]))
+
+    return Change(also=write)
+
+
+def use(index: MemoryIndex, record_id: str) -> Change:
+    seq = int(index.rows.seq[required(index, record_id)])
+    return Change(also=lambda transaction: transaction.strengthen([seq]))
+
+
+def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False, named: Sequence[str] = ()) -> Change:
+    """A session that loses its last message, or is `named` as a whole, also loses its name, attention and engrams."""
+    going = set(rows)
+    touched = {index.strings[index.rows.session[row]] or "" for row in rows if index.rows.form[row] == Form.MESSAGE}
+    state = index.rows.state
+    emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in index.timelines[s])]
+    emptied += named if index.revision else ()
+
+    def clear(transaction: Transaction) -> None:
+        transaction.erased()
+        transaction.delete("sessions", **({} if everything else {"name": emptied}))
+        transaction.delete("engrams", **({} if everything else {"session": emptied}))
+
+    needed = (everything and index.revision) or emptied
+    return Change(forget=[int(index.rows.seq[row]) for row in rows], also=clear if needed else None)

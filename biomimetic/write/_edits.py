@@ -1,0 +1,171 @@
+"""The writes that callers ask for, from their arguments to the records that result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from biomem import _arguments
+from biomem._errors import InputError, StoreError
+from biomem._results import Record
+from biomem.prompt._echoes import to_store
+from biomem.prompt._messages import is_blank, message_role
+from biomem.prompt._transcript import unfenced
+from biomem.store._engine import View, by_ids
+from biomem.store._filters import Filter
+from biomem.store._index import MemoryIndex
+from biomem.store._schema import Form, State
+from biomem.text._hashes import hashed
+from biomem.text._time import When, instant, to_micros
+from biomem.write import _changes
+from biomem.write._commit import ERASURE, Change, commit
+from biomem.write._drafts import Draft, checked, from_message
+
+Metadata = Mapping[str, Any] | None
+NESTED_PREFIX_CHARS = 400
+
+
+def _text(text: object) -> str:
+    own = unfenced(_arguments.string("text", text, _arguments.MAX_TEXT_CHARS))
+    if not own.strip():
+        raise InputError("text holds only what biomem recalled, which is never stored again. Give the new text.")
+    return own
+
+
+def _written(view: View, ids: list[str | None]) -> list[Record]:
+    records = by_ids(view, ids)
+    if len(records) < len(ids):
+        raise StoreError("The record was stored, and another caller has already forgotten it.")
+    return records
+
+
+def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Record:
+    if isinstance(text, list | Mapping):
+        raise InputError(f"text must be a string, not {type(text).__name__}. For messages, call add_messages().")
+    message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
+    draft = from_message(message, None, _arguments.name("session", session), view.zone)
+    return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), by_name=True)).ids)[0]
+
+
+def add_messages(view: View, messages: object, session: str, *, dated: bool = True) -> list[str | None]:
+    """The ids of those that are stored. Unless `dated`, a message with no time gets none."""
+    own = enumerate(map(to_store, checked(messages)))
+    drafts = [from_message(message, i, session, view.zone) for i, message in own if not is_blank(message)]
+    return commit(view, lambda index: _changes.append(index, drafts, view.micros() if dated else None)).ids
+
+
+def document(view: View, text: str, source: str, title: str | None, at: When | None, metadata: Metadata) -> Draft:
+    return Draft(
+        text=_text(text),
+        role="document",
+        form=Form.DOCUMENT,
+        id=hashed("document", _arguments.string("source", source, _arguments.MAX_SOURCE_CHARS)),
+        source=source,
+        title=None
+        if title is None
+        else _arguments.string("title", title, _arguments.MAX_SOURCE_CHARS, empty=True) or None,
+        at=None if at is None else to_micros(instant(at, view.zone)),
+        metadata=_arguments.metadata(metadata),
+    )
+
+
+def note(
+    text: str, importance: float, tags: Iterable[str], triggers: Iterable[str], note_id: str | None, metadata: Metadata
+) -> Draft:
+    """Without an id, the same words are the same note, so that a retry stores nothing twice."""
+    text = _text(text)
+    return Draft(
+        text=text,
+        role="note",
+        form=Form.NOTE,
+        id=hashed("note", text) if note_id is None else _arguments.name("id", note_id),
+        importance=_arguments.share("importance", importance),
+        tags=_arguments.names("tags", tags),
+        triggers=_arguments.names("triggers", triggers),
+        metadata=_arguments.metadata(metadata),
+    )
+
+
+def put(view: View, drafts: Sequence[Draft]) -> list[Record]:
+    """Store documents or notes, all or none."""
+    return _written(view, commit(view, lambda index: _changes.put(index, drafts, view.micros())).ids)
+
+
+def update(
+    view: View, record_id: str, text: str | None, metadata: Metadata, tags: Iterable[str] | None, *, keep_version: bool
+) -> Record:
+    changes = (
+        None if text is None else _text(text),
+        None if metadata is None else _arguments.metadata(metadata),
+        None if tags is None else _arguments.names("tags", tags),
+    )
+    commit(view, lambda index: _changes.update(index, record_id, *changes, keep_version=keep_version))
+    return _written(view, [record_id])[0]
+
+
+def forget(view: View, record_id: str | None, where: Filter) -> int:
+    if record_id is None and not where:
+        raise InputError("forget needs an id, where= or time_range=. To erase everything, call forget_all().")
+    if unset := [field for field, values in where.fields if None in values]:
+        raise InputError(f"where[{unset[0]!r}] is None, which would erase every record without it. Give a value.")
+    if record_id is not None:
+        where = Filter((("id", (_arguments.name("id", record_id),)), *where.fields), where.span)
+    return _erase(view, where, everything=False)
+
+
+def forget_all(view: View) -> int:
+    return _erase(view, Filter(), everything=True)
+
+
+def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str | None, When | None]]) -> None:
+    """Forget the records, stored late, that were said before their session or the whole memory was erased.
+
+    `said` has each one's id and time. One with no time is older than the rest.
+    """
+    timed = [(record_id, None if at is None else to_micros(instant(at, view.zone))) for record_id, at in said]
+
+    def covered(index: MemoryIndex) -> list[str]:
+        marks = np.flatnonzero(index.rows.role == index.codes.get(ERASURE, -1)).tolist()
+        names = ((row, index.strings[index.rows.session[row]]) for row in marks)
+        times = [index.rows.stored_at[row] for row, name in names if name is None or _within(session, name)]
+        dated = [at for _, at in timed if at is not None]
+        if not times or not dated or min(dated) > max(times):
+            return []
+        return [record_id for record_id, at in timed if record_id and (at is None or at <= max(times))]
+
+    if ids := view.read(covered):
+        _erase(view, Filter((("id", tuple(ids)),)), everything=False)
+
+
+def _within(session: str | None, thread: str) -> bool:
+    """An agent that a thread's agent calls has a session under the thread's name."""
+    return session is not None and (session == thread or session.startswith(f"{thread[:NESTED_PREFIX_CHARS]}/"))
+
+
+def _erase(view: View, where: Filter, *, everything: bool) -> int:
+    threads = [name for field, names in where.fields if field == "session" for name in names]
+    whole = not where.span and [field for field, _ in where.fields] == ["session"]
+
+    def plan(index: MemoryIndex) -> Change:
+        nested = (name for name in index.strings if name and any(_within(name, thread) for thread in threads))
+        sessions = tuple(dict.fromkeys((*threads, *nested)))
+        fields = tuple((field, sessions if field == "session" else values) for field, values in where.fields)
+        rows = np.flatnonzero(
+            Filter(fields, where.span).narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True)
+        )
+        change = _changes.forget(index, rows.tolist(), everything=everything, named=sessions if whole else ())
+        asked = rows if dict(fields).keys() & {"id", "role", "tags"} else rows[index.rows.form[rows] != Form.DERIVED]
+        change.ids = [index.ids[row] for row in asked.tolist()]
+        change.erasures = [None] if everything else threads if whole else []
+        return change
+
+    return len(commit(view, plan).ids)
+
+
+def titled_note(view: View, text: str, title: str, *, by_title: bool, importance: float, tags: Iterable[str]) -> Record:
+    """A note that wiki-links can point to. With `by_title`, it replaces the one that has this title."""
+    note_id = hashed("title", _arguments.name("title", title).casefold()) if by_title else None
+    return put(view, [replace(note(text, importance, tags, (), note_id, None), title=title or None)])[0]

@@ -1,0 +1,1 @@
+"""Fit a conversation into a token budget, in a form that providers accept."""
