@@ -24,9 +24,10 @@ def test_every_source_folder_is_installed():
 @pytest.mark.parametrize(
     ("module", "line", "contract"),
     [
-        ("__init__.py", "import biomem.adapters.langchain", "Nothing else imports the adapters"),
-        ("prompt/_errors.py", "from biomem._time import zone", "The prompt layer imports nothing else of biomem"),
-        ("prompt/__init__.py", "import biomem", "The prompt layer imports nothing else of biomem"),
+        ("recall/__init__.py", "import biomem.compose", "Imports point one way"),
+        ("prompt/__init__.py", "import biomem.store", "Imports point one way"),
+        ("admin/__init__.py", "import sqlalchemy", "Only the store imports SQLAlchemy or Chroma"),
+        ("adapters/cli/_demo.py", "import biomem.store", "Adapters reach the core through one interface"),
         ("store/__init__.py", "from langchain_core import messages", "Only the adapters import frameworks"),
     ],
 )

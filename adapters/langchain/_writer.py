@@ -88,7 +88,7 @@ class Writer:
         guard = Guard(core, self.on_error)
         if graph and session is not None:
             thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
-            guard.attempt(lambda: core.refuse_anothers(thread, kept, new, _REUSED), lambda: None)
+            guard.refuse_anothers(thread, kept, new, _REUSED)
         inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
 
         def is_users(message: BaseMessage) -> bool:

@@ -53,7 +53,9 @@ class Core:
         self.libraries = [space.name for space in self._view.libraries]
         self.engine: object = engine
         """The same for all memories of one open store, and fit for a weak key."""
-        self.key: Hashable = engine.path, self._view.space
+        self.location = engine.ledger.where
+        """The same for every `Memory` that is ever opened on this store."""
+        self.key: Hashable = self.location, self._view.space
 
     # Conversations.
     limits = _on_view(_assembly.limits_of)
@@ -65,6 +67,7 @@ class Core:
     stored_history = _on_view(_chat_history.stored_history)
     refuse_anothers = _on_view(_ownership.refuse_anothers)
     forget_if_erased = _on_view(_edits.forget_if_erased)
+    unforgotten = _on_view(_edits.unforgotten)
     likeliest_tools = _on_view(likeliest)
     # Retrievers, and LangGraph's store.
     retrieve = _on_view(_answering.retrieve)
@@ -103,6 +106,10 @@ class Core:
 
     def draw(self, maps: Maps, where: Filter, **options: Any) -> Map:
         return maps.draw(self._view, where, **options)
+
+    def probe(self) -> None:
+        """Raise unless the embedder takes a text."""
+        self._view.engine.embedder.texts(["Hello."])
 
     def revision(self) -> int:
         """A number that every write to this memory raises, from 0."""

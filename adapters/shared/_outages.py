@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from biomem._errors import BudgetError, InputError, LimitError, StoreError
@@ -23,15 +23,20 @@ T = TypeVar("T")
 
 MAX_MISSED = 1000
 """How many conversations of one store wait in the process for an outage to end."""
+_TRIES = 3
 _log = logging.getLogger("biomem")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Missed:
     owner: Hashable
+    user: str | None
     session: str | None
     edit: Edit
     messages: Messages
+    at: datetime
+    refusals: int = 0
+    """How often it failed while the embedder took other texts."""
 
     @property
     def conversation(self) -> Hashable:
@@ -44,7 +49,8 @@ class _Backlog:
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
-_backlogs: weakref.WeakKeyDictionary[object, _Backlog] = weakref.WeakKeyDictionary()
+_backlogs: dict[str, _Backlog] = {}
+"""By where the store is, so that a backlog outlasts the `Memory` that was open at the time."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_backlogs.clear)  # The parent will store them.
 
@@ -105,9 +111,29 @@ class Guard:
         )
 
     def missed(self, session: str) -> list[Missed]:
-        """What waits to be stored in a session, oldest first."""
-        backlog = _backlogs.get(self.core.engine)
-        return [m for m in backlog.entries if (m.owner, m.session) == (self.core.key, session)] if backlog else []
+        """What waits to be stored in a session, oldest first, less what has been forgotten since."""
+        own = [m for m in self._waiting() if (m.owner, m.session) == (self.core.key, session)]
+        return self.attempt(lambda: [replace(m, messages=self._unforgotten(m)) for m in own], lambda: own)
+
+    def refuse_anothers(self, thread: str, kept: Messages, new: Messages, advice: str) -> None:
+        """Raise if a thread's history is another user's, though that user's messages may still be waiting."""
+        said = [message.get("content") for message in kept]
+        for missed in self._waiting():
+            theirs = [message.get("content") for message in missed.messages if message.get("role") == "user"]
+            if missed.user not in (None, self.core.user) and missed.session == thread and theirs and theirs[-1] in said:
+                other = Guard(Core(self.core.other("user", missed.user)), "degrade")
+                other.attempt(other._catch_up, lambda: None)
+                if other.degraded:
+                    raise InputError(f"The history of {thread!r} holds another user's messages. {advice}")
+        self.attempt(
+            lambda: self.core.refuse_anothers(thread, list(map(dict, kept)), list(map(dict, new)), advice), lambda: None
+        )
+
+    def _waiting(self) -> list[Missed]:
+        return backlog.entries if (backlog := _backlogs.get(self.core.location)) else []
+
+    def _unforgotten(self, missed: Missed) -> Messages:
+        return self.core.unforgotten(missed.session, missed.messages, missed.at)
 
     def _apply(self, edit: Edit, messages: Messages, session: str | None) -> Sequence[str | None]:
         if edit == "store" or session is None:
@@ -127,7 +153,7 @@ class Guard:
         turn = max((i for i, message in enumerate(messages) if message.get("role") == "user"), default=0)
         first, now = {"store": turn, "append": 0}.get(edit, len(messages)), self.core.now()
         dated = [{"at": now, **message} if i >= first else dict(message) for i, message in enumerate(messages)]
-        backlog = _backlogs.setdefault(self.core.engine, _Backlog())
+        backlog = _backlogs.setdefault(self.core.location, _Backlog())
         with backlog.lock:
             last = next(
                 (m for m in reversed(backlog.entries) if (m.owner, m.session) == (self.core.key, session)), None
@@ -137,7 +163,10 @@ class Guard:
                     new.update({"at": old["at"]} if "at" in old else {})
             else:
                 last = None
-            entries = [*(m for m in backlog.entries if m is not last), Missed(self.core.key, session, edit, dated)]
+            entries = [
+                *(m for m in backlog.entries if m is not last),
+                Missed(self.core.key, self.core.user, session, edit, dated, now),
+            ]
             is_full = len({m.conversation for m in entries}) > MAX_MISSED
             backlog.entries = [m for m in entries if not is_full or m.conversation != entries[0].conversation]
         if is_full:
@@ -147,20 +176,34 @@ class Guard:
         return []
 
     def _catch_up(self) -> None:
-        backlog = _backlogs.get(self.core.engine)
-        for missed in [m for m in backlog.entries if m.owner == self.core.key] if backlog else ():
-            assert backlog is not None
+        for missed in [m for m in self._waiting() if m.owner == self.core.key]:
+            backlog = _backlogs[self.core.location]
             with backlog.lock:  # A history's edits must be made once, and in order.
                 if missed not in backlog.entries:
                     continue
                 try:
-                    ids = self._apply(missed.edit, missed.messages, missed.session)
-                    ids = ids if missed.edit == "store" else [message.get("id") for message in missed.messages]
-                    times = [message.get("at") for message in missed.messages]
-                    self.core.forget_if_erased(missed.session, list(zip(ids, times, strict=True)))
+                    self._store_late(missed)
                 except (InputError, LimitError) as error:
                     self._unstorable(error)
+                except StoreError:
+                    raise
+                except Exception as error:
+                    # An embedder may refuse one text for good. That must not hold up all that comes after it.
+                    self.core.probe()
+                    missed.refusals += 1
+                    if missed.refusals < _TRIES:
+                        raise
+                    self._unstorable(error)
                 backlog.entries = [other for other in backlog.entries if other is not missed]
+
+    def _store_late(self, missed: Missed) -> None:
+        if missed.edit == "replace":
+            self._apply("replace", self._unforgotten(missed), missed.session)
+            return
+        ids = self._apply(missed.edit, missed.messages, missed.session)
+        ids = ids if missed.edit == "store" else [message.get("id") for message in missed.messages]
+        times = [message.get("at") for message in missed.messages]
+        self.core.forget_if_erased(missed.session, list(zip(ids, times, strict=True)))
 
 
 def _continues(messages: Messages, earlier: Messages) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from biomem import _arguments
@@ -91,7 +92,10 @@ class Retrieval(ABC, Generic[D]):
         query = _arguments.query(query)
         if source.collection is not None:
             limit = candidates_for(self.k or 0)
-            passages = query_collection(source.collection, query, limit=limit, embedder=source.embedder, where=where)
+            ask = partial(
+                query_collection, source.collection, query, limit=limit, embedder=source.embedder, where=where
+            )
+            passages: list[Passage] = self.guard.attempt(ask, list)
             found = list(map(self.of_passage, passages))
         if found is not None:
             return self.rerank(query, found)
@@ -104,7 +108,7 @@ class Retrieval(ABC, Generic[D]):
             items = self.core.retrieve(query, budget=self.budget, limit=self.k, where=narrowed, render=render)
             return [self.scored(self.of_record(item.record, item.text), item.score, item.level) for item in items]
 
-        documents: list[D] = self.guard.attempt(recall, list)
+        documents: list[D] = self.guard.attempt(recall, list, caught_up=True)
         if call:
             note_recalled(call, [self.content(document)[1] for document in documents])
         return documents

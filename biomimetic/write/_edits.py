@@ -11,7 +11,7 @@ import numpy as np
 from biomem import _arguments
 from biomem._errors import InputError, StoreError
 from biomem._results import Record
-from biomem.prompt._echoes import to_store
+from biomem.prompt._echoes import message_digest, to_store
 from biomem.prompt._messages import is_blank, message_role
 from biomem.prompt._transcript import unfenced
 from biomem.store._engine import View, by_ids
@@ -128,16 +128,40 @@ def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str |
     timed = [(record_id, None if at is None else to_micros(instant(at, view.zone))) for record_id, at in said]
 
     def covered(index: MemoryIndex) -> list[str]:
-        marks = np.flatnonzero(index.rows.role == index.codes.get(ERASURE, -1)).tolist()
-        names = ((row, index.strings[index.rows.session[row]]) for row in marks)
-        times = [index.rows.stored_at[row] for row, name in names if name is None or _within(session, name)]
-        dated = [at for _, at in timed if at is not None]
-        if not times or not dated or min(dated) > max(times):
+        erased, dated = _erased_at(index, session), [at for _, at in timed if at is not None]
+        if erased is None or not dated or min(dated) > erased:
             return []
-        return [record_id for record_id, at in timed if record_id and (at is None or at <= max(times))]
+        return [record_id for record_id, at in timed if record_id and (at is None or at <= erased)]
 
     if ids := view.read(covered):
         _erase(view, Filter((("id", tuple(ids)),)), everything=False)
+
+
+def unforgotten(
+    view: View, session: str | None, messages: Sequence[Mapping[str, Any]], given_at: When
+) -> list[Mapping[str, Any]]:
+    """Of messages that wait to be stored, those that no forget has reached. One with no time is older than the rest."""
+    times = [m.get("at") and to_micros(instant(m["at"], view.zone)) for m in messages]
+    earliest = min(filter(None, times), default=to_micros(instant(given_at, view.zone)))
+
+    def work(index: MemoryIndex) -> list[Mapping[str, Any]]:
+        erased, rows = _erased_at(index, session), index.timelines.get(session or "", ())
+        gone = {index.digests[row] for row in rows if index.rows.state[row] == State.FORGOTTEN}
+        return [
+            message
+            for message, own, at in zip(messages, checked(messages), times, strict=True)
+            if (erased is None or (at or earliest) > erased) and message_digest(own) not in gone
+        ]
+
+    return view.read(work)
+
+
+def _erased_at(index: MemoryIndex, session: str | None) -> int | None:
+    """When a session, or the whole memory, was last erased."""
+    marks = np.flatnonzero(index.rows.role == index.codes.get(ERASURE, -1)).tolist()
+    names = ((row, index.strings[index.rows.session[row]]) for row in marks)
+    times = (index.rows.stored_at.item(row) for row, name in names if name is None or _within(session, name))
+    return max(times, default=None)
 
 
 def _within(session: str | None, thread: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
-from biomem import StoreError
+from biomem import InputError, StoreError
 from biomem.adapters.langchain import BiomemChat, BiomemRetriever
 from biomem.adapters.shared import _outages
 from tests.adapters.langchain.support import Flaky, Listener, Scripted, agent_for, calls, chatter, on, says, texts
@@ -135,3 +135,52 @@ def test_in_an_outage_your_own_documents_come_in_their_order_as_many_as_fit(frag
         ("One", "FULL"),
         ("Two", "FULL"),
     ]
+
+
+def test_a_thread_whose_messages_still_wait_is_refused_to_another_user(open_memory, service):
+    memory = open_memory(embedder=service)
+    agent, _ = agent_for(memory, on_error="degrade")
+    service.down = True
+    agent.invoke(says(CAT), on(user_id="ann"))
+    for service.down in (True, False):
+        with pytest.raises(InputError, match="another user's"):
+            agent.invoke(says("Hello there"), on(user_id="bob"))
+    assert memory.for_user("bob").count() == 0
+    assert CAT in [record.text for record in memory.for_user("ann").history("t")]
+
+
+def test_a_text_that_the_embedder_always_refuses_holds_up_nothing_else(open_memory, service, caplog):
+    def picky(batch):
+        if any("BLOB" in text for text in batch):
+            raise ValueError("400: refused")
+        return [[1.0, len(text), text.count("e")] for text in batch]
+
+    memory = open_memory(user="alice", embedder=picky)
+    agent, _ = agent_for(memory, on_error="degrade")
+    for number, text in enumerate(["A BLOB.", "One.", "Two.", CAT]):
+        agent.invoke(says(text), on(f"t{number}"))
+    assert [memory.history(f"t{number}")[0].text for number in (1, 2, 3)] == ["One.", "Two.", CAT]
+    assert "not stored whole: 400" in caplog.text
+
+
+@pytest.mark.parametrize("everything", [True, False])
+def test_what_is_forgotten_during_an_outage_is_not_sent(fragile, service, clock, everything):
+    model = Scripted()
+    chat = BiomemChat(model, memory=fragile, on_error="degrade")
+    chat.invoke(CAT, on())
+    service.down = True
+    chat.invoke("I like figs.", on())
+    fragile.forget_all() if everything else fragile.forget(fragile.history("t")[0].id)
+    clock[0] += timedelta(minutes=1)
+    chat.invoke("And plums.", on())
+    assert "Miso" not in str(model.prompts[-1])
+
+
+def test_missed_messages_outlast_their_memory_and_reach_a_retriever(open_memory, service):
+    with open_memory(user="alice", embedder=service) as memory:
+        memory.add("Hello.")
+        service.down = True
+        agent_for(memory, on_error="degrade")[0].invoke(says(CAT), on())
+    service.down = False
+    found = BiomemRetriever(memory=open_memory(user="alice", embedder=service)).invoke("cat called Miso")
+    assert CAT in found[0].page_content

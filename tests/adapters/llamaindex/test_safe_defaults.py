@@ -10,6 +10,7 @@ from llama_index.core.tools import RetrieverTool
 
 from biomem import InputError
 from biomem.adapters.llamaindex import BiomemMemory, BiomemMemoryBlock, BiomemRetriever, _run
+from tests.adapters.langchain.support import Flaky
 from tests.adapters.llamaindex.scripted import ASK_LOCKER, LOCKER, Fixed, Model, call, calls, chatter, reply, user
 from tests.adapters.llamaindex.test_chat_engines import ask
 from tests.conftest import NOW
@@ -106,3 +107,15 @@ async def test_an_agent_stops_with_the_cause_if_llamaindex_has_moved_what_the_bu
     with pytest.raises(Exception, match="can't find the running step"):
         await FunctionAgent(llm=model.llm).run("Hello", memory=BiomemMemory(memory=quick, user="alice"))
     assert not model.requests
+
+
+def test_a_history_that_was_set_during_an_outage_stays_forgotten(open_memory):
+    service = Flaky()
+    memory = open_memory(user="alice", embedder=service)
+    memory.add("Hello.")
+    service.down = True
+    BiomemMemory(memory=memory, session="t", on_error="degrade").set([user(LOCKER), reply("Noted.")])
+    memory.forget_all()
+    service.down = False
+    assert BiomemMemory(memory=memory, session="t").get_all() == []
+    assert memory.count() == 0
