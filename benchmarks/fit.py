@@ -91,9 +91,11 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
             index, scorer = view.read(lambda index: index), Scorer(conversation)
             rows, everything = _rows(index, conversation), index.rows.live & (index.rows.units > 0)
             # A standing instruction is in every prompt, so the ranker needn't learn to find it.
-            given = {None, *(row for (row, _), rule in Beliefs.of(index).standing if rule.kind == "instruction")}
+            given = {None, *(rule.row for rule in Beliefs.of(index).rules)}
             for question in conversation.questions:
-                query = Query.of(question.text, conversation.asked_at, view.engine.embedder.query)
+                query = Query.of(
+                    question.text, conversation.asked_at, view.engine.embedder.query, view.engine.intent(question.text)
+                )
                 needed = {rows[name]: name for name in question.evidence if rows.get(name) not in given}
                 few = random.random(index.size) < random.choice([4, 12, 40]) / index.size
                 few[list(needed)] = True

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from biomem import _arguments
 from biomem._asynchronous import twin
-from biomem._errors import InputError, SettingsError
-from biomem._results import Context, Fact, Hit, Instruction, Prompt, Record, Version
+from biomem._errors import InputError, SettingsError, StoreError
+from biomem._results import Context, Fact, Hit, Instruction, ProfileEntry, Prompt, Record, Version
 from biomem._settings import Settings
 from biomem.compose import _answering, _assembly
 from biomem.compose._background import set_background
@@ -24,8 +24,9 @@ from biomem.store._engine import by_ids
 from biomem.store._filters import Filter
 from biomem.store._ledger import Space
 from biomem.text._time import When, instant, zone
-from biomem.write import _changes, _edits
+from biomem.write import _changes, _edits, _profile_edits
 from biomem.write._commit import commit
+from biomem.write._rereading import catch_up
 
 if TYPE_CHECKING:
     from biomem.admin._admin import Admin
@@ -260,11 +261,41 @@ class Memory:
         """What is true now, or was `at` a time. The user is the subject "user". `superseded` adds what was replaced."""
         moment = None if at is None else instant(at, self._view.zone)
         about = None if subject is None else _arguments.name("subject", subject)
+        catch_up(self._view, facts=True)
         return _lookups.facts(self._view, about, moment, superseded)
 
     def instructions(self) -> list[Instruction]:
         """The user's standing instructions and preferences that are in force, oldest first."""
+        catch_up(self._view)
         return _lookups.instructions(self._view)
+
+    def profile(self, speaker: str | None = None) -> list[ProfileEntry]:
+        """What lasts about the user, oldest first. In a group, `speaker` is the name of the one whose it is."""
+        catch_up(self._view, facts=True)
+        return _lookups.profile(self._view, None if speaker is None else _arguments.name("speaker", speaker))
+
+    def add_to_profile(
+        self, text: str, *, kind: str = "identity", pinned: bool = False, speaker: str | None = None
+    ) -> ProfileEntry:
+        """Give the profile a sentence that the application knows to be true. It is stored as a note."""
+        name = None if speaker is None else _arguments.name("speaker", speaker)
+        return self._entry(_profile_edits.add(self._view, text, kind, name, pinned=bool(pinned)))
+
+    def update_profile(self, id: str, *, text: str | None = None, pinned: bool | None = None) -> ProfileEntry:  # noqa: A002
+        """Pin or unpin an entry, or reword it. A new wording has a new id, and supersedes the old sentence."""
+        is_pinned = None if pinned is None else bool(pinned)
+        return self._entry(
+            _profile_edits.edit(self._view, _arguments.string("id", id, 1000), text=text, pinned=is_pinned)
+        )
+
+    def remove_from_profile(self, id: str) -> None:  # noqa: A002
+        """Stop adding an entry to prompts unasked. Its message can still be recalled, until you `forget` that."""
+        _profile_edits.edit(self._view, _arguments.string("id", id, 1000), pinned=False, removed=True)
+
+    def _entry(self, named: str) -> ProfileEntry:
+        if entry := next((entry for entry in self.profile() if named in (entry.id, entry.record.id)), None):
+            return entry
+        raise StoreError("The edit was stored, but a later statement or another caller has superseded the entry.")
 
     def versions(self, id: str) -> list[Version]:  # noqa: A002
         """The texts that a record had before, oldest first."""
@@ -351,6 +382,10 @@ class Memory:
     ausers = twin(users)
     afacts = twin(facts)
     ainstructions = twin(instructions)
+    aprofile = twin(profile)
+    aadd_to_profile = twin(add_to_profile)
+    aupdate_profile = twin(update_profile)
+    aremove_from_profile = twin(remove_from_profile)
     aversions = twin(versions)
     aneighbors = twin(neighbors)
     asuggest_tools = twin(suggest_tools)

@@ -142,6 +142,20 @@ class Instruction:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProfileEntry:
+    """One lasting thing about a user, in their own sentence. In a group, `record.name` says whose it is.
+
+    `kind` is "rule", "need", "identity", "taste", "habit" or "circumstance". A pinned entry is in every prompt.
+    """
+
+    id: str
+    text: str
+    kind: str
+    pinned: bool
+    record: Record
+
+
+@dataclass(frozen=True, kw_only=True)
 class Version:
     """A text that a record had until `replaced_at`."""
 

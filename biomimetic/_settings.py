@@ -103,6 +103,8 @@ class Settings(_Mechanisms):
     working_memory_enabled: bool = True
     instructions_enabled: bool = True
     instructions_share: Share = 0.25
+    profile_share: Share = 0.25
+    reader: Literal["auto", "words"] = "auto"
     engrams_enabled: bool = True
     tool_limit: Count = 0
     consolidation_age_days: Annotated[float, Field(ge=0)] = 7

@@ -18,12 +18,15 @@ import pytest
 from biomem import Memory, Settings
 from biomem.adapters.cli import _demo
 from biomem.admin import _statistics
+from biomem.store._embedders import Embedder
+from biomem.write import _rereading
 from tests.servers import postgres  # noqa: F401
 
 FILES = Path(__file__).with_name("format_1")
 NOW = datetime(2025, 9, 6, 10, tzinfo=UTC)
 SESSIONS = ["new-year", "birthday-dinner", "interview", "settling-in"]
 PLAN = "# Training\n\nTuesday is an easy run. Sunday is the long run, which is the one that matters most."
+KILOMETRES = "Always give me distances in kilometres, never miles."
 FORGOTTEN = {"role": "user", "content": "The spare key is under the blue pot.", "id": "spare-key"}
 
 
@@ -130,6 +133,24 @@ def test_it_is_recalled_and_its_sessions_go_on(old):
     assert (old.count(), old.get(FORGOTTEN["id"])) == (before, None)
     added = old.add("Pickle has learned to swim.", session="new-year")
     assert old.history("new-year")[-1] == old.recall("Who has learned to swim?")[0].record == added
+
+
+def test_it_gains_a_profile_without_a_call_to_the_embedder(stored, monkeypatch):
+    monkeypatch.setattr(_rereading, "BATCH", 4)
+    monkeypatch.setattr(Embedder, "texts", None)
+    assert [rule.text for rule in stored.instructions() if rule.kind == "instruction"] == [KILOMETRES]
+
+    def interrupt(done, total):
+        assert 0 < done < total
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stored.admin.reread(progress=interrupt)
+    assert stored.admin.reread() > 0
+    assert stored.admin.reread() == 0
+    assert any("vegetarian" in entry.text for entry in stored.profile())
+    assert stored.for_user("ben").profile()[0].text == "I keep bees."
+    assert stored.admin.check().ok
 
 
 def test_the_store_keeps_its_users_and_its_library_apart(stored):

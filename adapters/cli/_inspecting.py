@@ -137,6 +137,14 @@ def instructions(path: options.Store = None, user: options.User = None, as_json:
     show(as_json, found, text, otherwise="No instructions are in force.")
 
 
+def profile(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
+    """List what lasts about the user: rules, needs, identity, tastes, habits and circumstances."""
+    with opened(path, user) as memory:
+        found = memory.profile()
+    rows = ((day(e.record.at), e.kind + " (pinned)" * e.pinned, e.record.name or "user", e.text) for e in found)
+    show(as_json, found, table(rows, ("since", "kind", "who", "text")), otherwise="The profile is empty.")
+
+
 def users(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
     """List the store's users and libraries."""
     with opened(path, None) as memory:

@@ -67,6 +67,13 @@ def reindex(
     show(as_json, done, "\n".join(lines))
 
 
+def reread(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
+    """After an upgrade, read the old messages for the profile at once, instead of a few with each question."""
+    with _admin(path) as admin, progress("Reading") as advance:
+        count = admin.reread(progress=advance)
+    show(as_json, {"read": count}, f"Read {counted(count, 'message')}.")
+
+
 def purge(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:
     """Clear the store's files of all that was forgotten. Nothing else is removed."""
     with _admin(path) as admin:

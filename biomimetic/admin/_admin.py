@@ -27,6 +27,8 @@ from biomem.store._ledger import Ledger, Space
 from biomem.store._schema import FORMAT, to_json
 from biomem.store._tables import Row
 from biomem.text._cuts import printable
+from biomem.write import _rereading
+from biomem.write._analysis import read_into
 from biomem.write._commit import analyse_draft, embed
 from biomem.write._drafts import Draft
 
@@ -139,6 +141,22 @@ class Admin:
             embedded = _converted(engine, Embedder(embedder, offline=engine.settings.offline), progress)
         return Reindex(embedder=Embedder.recorded(engine.ledger), embedded=embedded, indexed=engine.chroma.rebuild())
 
+    def reread(self, *, progress: Callable[[int, int], object] | None = None) -> int:
+        """Read every message that an older version's reader read, and return how many. It calls no embedder.
+
+        It can be stopped and run again. `progress` is called with the messages read so far and their total.
+        """
+        spaces = [
+            Space(kind, name) for kind in ("user", "thread", "library") for name in self._engine.ledger.names(kind)
+        ]
+        views = [View(self._engine, space, UTC) for space in spaces]
+        done, total = 0, sum(map(_rereading.unread_count, views))
+        for count in (count for view in views for count in _rereading.batches(view)):
+            done += count
+            if progress:
+                progress(done, total)
+        return done
+
     def purge(self) -> Purge:
         """Rewrite the ledger and Chroma's index, so that no byte of a forgotten text or of its vector is left."""
         before = self._engine.ledger.size()
@@ -162,6 +180,7 @@ class Admin:
     abackup = twin(backup)
     acopy_to = twin(copy_to)
     areindex = twin(reindex)
+    areread = twin(reread)
     apurge = twin(purge)
     aexport = twin(export)
     aimport_ = twin(import_)
@@ -189,6 +208,7 @@ def _converted(engine: Engine, embedder: Embedder, progress: Callable[[int, int]
 
 def _record_columns(engine: Engine, embedder: Embedder, rows: Sequence[Row]) -> list[dict[str, Any]]:
     analyses = [analyse_draft(Draft.of(row), None, engine.count) for row in rows]
+    read_into(analyses, engine.encoder(embedder))
     embed(embedder, analyses)
     for row, analysis in zip(rows, analyses, strict=True):
         # The dates were read in the writer's time zone, which isn't known here.

@@ -15,13 +15,16 @@ import numpy as np
 from biomem import _arguments
 from biomem._errors import InputError
 from biomem.knowledge import _gist
+from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._gist import BY_LLM
+from biomem.knowledge._profile import Profile
 from biomem.prompt._transcript import day_name
 from biomem.store._engine import View
 from biomem.store._index import UNDATED, MemoryIndex, held
-from biomem.store._schema import Form, State
+from biomem.store._schema import Form, Mark, State
 from biomem.text._hashes import hashed
 from biomem.text._time import from_micros
+from biomem.write import _rereading
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft
 
@@ -193,6 +196,8 @@ def consolidate(
             raise InputError(f"{name}={flag!r:.60} won't work. Give True or False.")
     if summarizer is not None and (not callable(summarizer) or inspect.iscoroutinefunction(summarizer)):
         raise InputError(f"summarizer={summarizer!r:.60} won't work. Give a plain function from a text to its summary.")
+    if delete_originals:  # An unread message may state something that must be kept.
+        list(_rereading.batches(view))
     cutoff = view.micros() - view.engine.settings.consolidation_age_days * _MICROS_A_DAY
     run, changed = _Run(view, summarizer, delete_originals, dry_run, cutoff), []
     for session in view.read(lambda index: [name for name in index.timelines if run.is_old(index, name)]):
@@ -220,8 +225,11 @@ def _gists(index: MemoryIndex, session: str) -> list[int]:
 
 
 def _deletable(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
-    """Facts and standing instructions are worked out from the messages that state, change or withdraw them."""
-    return [row for row in rows if not index.findings.get(row, {}).keys() & {"claims", "directives"}]
+    """Facts, rules and the profile are worked out from the messages that state, change or withdraw them."""
+    beliefs, stating = Beliefs.of(index), Mark.CLAIM | Mark.DIRECTIVE
+    places = [*(entry.said.place for entry in Profile.of(index).entries), *beliefs.places]
+    kept = {row for place in places for row, _ in (place, *beliefs.later_words(place))}
+    return [row for row in rows if row not in kept and not index.rows.marks[row] & stating]
 
 
 def _day(view: View, index: MemoryIndex, row: int) -> date | None:

@@ -18,6 +18,7 @@ from biomem.admin import _portable_lines as lines
 from biomem.admin._portable_lines import Incoming, Line
 from biomem.admin._renumbering import renumbered
 from biomem.engrams._rows import MATCHED_CHARS
+from biomem.reading._message import Message
 from biomem.store._engine import View
 from biomem.store._index import UNIT, MemoryIndex
 from biomem.store._schema import FORMAT, Form, State, to_json
@@ -32,7 +33,9 @@ VERSION = 1
 MARK = "biomem_export"
 _SAME_EMBEDDER = 0.9999
 _UNKNOWN_SURPRISE = 0.5
-_BLANK = Analysis(np.zeros(0, UNIT), np.zeros(0, "<u4"), [], "", {}, np.zeros((0, 0), np.float16))
+_BLANK = Analysis(
+    np.zeros(0, UNIT), np.zeros(0, "<u4"), [], Message("", (), personal=False), "", {}, np.zeros((0, 0), np.float16)
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +12,12 @@ from numpy.typing import ArrayLike
 from biomem._errors import InputError
 from biomem._results import Mode
 from biomem.attention._checks import Scores, floats, number
-from biomem.attention._mode_cues import NAMES, cues
-from biomem.text._cues import asks_about_own_past, is_small_talk
+from biomem.reading._heads import stored
+from biomem.reading._request import Intent, read_request
+from biomem.text._cues import is_small_talk
 
-HEAD_FILE = "_mode_head.json"
+# How much the vector counts, and the least chance that the words alone leave a mode.
+_GAIN, _FLOOR = 5.0, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +62,8 @@ PROTOTYPES = (
 class ModeDetector:
     """Tells a request's mode from its English wording and its embedding.
 
-    Vectors are taken to come from the default embedder, for which fitted weights are shipped. For any other, give it
-    as `embed`: it is called once, on 24 short texts, when the first vector needs it.
+    Vectors are taken to come from the default embedder. For any other, give it as `embed`: it is called once, on 24
+    short texts, when the first vector needs it. A `Memory` also has MiniLM's middle layers, and so is right more often.
 
     Raises:
         InputError: `threshold` is outside 0..1.
@@ -75,7 +74,7 @@ class ModeDetector:
         if embed is not None and not callable(embed):
             raise InputError(f"embed is {embed!r}; use a function from a list of texts to their vectors.")
         self._embed = embed
-        self._head: Scores | None = None
+        self._centroids: tuple[Scores, Scores] | None = None
 
     def detect(self, text: str, vector: ArrayLike | None = None) -> Detection:
         """The mode of `text`, whose embedding is `vector`. With none, or one of zeros, the wording alone decides.
@@ -84,40 +83,32 @@ class ModeDetector:
         """
         if not isinstance(text, str):
             raise InputError(f"text is a {type(text).__name__}; use a string.")
-        if is_small_talk(text) or asks_about_own_past(text):
-            return Detection(mode=Mode.CONVERSATIONAL, confidence=1.0)
-        logits: list[float] = self._logits(np.array([1.0, *cues(text)], np.float64), vector).tolist()
-        best = max(logits)
-        confidence = 1 / sum(math.exp(logit - best) for logit in logits)
-        mode = _MODES[logits.index(best)] if confidence >= self._threshold else Mode.CONVERSATIONAL
-        return Detection(mode=mode, confidence=confidence)
-
-    def _logits(self, wording: Scores, vector: ArrayLike | None) -> Scores:
-        values = np.zeros(0) if vector is None else floats("vector", vector)
+        intent, values = read_request(text, None), np.zeros(0) if vector is None else floats("vector", vector)
         if values.ndim != 1:
             raise InputError(f"vector has the shape {values.shape}; give the one embedding of the text.")
-        length = math.sqrt(values @ values)
-        if not 0 < length < math.inf:
-            return _shipped()["cues"] @ wording
-        head = self._vector_head()
-        if len(wording) + len(values) != head.shape[1]:
+        if 0 < (length := math.sqrt(values @ values)) < math.inf:
+            odds = np.exp(self._logits(values / length)) * [intent.modes[mode] + _FLOOR for mode in _MODES]
+            intent = replace(intent, modes=dict(zip(_MODES, (odds / odds.sum()).tolist(), strict=True)))
+        return self._decide(text, intent)
+
+    def _decide(self, text: str, intent: Intent) -> Detection:
+        """The mode of a request that has been read already."""
+        if is_small_talk(text) or intent.chance("lookup", "self", "resume", "recap") > 0.8:
+            return Detection(mode=Mode.CONVERSATIONAL, confidence=1.0)
+        best = max(_MODES, key=intent.modes.__getitem__)
+        confidence = intent.modes[best]
+        return Detection(mode=best if confidence >= self._threshold else Mode.CONVERSATIONAL, confidence=confidence)
+
+    def _logits(self, vector: Scores) -> Scores:
+        if self._centroids is None:
+            self._centroids = centroids(self._embed(list(PROTOTYPES)) if self._embed else stored("mode.prototypes"))
+        directions, offsets = self._centroids
+        if len(vector) != directions.shape[1]:
             raise InputError(
-                f"vector has {len(values)} numbers, not {head.shape[1] - len(wording)}. "
+                f"vector has {len(vector)} numbers, not {directions.shape[1]}. "
                 "Give ModeDetector the embedder that made it, as embed=."
             )
-        return head @ np.concatenate((wording, values / length))
-
-    def _vector_head(self) -> Scores:
-        """A row for each mode: its bias, its weights for the cues, and its weights for the vector."""
-        if self._embed is None:
-            return _shipped()["default"]
-        if self._head is None:
-            directions, offsets = centroids(self._embed(list(PROTOTYPES)))
-            weights, gain = _shipped()["other"][:, :-1], _shipped()["other"][:, -1:]
-            head = np.hstack((weights, gain * directions))
-            head[:, 0] += gain[:, 0] * offsets
-            self._head = head
-        return self._head
+        return _GAIN * (directions @ vector + offsets)
 
 
 def centroids(prototype_vectors: ArrayLike) -> tuple[Scores, Scores]:
@@ -133,13 +124,3 @@ def centroids(prototype_vectors: ArrayLike) -> tuple[Scores, Scores]:
     directions = vectors.reshape(len(_MODES), -1, len(middle)).mean(axis=1) - middle
     directions /= max(np.square(directions).sum(axis=1).mean(), 1e-9)
     return directions, -directions @ middle
-
-
-@cache
-def _shipped() -> dict[str, Scores]:
-    """The heads that `python -m benchmarks.modes --fit` wrote."""
-    stored = json.loads(files("biomem.attention").joinpath(HEAD_FILE).read_bytes())
-    return {
-        name: np.array([head["bias"], *(head["cues"][cue] for cue in NAMES), *head["vector"]]).T.copy()
-        for name, head in stored["heads"].items()
-    }

@@ -13,7 +13,7 @@ from biomem import _arguments
 from biomem._results import Context, Hit, Item
 from biomem.compose._background import load_background
 from biomem.compose._pipeline import rank, read
-from biomem.compose._question import last_topic, read_question
+from biomem.compose._question import burst_of, last_topic, read_question
 from biomem.compose._request import Render, Request
 from biomem.compose._runtime import Reader
 from biomem.compose._session import Session, load_session, save_session
@@ -26,6 +26,7 @@ from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.text._hashes import digest_of
 from biomem.write._drafts import Draft
+from biomem.write._rereading import catch_up
 
 LOOKED_BACK = 10
 _OPEN_TURNS = PerIndex(lambda _: LRUCache[tuple[str, int], tuple[object, Context]](64))
@@ -33,6 +34,7 @@ _OPEN_TURNS = PerIndex(lambda _: LRUCache[tuple[str, int], tuple[object, Context
 
 def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now: datetime) -> list[Hit]:
     """The best records, each followed by its neighbours."""
+    catch_up(view)
     question = read_question(text, now, view.engine).as_search()
     request = Request(view=view, question=question, now=now, budget=0, where=where)
 
@@ -79,6 +81,7 @@ def _around(index: MemoryIndex, row: int, window: int) -> list[int]:
 def context(
     view: Reader, text: str, budget: int, name: str | None, advance: bool, where: Filter, now: datetime
 ) -> Context:
+    catch_up(view)
     session = None if name is None else load_session(view, name)
     question = read_question(text, now, view.engine, topic_of(view, session, now) if session else None)
     background = load_background(view, question)
@@ -110,9 +113,11 @@ def context_beside(
 
     `in_loop` repeats the turn's first answer, to which a provider may have bound the model's thinking.
     """
-    asked = max(i for i, message in enumerate(messages) if message["role"] == "user")
-    now, session, key = view.now(), load_session(view, name), ids[asked]
-    question = read_question(content_text(messages[asked]["content"]), now, view.engine, topic_of(view, session, now))
+    catch_up(view)
+    burst = burst_of(messages, [i for i, message in enumerate(messages) if message["role"] == "user"])
+    now, session, key = view.now(), load_session(view, name), ids[burst[-1]]
+    turn = [content_text(messages[i]["content"]) for i in burst if ids[i] or i == burst[-1]]
+    question = read_question(turn, now, view.engine, topic_of(view, session, now))
     question = replace(question, idle=question.idle or not question.text)
     request = Request(view=view, question=question, now=now, budget=budget, background=load_background(view, question))
 
@@ -120,7 +125,9 @@ def context_beside(
         own, stamp = indexes[0], (key, [(index.token, index.erasures) for index in indexes])
         shown = sorted(row for row in (own.by_id.get(i or "") for i in ids) if row is not None and own.rows.live[row])
         source = row if (row := own.by_id.get(key or "")) in shown else None
-        result, after = read(replace(request, shown=shown, source=source), indexes, session)
+        result, after = read(
+            replace(request, shown=shown, source=source, speaker=messages[burst[-1]].get("name")), indexes, session
+        )
         turns = _OPEN_TURNS.of(own, until_erasure=True)
         if not in_loop or turns.get((name, budget), (None,))[0] != stamp:
             turns[name, budget] = stamp, result
@@ -134,6 +141,7 @@ def context_beside(
 
 def retrieve(view: Reader, text: str, *, budget: int, limit: int | None, where: Filter, render: Render) -> list[Item]:
     """At most `limit` stored records, best first."""
+    catch_up(view)
     question = read_question(text, now := view.now(), view.engine).as_search()
     request = Request(view=view, question=question, now=now, budget=budget, limit=limit, where=where, render=render)
     return list(view.read_all(lambda indexes: read(request, indexes))[0].items)

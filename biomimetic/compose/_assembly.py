@@ -16,9 +16,9 @@ from biomem.attention import Mode
 from biomem.compose import _standing
 from biomem.compose._answering import LOOKED_BACK, topic_of
 from biomem.compose._background import load_background
-from biomem.compose._excerpts import Excerpts
+from biomem.compose._excerpts import Excerpts, RecordExcerpt
 from biomem.compose._pipeline import read
-from biomem.compose._question import Question, last_topic, read_question
+from biomem.compose._question import Question, burst_of, last_topic, read_question
 from biomem.compose._request import Request
 from biomem.compose._runtime import Reader
 from biomem.compose._search import search
@@ -42,6 +42,7 @@ from biomem.store._index import UNDATED, MemoryIndex, PerIndex
 from biomem.text._time import instant, to_micros
 from biomem.write._commit import commit
 from biomem.write._drafts import checked
+from biomem.write._rereading import catch_up
 
 Tools = Sequence[Mapping[str, Any]] | None
 OnUnstorable = Callable[[BiomemError], None] | None
@@ -104,6 +105,7 @@ def assemble(
 ) -> Prompt:
     """Store what is new, as `store` does, and write the prompt."""
     now, engine = now or view.now(), view.engine
+    catch_up(view)
     with placed(view, messages, name) as (conversation, name):
         check_sendable(conversation)
         plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
@@ -111,13 +113,22 @@ def assemble(
     if advance:
         learn(view, conversation, ids, name)
     asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
+    burst = [i for i in burst_of(conversation, asking) if ids[i] or i == asking[-1] or not advance]
     # A forgotten message may be resent, and must not become the topic that the session stores.
-    latest = [i for i in asking[: -LOOKED_BACK - 2 : -1] if ids[i] or i == asking[-1]]
+    latest = [i for i in asking[-len(burst) - 1 : -LOOKED_BACK - len(burst) - 1 : -1] if ids[i]]
     session = load_session(view, name)
-    question = _question(view, [content_text(conversation[i]["content"]) for i in latest], session, now)
+    texts = ([content_text(conversation[i]["content"]) for i in own] for own in (burst, latest))
+    question = _question(view, next(texts), next(texts), session, now)
     tools, key = likeliest(view, limits.tools, conversation, ids), ids[asking[-1]] if asking else None
     turn = _Turn(
-        request=Request(view=view, question=question, now=now, budget=0, background=load_background(view, question)),
+        request=Request(
+            view=view,
+            question=question,
+            now=now,
+            budget=0,
+            background=load_background(view, question),
+            speaker=conversation[asking[-1]].get("name") if asking else None,
+        ),
         session=session,
         messages=conversation,
         ids=ids,
@@ -144,13 +155,13 @@ def window_alone(view: Reader, messages: object, name: str | None, limits: Limit
     return _prompt(fitted, _empty("", Mode.CONVERSATIONAL), limits.tools)
 
 
-def _question(view: Reader, newest_first: list[str], session: Session, now: datetime) -> Question:
+def _question(view: Reader, turn: list[str], earlier_turns: list[str], session: Session, now: datetime) -> Question:
     def topic(needed: bool) -> Query | None:
         # The caller's history outranks the stored state, which may be that of a branch it has left.
-        earlier = last_topic(newest_first[1:], now, view.engine) if needed and session.working else None
+        earlier = last_topic(earlier_turns, now, view.engine) if needed and session.working else None
         return earlier or topic_of(view, session, now)(needed)
 
-    question = read_question(next(iter(newest_first), ""), now, view.engine, topic)
+    question = read_question(turn, now, view.engine, topic)
     return replace(question, idle=question.idle or not question.text)
 
 
@@ -220,12 +231,14 @@ def _instructions(turn: _Turn, own: MemoryIndex, need: Need) -> tuple[str, set[P
     """The standing instructions that the prompt doesn't show already, and their places."""
     view, engine = turn.request.view, turn.request.view.engine
     found = search(engine, own, None, 0, Filter())
-    if not (places := _standing.instructions(found, turn.request.question.query, _rows(turn, own, need.shown))):
+    if not (entries := _standing.instructions(found, turn.request, _rows(turn, own, need.shown))):
         return "", set()
     limit = min(need.limit, int(engine.settings.instructions_share * turn.limits.budget))
     excerpts = Excerpts([found], view.zone)
     packer = Packer(limit, engine.count, STANDING_OPENING, caps=(limit, limit), scale=1.0)
-    pinned = _standing.pin(own, places, excerpts, packer, 0)
+    for entry in entries:
+        _standing.pin(own, [entry.said.place], excerpts, packer, 0, "profile" * (entry.kind != "rule"))
+    pinned = [excerpt for excerpt in packer.excerpts() if isinstance(excerpt, RecordExcerpt)]
     excerpts.load(packer.excerpts())
     return packer.render()[0], {(excerpt.row, unit) for excerpt in pinned for unit in excerpt.chosen}
 

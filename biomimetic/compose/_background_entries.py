@@ -12,8 +12,10 @@ from biomem.attention import Habituation, Mode
 from biomem.compose._background import Background
 from biomem.compose._excerpts import Excerpts, RecordExcerpt
 from biomem.compose._request import Request
+from biomem.knowledge._profile import LIKELY_NEED
 from biomem.prompt._packing import Packer
 from biomem.prompt._transcript import label
+from biomem.reading._message import Statement
 from biomem.recall._ranking import Ranking
 from biomem.recall._tuning import ASKED_MARGIN, ASKED_MATCH, MOST_ASKED
 from biomem.store._schema import Mark
@@ -66,7 +68,7 @@ def _weighed(
     cap = Level.DROPPED if habituation and habituation.skipped(key, excerpt.text) else cap.at_least(Level.SUMMARY)
     reason = "" if cap == Level.FULL else f"habituation: it was shown before, and weighs {weight:.2f}"
     if loaded.section.kind == "persona":
-        needed = dict.fromkeys([_first_sentence(excerpt), *_bearing(loaded.ranking)])
+        needed = dict.fromkeys([_first_sentence(excerpt), *_needs(excerpt), *_bearing(loaded.ranking)])
         units = list(needed | dict.fromkeys(whole.units))
         return BackgroundEntry(key, excerpt, weight, cap.at_least(Level.SUMMARY), units, len(needed), reason)
     if request.question.mode == Mode.CONVERSATIONAL and mechanisms.settings.processing_modes_enabled:
@@ -80,6 +82,12 @@ def _first_sentence(excerpt: RecordExcerpt) -> int:
     return next(
         (unit for unit, (mark, (_, end)) in units if not mark & Mark.HEADING and excerpt.text[end - 1] != ":"), 0
     )
+
+
+def _needs(persona: RecordExcerpt) -> list[int]:
+    """A health or safety need never fades."""
+    said = map(Statement._make, persona.index.findings.get(persona.row, {}).get("said", ()))
+    return [statement.unit for statement in said if statement.kinds.get("need", 0) >= LIKELY_NEED]
 
 
 def _asked(ranking: Ranking | None) -> list[int]:

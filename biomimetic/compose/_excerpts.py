@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta, tzinfo
 from itertools import islice
@@ -25,6 +25,8 @@ from biomem.text._time import from_micros, to_micros
 
 SHORT_TOKENS = 16
 """A message this short reads the same at every level."""
+# A rule or a change may be spread over a message's sentences, so one this short comes whole.
+RULE_TOKENS, LATER_TOKENS = 24, 30
 _BARE_TERMS = 2
 _COMPARED_UNITS = 40
 _ROLES = ("user", "assistant", "system", "developer", "tool", "note")
@@ -189,7 +191,9 @@ class Excerpts:
 
     def with_dependencies(self, excerpt: RecordExcerpt, units: Iterable[int]) -> Offer:
         """These units, with what a pronoun points to, the question that was answered, and what has replaced them."""
-        own = set(range(len(excerpt.tokens)) if sum(excerpt.tokens) <= SHORT_TOKENS else units)
+        is_rule = len(excerpt.marks) == 2 and excerpt.index.rows.marks[excerpt.row] & Mark.DIRECTIVE
+        short = RULE_TOKENS if is_rule else SHORT_TOKENS
+        own = set(range(len(excerpt.tokens)) if sum(excerpt.tokens) <= short else units)
         if isinstance(excerpt, ResultExcerpt) and not excerpt.chosen:
             excerpt.lead = min(own, default=0)
         if not excerpt.titled:
@@ -204,14 +208,22 @@ class Excerpts:
             return list(parts.items())
         if 0 in own and 0 not in excerpt.chosen and (before := self._antecedent(excerpt)):
             parts.setdefault(before[0], set()).add(before[1])
-        allowed = self._allowed[excerpt.index]
         for source, chosen in list(parts.items()):
-            for row, unit in [source.superseded[u] for u in chosen if u in source.superseded]:
-                if allowed[row]:
-                    successor = self.get(excerpt.index, row)
-                    whole = sum(successor.tokens) <= SHORT_TOKENS
-                    parts.setdefault(successor, set()).update(range(len(successor.tokens)) if whole else [unit])
+            for later, units in self.later_words(source, chosen):
+                parts.setdefault(later, set()).update(units)
         return [(part, chosen.difference(part.elsewhere)) for part, chosen in parts.items()]
+
+    def later_words(self, excerpt: RecordExcerpt, units: Collection[int]) -> Iterator[tuple[RecordExcerpt, range]]:
+        """What has fixed, changed or withdrawn these units. A short message comes whole, since it may be oblique."""
+        index, places = excerpt.index, [excerpt.superseded[unit] for unit in units if unit in excerpt.superseded]
+        if index.number and index.rows.form[excerpt.row] in (Form.MESSAGE, Form.NOTE):
+            beliefs = Beliefs.of(index)
+            places += [place for unit in units for place in beliefs.later_words((excerpt.row, unit))]
+        for row, unit in dict.fromkeys(places):
+            if self._allowed[index][row]:
+                later = self.get(index, row)
+                is_short = sum(later.tokens) <= LATER_TOKENS and later is not excerpt
+                yield later, range(len(later.tokens)) if is_short else range(unit, unit + 1)
 
     def _tell_apart(self, excerpt: RecordExcerpt, parts: dict[RecordExcerpt, set[int]]) -> None:
         """Two records that would be cut to the same line each bring a sentence in which they differ."""

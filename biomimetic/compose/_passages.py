@@ -22,7 +22,7 @@ def select_passages(scored: Scored, request: Request, render: Render) -> Selecti
 
     def texts(chosen: Sequence[Excerpt]) -> dict[RecordExcerpt, str]:
         ordered = sorted(chosen, key=lambda excerpt: -scored.value[filler.offered[excerpt]])
-        return {e: _passage(e, filler.excerpts, scored) for e in ordered if isinstance(e, RecordExcerpt)}
+        return {e: _passage(e, filler.excerpts) for e in ordered if isinstance(e, RecordExcerpt)}
 
     filler = Filler(scored, request, "", lambda excerpt: view.engine.count(printed(excerpt)))
     selection = filler.fill()
@@ -35,11 +35,10 @@ def select_passages(scored: Scored, request: Request, render: Render) -> Selecti
     return replace(selection, text=text, tokens=tokens, items=items)
 
 
-def _passage(excerpt: RecordExcerpt, excerpts: Excerpts, scored: Scored) -> str:
-    allowed, later = next(result.allowed for result in scored.results if result.index is excerpt.index), []
-    for row, unit in sorted({excerpt.superseded[old] for old in excerpt.superseded.keys() & excerpt.chosen}):
-        if allowed[row] and unit not in (successor := excerpts.get(excerpt.index, row)).chosen:
-            excerpts.load([successor])
-            later.append(successor.unit_text(unit))
+def _passage(excerpt: RecordExcerpt, excerpts: Excerpts) -> str:
+    later = []
+    for other, units in excerpts.later_words(excerpt, sorted(excerpt.chosen)):
+        excerpts.load([other])
+        later += [other.unit_text(unit) for unit in units if unit not in other.chosen]
     text = f"({note}) {excerpt.shown()}" if (note := excerpt.note()) else excerpt.shown()
-    return f"{text} (later: {' '.join(later)})" if later else text
+    return f"{text} (later: {' '.join(dict.fromkeys(later))})" if later else text

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from biomem.attention import Mode
 from biomem.attention._modes import Detection
 from biomem.compose._runtime import Runtime
+from biomem.prompt._messages import Message
+from biomem.reading._request import Intent, of_burst
 from biomem.recall._query import Query, gist_of
 from biomem.recall._tuning import SAME_TOPIC_COSINE
 from biomem.text._cues import is_follow_up, is_question, is_small_talk, points_back
 
-_SHORT_WORDS = 10
+_SHORT_WORDS, _BURST = 10, 6
 _LEANING, _NEW_SUBJECT = 0.5, 0.7
 _CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
 _WHOLE_QUESTION = re.compile(r"(?i:(?:and|but),? (?:wh\w+|how|is|are|was|were|do|does|did|can)\b(?! about))")
@@ -27,6 +29,7 @@ class Question:
 
     text: str
     query: Query
+    intent: Intent
     detection: Detection
     idle: bool
     """Small talk, for which nothing is recalled."""
@@ -46,12 +49,13 @@ class Question:
 
 
 def read_question(
-    text: str, now: datetime, engine: Runtime, topic: Callable[[bool], Query | None] | None = None
+    turn: str | Sequence[str], now: datetime, engine: Runtime, topic: Callable[[bool], Query | None] | None = None
 ) -> Question:
-    """`topic` gives the session's last question. Its argument says whether this one can't do without it."""
-    text = gist_of(text)
-    query = Query.of(text, now, engine.embed)
-    detection, idle = engine.mechanisms.detect(text, query.vector), bool(text) and is_small_talk(text)
+    """A turn is one message or several. `topic` gives the session's last question, and is told if this one needs it."""
+    parts = [gist_of(part) for part in ([turn] if isinstance(turn, str) else turn or [""])]
+    text, intent = gist_of("\n".join(parts)), of_burst([engine.intent(part) for part in parts])
+    query = Query.of(text, now, engine.embed, intent)
+    detection, idle = engine.mechanisms.detect(text, intent), bool(text) and is_small_talk(text)
     own_share = _own_share(text) if topic and text and not idle else 1.0
     earlier = topic(own_share < 1) if topic else None
     continues = False
@@ -60,8 +64,22 @@ def read_question(
             query = _continued(query, earlier, own_share)
         continues = own_share < 1 or _alike(query, earlier)
     remark = detection.mode == Mode.CONVERSATIONAL and detection.confidence > 0 and own_share == 1
-    narrow = remark and not query.cues & {"past", "overview", "advice"} and bool(text) and not is_question(text)
-    return Question(text=text, query=query, detection=detection, idle=idle, narrow=narrow, continues=continues)
+    narrow = (
+        remark and not query.cues & {"past", "overview", "advice", "lookup"} and bool(text) and not is_question(text)
+    )
+    return Question(
+        text=text, query=query, intent=intent, detection=detection, idle=idle, narrow=narrow, continues=continues
+    )
+
+
+def burst_of(messages: Sequence[Message], asking: Sequence[int]) -> list[int]:
+    """Of the user's messages, those that the newest one's speaker sent with no other between. They are one question."""
+    burst = list(asking[-1:])
+    for i in asking[-2 : -_BURST - 1 : -1]:
+        if i != burst[0] - 1 or messages[i].get("name") != messages[burst[0]].get("name"):
+            break
+        burst.insert(0, i)
+    return burst
 
 
 def last_topic(newest_first: Iterable[str], now: datetime, engine: Runtime) -> Query | None:
@@ -70,9 +88,9 @@ def last_topic(newest_first: Iterable[str], now: datetime, engine: Runtime) -> Q
     for text in map(gist_of, newest_first):
         share = 0.0 if is_small_talk(text) else _own_share(text)
         if share == 1:
-            topic = Query.of(text, now, engine.embed)
+            topic = Query.of(text, now, engine.embed, engine.intent(text))
             for later, own in reversed(turns):
-                topic = _continued(Query.of(later, now, engine.embed), topic, own)
+                topic = _continued(Query.of(later, now, engine.embed, engine.intent(later)), topic, own)
             return topic
         if share:
             turns.append((text, share))

@@ -34,6 +34,8 @@ class Request:
     """The rows that the prompt has elsewhere."""
     pinned: Collection[Place] | None = None
     """The standing instructions, if the prompt has those elsewhere."""
+    speaker: str | None = None
+    """The name of the one who asks, in a group."""
     source: int | None = None
     """The row of the question itself, if it is stored."""
     prior: Array | None = None

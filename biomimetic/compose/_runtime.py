@@ -22,12 +22,10 @@ from biomem.attention import (
 )
 from biomem.attention._cache import Kind
 from biomem.attention._modes import Detection
-from biomem.store._arrays import Array
-from biomem.store._embedders import Embedder
+from biomem.reading._request import Intent, read_request
 from biomem.store._engine import Engine, View
 from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Space
-from biomem.store._model_files import DEFAULT_MODEL
 from biomem.text._time import instant
 
 T = TypeVar("T")
@@ -36,7 +34,7 @@ T = TypeVar("T")
 class Mechanisms:
     """The attention mechanisms that keep no state of a session's. One that is switched off is None."""
 
-    def __init__(self, settings: Settings, embedder: Embedder, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.settings = s = settings
         self.importance = Importance(
             surprise=s.importance_weight_surprise,
@@ -69,16 +67,15 @@ class Mechanisms:
         if s.semantic_chunking_enabled:
             self.chunker = SemanticChunker(similarity_threshold=s.chunk_similarity_threshold, max_size=s.max_chunk_size)
         if s.processing_modes_enabled:
-            embed = None if embedder.name == DEFAULT_MODEL else embedder.texts
-            self._modes = ModeDetector(threshold=s.mode_detection_threshold, embed=embed)
+            self._modes = ModeDetector(threshold=s.mode_detection_threshold)
 
     def cached(self, kind: Kind, key: Hashable, load: Callable[[], T], *, version: object = None) -> T:
         return load() if self.cache is None else self.cache.get(kind, key, load, version=version)
 
-    def detect(self, text: str, vector: Array) -> Detection:
+    def detect(self, text: str, intent: Intent) -> Detection:
         if self._modes is None:
             return Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
-        return self._modes.detect(text, vector)
+        return self._modes._decide(text, intent)
 
     def history_limit(self, mode: Mode) -> int:
         limit: int = getattr(self.settings, f"{mode.lower()}_history_limit")
@@ -120,9 +117,12 @@ class Runtime(Engine):
         """Each user's sections, and under None those of every user."""
         return {}
 
+    def intent(self, text: str) -> Intent:
+        return read_request(text, self.encoder())
+
     def _start(self) -> None:
         super()._start()
-        self.mechanisms = Mechanisms(self.settings, self.embedder, lambda: instant(self.clock(), UTC).timestamp())
+        self.mechanisms = Mechanisms(self.settings, lambda: instant(self.clock(), UTC).timestamp())
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from biomem.compose._question import Question
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.compose._session import Session
-from biomem.reading._types import tier_of
+from biomem.reading._kinds import TIERS
 from biomem.recall._ranking import Ranking
 from biomem.recall._tuning import (
     BROAD_POWER,
@@ -182,6 +182,6 @@ def _caps(
 def _tiers(index: MemoryIndex, types: Array) -> Array:
     table = np.zeros(int(types.max()) + 1, np.int8)
     for code in set(types.tolist()):
-        table[code] = Tier[(tier_of(index.strings[code] or "") or "none").upper()]
+        table[code] = Tier[(TIERS.get(index.strings[code] or "") or "none").upper()]
     tiers: Array = table[types]
     return tiers

@@ -38,7 +38,7 @@ def search(
     allowed[list(hidden)] = False
     if query is None:
         return SearchResult(index, allowed, None)
-    if not query.cues & {"overview", "own_past"} and not where.fields:
+    if not query.cues & {"overview", "own_past", "recap"} and not where.fields:
         # A summary only repeats what a pointed question finds anyway. An archived one stands for deleted messages.
         allowed &= (index.rows.form != Form.DERIVED) | (index.rows.state == State.ARCHIVED)
     if not allowed.any():

@@ -1,35 +1,121 @@
-"""Standing instructions, and the preferences that bear on a request, within their share of the budget."""
+"""What a prompt gets without a search: standing instructions, and the profile's entries that could matter."""
 
 from __future__ import annotations
 
 from collections.abc import Container
 
+import numpy as np
+
+from biomem.attention import Habituation
 from biomem.compose._excerpts import Excerpts, RecordExcerpt
+from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
-from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._profile import Entry, Profile
+from biomem.knowledge._statements import HOUR, Place
 from biomem.prompt._packing import Packer
-from biomem.recall._query import Query
-from biomem.store._index import MemoryIndex
+from biomem.recall._names import Names
+from biomem.recall._tuning import (
+    ADVICE_BARS,
+    CIRCUMSTANCE_HALF_LIFE_DAYS,
+    FADED,
+    FOR_PERSONAL,
+    MOST_LOOKED_UP,
+    PRIORITY,
+    REMARK_BAR,
+    SAME_AREA,
+    STALE,
+    SURENESS,
+)
+from biomem.store._index import UNDATED, MemoryIndex
+from biomem.text._time import to_micros
 
-NOTE = "standing instruction"
-PREFERENCE_COSINE = 0.13
-MOST_PREFERENCES = 4
-_MOST_WEIGHED = 500
+_MOST_OFFERED = 100
 
 
-def instructions(found: SearchResult, query: Query, hidden: Container[int] = ()) -> list[Place]:
-    """Those in force, the closest to the question first. The transcript puts them back in time order."""
-    places = _in_force(found, "instruction", hidden)
-    return sorted(places, key=lambda place: -_closeness(found.index, place, query)) if len(places) > 1 else places
+def instructions(found: SearchResult, request: Request, hidden: Container[int] = ()) -> list[Entry]:
+    """The rules in force and the pinned entries, the closest to the question first."""
+    close = [
+        (e.pinned, score + SURENESS * e.chance, e)
+        for e, score in _entries(found, request)
+        if e.kind == "rule" or e.pinned
+    ]
+    close.sort(key=lambda each: (*each[:2], each[2].said.when), reverse=True)
+    return [entry for *_, entry in close if entry.said.row not in hidden][: 5 * _MOST_OFFERED]
 
 
-def preferences(found: SearchResult, query: Query, floor: float) -> list[Place]:
-    """Those that a request for advice should heed, though it doesn't ask for them."""
-    if "advice" not in query.cues or "past" in query.cues:
+def profile(found: SearchResult, request: Request, habituation: Habituation | None) -> list[Entry]:
+    """The entries that could matter to the request, the likeliest first."""
+    intent, cues = request.question.intent, request.question.query.cues
+    # A follow-up wants what its topic wanted.
+    advice = max(min(2.5 * intent.chance("advice", "personal", "foreign"), 1.0), "advice" in cues)
+    greeting = request.question.idle and intent.chance("greeting") > 0.5
+    if "about_self" in cues:
+        advice = 1.0
+    elif request.question.idle and not greeting:
         return []
-    least = floor + PREFERENCE_COSINE * (1 - floor)
-    scored = [(_closeness(found.index, place, query), place) for place in _in_force(found, "preference", ())]
-    return [place for closeness, place in sorted(scored, reverse=True)[:MOST_PREFERENCES] if closeness >= least]
+    is_about_others = request.speaker is None and "self" not in cues and bool(_named(found, request))
+    if (intent.chance("impersonal") > 0.7 and advice < 1) or (is_about_others and intent.chance("advice") < 0.8):
+        return []
+    looking_up, scored = "lookup" in cues and advice < 1, []
+    for entry, fit in _entries(found, request):
+        if entry.kind == "rule" or (looking_up and ("self" not in cues or entry.kind != "identity")):
+            continue
+        if (freshness := _freshness(entry, request, habituation)) < FADED and entry.kind == "circumstance":
+            continue
+        score = fit - STALE * (1 - freshness)
+        score += FOR_PERSONAL * min(2 * intent.chance("personal"), 1) * (entry.kind == "identity")
+        bar = REMARK_BAR + min(max(advice, looking_up), 1) * (ADVICE_BARS[entry.kind] - REMARK_BAR)
+        if entry.naming and (greeting or advice > 0.5):
+            scored.append((1.0, entry))
+        elif not greeting and (score >= bar or "about_self" in cues):
+            scored.append((score + PRIORITY[entry.kind] + SURENESS * entry.chance, entry))
+    scored.sort(key=lambda each: -each[0])
+    # However many tastes fit better, the likeliest need goes first.
+    first = next((entry for _, entry in scored if entry.kind == "need" and entry.said.chance("need") > 0.5), None)
+    scored.sort(key=lambda each: each[1] is not first)
+    return [entry for _, entry in scored[: MOST_LOOKED_UP if looking_up else _MOST_OFFERED]]
+
+
+def note_of(entry: Entry) -> str:
+    return "standing instruction" if entry.kind == "rule" else "profile"
+
+
+def habituation_key(entry: Entry) -> str:
+    return "profile {1} {2}".format(*entry.said.when)
+
+
+def _freshness(entry: Entry, request: Request, habituation: Habituation | None) -> float:
+    """A passing circumstance decays, and a taste habituates. A need does neither."""
+    at = entry.said.when[0]
+    if entry.kind == "circumstance" and request.view.engine.mechanisms.decay and at != UNDATED:
+        # News of a change may hold for good, so it fades more slowly.
+        days = max(to_micros(request.now) - at, 0) / (24 * HOUR) * max(entry.said.chance("passing"), 0.5)
+        return float(0.5 ** (days / CIRCUMSTANCE_HALF_LIFE_DAYS))
+    if entry.kind in ("taste", "habit") and habituation:
+        return habituation.weight(habituation_key(entry), "")
+    return 1.0
+
+
+def _named(found: SearchResult, request: Request) -> set[int]:
+    """The speakers whom the question names."""
+    asked = request.question.query.sequence
+    return {code for code, terms in Names.of(found.index).speakers.items() if not terms.isdisjoint(asked)}
+
+
+def _entries(found: SearchResult, request: Request) -> list[tuple[Entry, float]]:
+    """Those of the one who asks, and of anybody whom the question names, each with its fit to the request."""
+    index, known = found.index, Profile.of(found.index)
+    speakers, areas = _named(found, request), request.question.intent.areas
+    own = {0, index.codes.get(request.speaker, 0)}
+    cosines = (known.vectors @ request.question.intent.vector).astype(np.float64).tolist()
+    return [
+        (entry, cosine + SAME_AREA * sum(chance * areas[name] for name, chance in entry.said.statement.areas.items()))
+        for entry, cosine in zip(known.entries, cosines, strict=True)
+        if found.allowed[entry.said.row]
+        if request.speaker is None
+        or entry.said.speaker in own
+        or (entry.said.speaker in speakers and entry.kind != "rule")
+    ]
 
 
 def pin(
@@ -50,21 +136,3 @@ def pin(
             excerpt.capped, excerpt.note_tokens = True, before
             del excerpt.remarks[len(excerpt.remarks) - fresh :]
     return pinned
-
-
-def _in_force(found: SearchResult, kind: str, hidden: Container[int]) -> list[Place]:
-    """The newest first, so that a tie goes to it."""
-    standing = Beliefs.of(found.index).standing
-    own = [place for place, directive in reversed(standing) if directive.kind == kind]
-    return [place for place in own if found.allowed[place[0]] and place[0] not in hidden][:_MOST_WEIGHED]
-
-
-def _closeness(index: MemoryIndex, place: Place, query: Query) -> float:
-    first_unit, first_piece = (index.rows.first_unit.item(place[0]), index.rows.first_piece.item(place[0]))
-    unit, start = index.units.values[first_unit + place[1]], index.unit_first_term.values[first_unit + place[1]]
-    terms = index.postings.hashes.values[index.postings.stream.values[start : start + unit["terms"]]].tolist()
-    shared = 0.05 * len(set(terms).intersection(query.sequence))
-    if not len(query.vector):
-        return 4 * shared
-    piece = first_piece + int(unit["piece"])
-    return float(index.vectors.take(slice(piece, piece + 1))[0] @ query.vector) + shared

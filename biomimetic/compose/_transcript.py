@@ -11,12 +11,20 @@ from biomem.compose._background_entries import BackgroundEntry, entries_of, offe
 from biomem.compose._excerpts import RecordExcerpt, timed_since
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
+from biomem.compose._search import SearchResult
 from biomem.compose._selection import Filler, Selection
 from biomem.compose._session import Session, Shown, attend
 from biomem.compose._threads import threaded
+from biomem.knowledge._profile import Entry
 from biomem.prompt._packing import Excerpt
 from biomem.prompt._transcript import opening
-from biomem.recall._tuning import LEAST_INSTRUCTION_TOKENS, OPEN_QUESTION_SHARE, PERSONA_SHARE
+from biomem.recall._tuning import (
+    LEAST_INSTRUCTION_TOKENS,
+    LEAST_PROFILE_TOKENS,
+    MOST_PROFILE_SHARE,
+    OPEN_QUESTION_SHARE,
+    PERSONA_SHARE,
+)
 from biomem.store._schema import Mark
 
 
@@ -29,13 +37,21 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
     personas = [entry for entry in entries if entry.excerpt.content.role == "persona"]
     for entry in personas:
         offer_entry(packer, entry, entry.units[:1])
-    added = _pin_instructions(filler, scored, request) | _pin_open_question(filler, scored, request, session)
+    own, settings = scored.results[0], request.view.engine.settings
+    rules = (
+        _standing.instructions(own, request) if settings.instructions_enabled and settings.instructions_share else []
+    )
+    profile = _standing.profile(own, request, session.habituation if session else None)
+    rules_room = max(settings.instructions_share * request.budget, LEAST_INSTRUCTION_TOKENS)
+    added = _pin(filler, own, rules if request.pinned is None else [], rules_room)
+    added |= _pin(filler, own, profile, _profile_room(request)) | _pin_open_question(filler, scored, request, session)
     for entry in entries:
         offer_entry(packer, entry, entry.units[: entry.needed])
     keep = max(packer.left - int(PERSONA_SHARE * request.budget), 0) if order else 0
     for entry in personas:
         offer_entry(packer, entry, entry.allowed, keep=keep)
     selection = filler.fill()
+    added |= _pin(filler, own, [rule for rule in rules if rule.said.place not in (request.pinned or ())], packer.left)
     for entry in entries:
         if entry in personas:
             offer_entry(packer, entry, entry.allowed)
@@ -44,23 +60,27 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
     if session:
         session, resurfaced = _pass_turn(filler, scored, request, session, entries)
         added |= resurfaced
+        for taste in (each for each in profile if each.kind in ("taste", "habit")):
+            if session.habituation and filler.excerpts.get(scored.results[0].index, taste.said.row).chosen:
+                session.habituation.show(_standing.habituation_key(taste), "")
     return _written(filler, scored, replace(selection, added=added, background=entries)), session
 
 
-def _pin_instructions(filler: Filler, scored: Scored, request: Request) -> dict[RecordExcerpt, str]:
-    own, question, engine, added = scored.results[0], request.question, request.view.engine, dict[RecordExcerpt, str]()
-    if not engine.settings.instructions_enabled:
-        return {}
-    share = engine.settings.instructions_share
-    keep = filler.packer.left - max(int(share * request.budget), LEAST_INSTRUCTION_TOKENS * bool(share))
-    if request.pinned is None:
-        places = _standing.instructions(own, question.query)
-        pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep, _standing.NOTE)
-        added |= dict.fromkeys(pinned, "a standing instruction")
-    if not question.idle:
-        places = _standing.preferences(own, question.query, engine.embedder.floor)
-        pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep)
-        added |= dict.fromkeys(pinned, "a preference that bears on the request")
+def _profile_room(request: Request) -> float:
+    share, budget = request.view.engine.settings.profile_share, request.budget
+    if share and "about_self" in request.question.query.cues:
+        return budget
+    return max(share * budget, min(LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE * budget) * bool(share))
+
+
+def _pin(filler: Filler, own: SearchResult, entries: list[Entry], room: float) -> dict[RecordExcerpt, str]:
+    keep, added = filler.packer.left - int(room), dict[RecordExcerpt, str]()
+    for entry in entries:
+        reason = "a standing instruction" if entry.kind == "rule" else f"the profile: {entry.kind}"
+        pinned = _standing.pin(
+            own.index, [entry.said.place], filler.excerpts, filler.packer, keep, _standing.note_of(entry)
+        )
+        added |= dict.fromkeys(pinned, reason)
     return added
 
 

@@ -1,93 +1,38 @@
-"""What one memory holds to be true and wanted, worked out from its records' claims and directives.
+"""What one memory holds to be true and wanted, worked out from what its records state.
 
 Nothing here is stored, so forgetting a record takes with it all that followed from it.
 """
 
 from __future__ import annotations
 
-import weakref
+import re
+from bisect import insort
 from collections import defaultdict
-from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 
-from biomem.knowledge._conflicts import VERACITY, Resolved, Source, Statement, Timeline, moment
-from biomem.knowledge._revisions import Revisable
+from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
+from biomem.knowledge._later import FIXED_MESSAGES, LaterWords
+from biomem.knowledge._rules import MAYBE_WITHDRAWAL, Rules, is_rule
+from biomem.knowledge._statements import (
+    Place,
+    Said,
+    Statements,
+    earlier_rows,
+    metadata_of,
+    said_at,
+    same_speaker,
+    source_of,
+)
 from biomem.reading._claims import Claim
-from biomem.reading._instructions import LATEST, Directive, ends, restates
-from biomem.reading._topics import telling
-from biomem.store._index import UNDATED, MemoryIndex, PerIndex
-from biomem.store._schema import Form
+from biomem.store._index import UNDATED, IndexState, MemoryIndex, PerIndex
 
-Place = tuple[int, int]
-"""A row, and the number of a unit within it."""
+__all__ = ["Beliefs", "Place"]
 Key = tuple[str, str]
-
-# A new directive is compared with this many of the latest that share its topic, or any one of its terms.
-_COMPARED = 40
-
-
-def source_of(index: MemoryIndex, row: int) -> Source:
-    """Whose word a record is. Only the user's own is "stated"."""
-    role = index.strings[index.rows.role[row]]
-    if role in ("tool", "function"):
-        return "tool"
-    default: Source = "stated" if role in ("user", "note") else "imported" if role == "document" else "inferred"
-    origin = index.labels.get(row, {}).get("metadata", {}).get("origin")
-    if origin == "agent":
-        return "inferred"
-    return next((source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default]), default)
+SURE_TASTE = 0.7
+_MOST_LATER = 4
 
 
-class _Rules:
-    """One speaker's directives in force. Give it directives in the order in which they were said."""
-
-    def __init__(self) -> None:
-        self.standing: dict[Place, Directive] = {}
-        self.ended_by: dict[Place, Place] = {}
-        self.restated: set[Place] = set()
-        self._filed: dict[str, dict[Place, None]] = defaultdict(dict)
-
-    def add(self, place: Place, directive: Directive) -> list[Place]:
-        """Returns the directives that this one ends."""
-        ended = self._ended(place[0], directive)
-        for old in ended:
-            earlier = self.standing.pop(old)
-            for label in _labels(earlier):
-                del self._filed[label][old]
-            self.ended_by[old] = place
-            if directive.kind != "withdrawal" and restates(directive, earlier):
-                self.restated.add(old)
-        if directive.kind != "withdrawal":
-            self.standing[place] = directive
-            for label in _labels(directive):
-                self._filed[label][place] = None
-        return ended
-
-    def _ended(self, row: int, directive: Directive) -> list[Place]:
-        if directive.topic == LATEST:
-            return list(islice((old for old in reversed(self.standing) if old[0] != row), 1))
-        if directive.topic.startswith("*"):
-            near = set(self.standing)
-        else:
-            near = {old for label in _labels(directive) for old in islice(reversed(self._filed[label]), _COMPARED)}
-        return [old for old in sorted(near) if old[0] != row and ends(directive, self.standing[old])]
-
-    def successors(self) -> dict[Place, Place]:
-        """Saying a rule again supersedes nothing, until that rule is itself changed or withdrawn."""
-        last: dict[Place, Place] = {}
-        changed = {}
-        for old, new in reversed(self.ended_by.items()):
-            last[old] = last.get(new, new)
-            if old not in self.restated or new in changed:
-                changed[old] = last[old]
-        return changed
-
-
-def _labels(directive: Directive) -> set[str]:
-    return {f"topic {directive.topic}", *(telling(directive.terms) or directive.terms)} - {"topic "}
-
-
-class Beliefs:
+class Beliefs(IndexState):
     """Get one from `Beliefs.of`, while holding the index's lock.
 
     Taking in a record costs the same however many came before. Whatever has to be worked out again, such as the
@@ -95,43 +40,45 @@ class Beliefs:
     """
 
     def __init__(self, index: MemoryIndex) -> None:
-        self._index: MemoryIndex = weakref.proxy(index)
+        super().__init__(index)
         self._seen = 0
         self.places: list[Place] = []
-        """Where each statement was made, by its key."""
-        self.statements: dict[Key, list[Statement]] = defaultdict(list)
+        """Where each mention was made, by its key."""
+        self.mentions: dict[Key, list[Mention]] = defaultdict(list)
+        self._by_row: dict[int, list[Claim]] = {}
         self._timelines: dict[Key, Timeline] = {}
-        self._newest: dict[Key, Statement] = {}
-        self._revisable: dict[str, Revisable] = defaultdict(Revisable)
+        self._newest: dict[Key, Mention] = {}
         self._unsettled: set[Key] = set()
         self._superseded: dict[Key, dict[Place, Place]] = {}
-        self._directives: list[tuple[Place, Directive]] = []
-        self._weighed = 0
-        self._rules: dict[int, _Rules] = defaultdict(_Rules)
-        self._standing: list[tuple[Place, Directive]] = []
+        self._edited: dict[Place, str] = {}
+        self._directives: list[Said] = []
+        self._rules: Rules | None = None
+        self._tastes: list[Said] = []
         self._successors: dict[Place, Place] | None = None
 
     @classmethod
     def of(cls, index: MemoryIndex) -> Beliefs:
-        beliefs = _BELIEFS.of(index, until_erasure=True)
-        fresh = ((row, index.findings.get(row, ())) for row in range(beliefs._seen, index.size))
-        # News corrects what was stored before it. An updated record has a later row, but keeps its place in `seq`.
-        rows = [row for row, found in fresh if "claims" in found or "directives" in found]
-        for row in sorted(rows, key=lambda row: int(index.rows.seq[row])):
-            beliefs._take(row)
-        beliefs._seen = index.size
+        statements, beliefs = Statements.of(index), _BELIEFS.of(index, until_erasure=True)
+        for row in statements.rows[beliefs._seen :]:
+            beliefs._add_claims(row)
+            for said in statements.by_row.get(row, ()):
+                beliefs._add_said(said)
+        beliefs._seen = len(statements.rows)
         return beliefs
 
     @property
-    def standing(self) -> list[tuple[Place, Directive]]:
-        """The instructions and preferences in force, oldest first."""
-        self._weigh_directives()
-        return self._standing
+    def rules(self) -> list[Said]:
+        """The standing instructions in force, oldest first."""
+        return self._weighed().standing
+
+    @property
+    def preferences(self) -> list[Said]:
+        """The tastes and needs in force, in the order of their storing."""
+        return [said for said in self._tastes if said.place not in self.successors]
 
     @property
     def successors(self) -> dict[Place, Place]:
-        """Each superseded sentence, and the one that says what holds now."""
-        self._weigh_directives()
+        """Each sentence that is surely superseded, and the one that says what holds now."""
         while self._unsettled:
             key = self._unsettled.pop()
             if settled := self._settle(key):
@@ -139,87 +86,105 @@ class Beliefs:
             elif self._superseded.pop(key, None):
                 self._successors = None
         if self._successors is None:
-            parts = [*self._superseded.values(), *(rules.successors() for rules in self._rules.values())]
-            self._successors = {old: new for part in parts for old, new in part.items()}
+            index = self._index
+            notes = ((old, index.by_id.get(note, -1)) for old, note in self._edited.items())
+            edited = {old: (row, 0) for old, row in notes if row >= 0 and index.rows.live[row]}
+            direct = {old: new for part in (*self._superseded.values(), edited) for old, new in part.items()}
+            for old, new in reversed(self._weighed().ended_by.items()):
+                direct[old] = direct.get(new, new)
+            self._successors = direct
         return self._successors
 
+    def later_words(self, place: Place) -> list[Place]:
+        """All that a prompt must show with a sentence: what surely or possibly changed it, and what changed those."""
+        later, doubts, found = LaterWords.of(self._index), self._weighed().doubted_by, [place]
+        for each in found:
+            if (successor := self.successors.get(each)) is not None:
+                found += [successor] * (successor not in found)
+            elif len(found) <= _MOST_LATER:
+                found += [new for new in dict.fromkeys([*later.on(each), *doubts.get(each, ())]) if new not in found]
+        return found[1:]
+
     def resolved(self, key: Key) -> list[Resolved]:
-        if key not in self.statements:
+        if key not in self.mentions:
             return []
         if key not in self._timelines:
-            self._timelines[key] = Timeline(self.statements[key])
+            self._timelines[key] = Timeline(self.mentions[key])
         return self._timelines[key].resolved()
 
-    def _take(self, row: int) -> None:
-        index = self._index
-        if not index.rows.live[row] or index.rows.form[row] == Form.DERIVED:
-            return
-        source = source_of(index, row)
-        self._add_claims(row, source)
-        if source == "stated":
-            # An imported instruction was given to another assistant, and a preference holds anywhere.
-            binding = index.labels.get(row, {}).get("metadata", {}).get("standing") is not False
-            for unit, kind, topic, terms in index.findings[row].get("directives", ()):
-                if binding or kind == "preference":
-                    self._directives.append(((row, unit), Directive(unit, kind, topic, tuple(terms))))
+    def _weighed(self) -> Rules:
+        if self._rules is None:
+            self._rules = Rules(self._index, self._directives)
+        return self._rules
 
-    def _add_claims(self, row: int, source: Source) -> None:
+    def _add_said(self, said: Said) -> None:
+        if isinstance(note := said.edits.get("replaced_by"), str):
+            self._edited[said.place] = note
+        if self._edited:
+            self._successors = None
+        if is_rule(self._index, said) or said.chance("withdrawal") >= MAYBE_WITHDRAWAL:
+            if self._rules and (not self._directives or self._directives[-1].when < said.when):
+                self._rules.add(self._index, said)
+            else:
+                self._rules = None  # An older one arrived late, so all are weighed again.
+            insort(self._directives, said, key=lambda each: each.when)
+            self._successors = None
+        elif said.chance("taste", "need") >= SURE_TASTE and not said.edits.get("removed"):
+            self._tastes.append(said)
+
+    def _add_claims(self, row: int) -> None:
         index = self._index
-        speaker = index.strings[index.rows.name[row]] or "user"
-        claims = [Claim(*fields) for fields in index.findings[row].get("claims", ())]
-        if index.labels.get(row, {}).get("metadata", {}).get("origin") == "agent":
+        if not (claims := list(map(Claim._make, index.findings[row].get("facts", ())))):
+            return
+        if metadata_of(index, row).get("origin") == "agent":
             claims = [claim for claim in claims if claim.subject and not claim.owned]  # Its "I" is not the user.
-        at = self._said_at(row)
-        claims += self._revisions(speaker, claims)
-        for claim in sorted((claim for claim in claims if claim.predicate), key=lambda claim: claim.state == "current"):
-            statement = Statement(
+        speaker, at = index.strings[index.rows.name[row]] or "user", said_at(index, row)
+        self._by_row[row] = [
+            whole for claim in claims if (whole := claim if claim.predicate else self._fixed(row, claim))
+        ]
+        for claim in self._by_row[row]:
+            mention = Mention(
                 key=len(self.places),
                 subject=f"{speaker}'s {claim.subject}" if claim.owned else claim.subject or speaker,
-                predicate=claim.predicate,
-                object=claim.object,
-                single=claim.single,
-                state=claim.state,
+                claim=claim,
                 at=None if at == UNDATED else at,
-                order=int(index.rows.seq[row]),
-                source="inferred" if claim.inferred and source == "stated" else source,
+                order=index.rows.seq.item(row),
+                source=source_of(index, row),
             )
             self.places.append((row, claim.unit))
-            self._add_statement((statement.subject.casefold(), claim.predicate), statement)
-            if claim.owned or not claim.subject:
-                self._revisable[speaker].add(statement, claim.subject)
+            self._add_mention((mention.subject.casefold(), claim.predicate), mention)
 
-    def _revisions(self, speaker: str, claims: list[Claim]) -> list[Claim]:
-        """What the news among `claims` comes to: old values that end, and new ones under the same predicates."""
-        settled = {(claim.subject, claim.predicate) for claim in claims if claim.single or claim.state != "current"}
-        found = []
-        for unit, news in groupby((claim for claim in claims if not claim.predicate), key=lambda claim: claim.unit):
-            for old, value in self._revisable[speaker].revised(list(news)):
-                owner = old.subject.removeprefix(speaker).removeprefix("'s ")
-                if (owner, old.predicate) not in settled:
-                    settled.add((owner, old.predicate))
-                    ended = Claim(unit, owner, old.predicate, old.object, old.single, "ended", owned=bool(owner))
-                    found += [ended, replace(ended, object=value, state="current")] if value else [ended]
-        return found
+    def _fixed(self, row: int, fix: Claim) -> Claim | None:
+        """The fact that "sorry, 4471" corrects, if the speaker's last message gave just one number."""
+        own = (
+            other
+            for other in islice(earlier_rows(self._index, row), FIXED_MESSAGES)
+            if same_speaker(self._index, row, other)
+        )
+        old = [claim for claim in self._by_row.get(next(own, -1), ()) if not claim.ended]
+        if len(old) != 1 or not _shape(old[0].object) == _shape(fix.object) != "a":
+            return None
+        return old[0]._replace(unit=fix.unit, object=fix.object, single=True, news=True)
 
-    def _add_statement(self, key: Key, statement: Statement) -> None:
-        self.statements[key].append(statement)
-        if key in self._newest and moment(statement) < moment(self._newest[key]):
+    def _add_mention(self, key: Key, mention: Mention) -> None:
+        self.mentions[key].append(mention)
+        if key in self._newest and moment(mention) < moment(self._newest[key]):
             self._timelines.pop(key, None)
         else:
-            self._newest[key] = statement
+            self._newest[key] = mention
         if timeline := self._timelines.get(key):
             upsets = timeline.upsets
-            timeline.add(statement)
+            timeline.add(mention)
             if timeline.upsets == upsets:
                 return
-        if len(self.statements[key]) > 1:
+        if len(self.mentions[key]) > 1:
             self._unsettled.add(key)
 
     def _settle(self, key: Key) -> dict[Place, Place]:
-        if not any(statement.single or statement.state == "ended" for statement in self.statements[key]):
+        if not any(mention.claim.single or mention.claim.ended for mention in self.mentions[key]):
             return {}
+        current = {mention.key for mention in self.mentions[key] if not mention.claim.ended}
         spans = self.resolved(key)
-        current = {statement.key for statement in self.statements[key] if statement.state == "current"}
         after = {old: span.superseded_by for span in spans if span.superseded_by is not None for old in span.keys}
         settled = {}
         for old in sorted(current & after.keys()):
@@ -231,30 +196,10 @@ class Beliefs:
                 settled[self.places[old]] = self.places[path[-1]]
         return settled
 
-    def _when(self, entry: tuple[Place, Directive]) -> tuple[int, int, int]:
-        row, unit = entry[0]
-        return self._said_at(row), int(self._index.rows.seq[row]), unit
 
-    def _said_at(self, row: int) -> int:
-        """Nothing is said after it is stored. A wrong clock's date would otherwise beat every later correction."""
-        return int(min((self._index.rows.at.item(row), self._index.rows.stored_at.item(row))))
-
-    def _weigh_directives(self) -> None:
-        done, directives = self._weighed, self._directives
-        if done == len(directives):
-            return
-        directives[done:] = sorted(directives[done:], key=self._when)
-        if done and self._when(directives[done]) < self._when(directives[done - 1]):
-            directives.sort(key=self._when)  # An older one arrived late, so all are weighed again.
-            done, self._rules, self._standing, self._successors = 0, defaultdict(_Rules), [], None
-        ended: set[Place] = set()
-        for place, directive in directives[done:]:
-            ended.update(self._rules[int(self._index.rows.name[place[0]])].add(place, directive))
-        self._standing += [entry for entry in directives[done:] if entry[1].kind != "withdrawal"]
-        if ended:
-            self._standing = [entry for entry in self._standing if entry[0] not in ended]
-            self._successors = None
-        self._weighed = len(directives)
+def _shape(value: str) -> str:
+    """The values "4417" and "4471" have one shape, and "14 April" and "11:40" don't."""
+    return re.sub(r"\d[\d,.]*", "0", re.sub(r"[^\W\d]+(?: [^\W\d]+)*", "a", value))
 
 
 _BELIEFS = PerIndex(Beliefs)

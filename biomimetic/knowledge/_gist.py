@@ -75,11 +75,11 @@ def _merged_facts(index: MemoryIndex, rows: Sequence[int]) -> tuple[set[int], se
     places: dict[int, Place] = {}
     for row in rows:
         found, first, who = index.findings.get(row, {}), int(index.rows.first_unit[row]), speaker(index, row)
-        claims = [Claim(*fields) for fields in found.get("claims", ())]
-        said = [
-            (c.unit, (c.subject, c.owned, c.predicate, c.object.casefold(), c.state)) for c in claims if c.predicate
-        ]
-        for unit, what in [*said, *((d[0], unit_terms(index, first + d[0])) for d in found.get("directives", ()))]:
+        claims = map(Claim._make, found.get("facts", ()))
+        said = [(c.unit, (c.subject, c.owned, c.predicate, c.object.casefold(), c.ended)) for c in claims]
+        marks = index.units.values["marks"][first : first + index.rows.units[row]]
+        rules = np.flatnonzero(marks & Mark.DIRECTIVE).tolist()
+        for unit, what in [*said, *((unit, unit_terms(index, first + unit)) for unit in rules)]:
             latest[who, what], places[first + unit] = first + unit, (row, unit)
     successors = Beliefs.of(index).successors if places else {}
     standing = {unit for unit in latest.values() if places[unit] not in successors}

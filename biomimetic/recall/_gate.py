@@ -11,14 +11,15 @@ from biomem.recall._tuning import (
     BAR_OF_ONE,
     BAR_PER_TENFOLD,
     HIGHEST_BAR,
+    IMPERSONAL_BAR,
     LONG_ALLOWANCE,
-    OWN_PAST_BAR,
+    LOOKUP_BAR,
     PERSONAL_BAR,
     WORD_WEIGHT,
     WORDS_ALONE_BAR,
 )
 from biomem.store._arrays import Array
-from biomem.store._schema import Mark
+from biomem.store._schema import Form, Mark
 
 _OPEN_ENDED_TERMS = 3
 
@@ -35,9 +36,9 @@ def strength(routes: Routes) -> float:
     rows, words, query = routes.rows, routes.words, routes.query
     matched = words.coverage[rows] * words.known
     if len(query.vector):
-        personal = "advice" not in query.cues and ("self" in query.cues or "own_past" in query.cues or words.speakers)
-        bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), PERSONAL_BAR if personal else HIGHEST_BAR)
-        bar = min(bar, OWN_PAST_BAR) if "own_past" in query.cues else bar
+        bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), _highest_bar(routes))
+        if "impersonal" in query.cues and matched.max() < 0.5 and (routes.index.rows.form[rows] == Form.MESSAGE).all():
+            bar = max(bar, IMPERSONAL_BAR)
         margin = float(match(routes).max()) - bar + LONG_ALLOWANCE * query.lengthiness
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.
@@ -45,9 +46,16 @@ def strength(routes: Routes) -> float:
         margin = WORD_WEIGHT * (
             max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6
         )
-    if routes.triggered or matched.max() > 0.95 or is_open_ended(routes):
+    if routes.triggered or routes.continuing or matched.max() > 0.95 or is_open_ended(routes):
         return max(margin, 0.0)
     return margin
+
+
+def _highest_bar(routes: Routes) -> float:
+    cues = routes.query.cues
+    if "lookup" in cues and (cues & {"self", "assistant"} or routes.words.speakers or len(routes.query.terms) < 4):
+        return LOOKUP_BAR
+    return PERSONAL_BAR if routes.words.speakers or ("self" in cues and "impersonal" not in cues) else HIGHEST_BAR
 
 
 def is_open_ended(routes: Routes) -> bool:
@@ -56,6 +64,8 @@ def is_open_ended(routes: Routes) -> bool:
     if query.periods:
         dated = bool(timing.within[routes.rows].any() or timing.spoken[routes.rows].any())
         return dated and "self" in query.cues and len(query.terms) <= _OPEN_ENDED_TERMS + 2
+    if "about_self" in query.cues:
+        return True
     general = "self" in query.cues and ("overview" in query.cues or ("own_past" in query.cues and len(query.terms) < 2))
     return general and len(query.terms) <= _OPEN_ENDED_TERMS
 
@@ -81,4 +91,10 @@ def supported(routes: Routes) -> Array:
     asks = index.rows.role[after] != index.rows.role[rows]
     near = named & (strong[after] | strong[index.rows.before[before]] | strong[index.rows.after[after]])
     tied: Array = direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > 0.12))
+    if "impersonal" in routes.query.cues and "self" not in routes.query.cues:
+        close = np.zeros(index.size + 1, bool)
+        close[rows] = (match(routes) >= min(HIGHEST_BAR, 0.7 * match(routes).max())) | (
+            index.rows.form[rows] != Form.MESSAGE
+        )
+        tied &= close[rows] | close[before]
     return tied

@@ -6,9 +6,11 @@ from datetime import datetime
 
 import numpy as np
 
-from biomem._results import Fact, Hit, Instruction, Record, Version
+from biomem._results import Fact, Hit, Instruction, ProfileEntry, Record, Version
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._conflicts import Resolved
+from biomem.knowledge._profile import Profile, entry_id
+from biomem.knowledge._statements import Place
 from biomem.recall._graph import edges
 from biomem.recall._names import Names
 from biomem.store._engine import View, records_of
@@ -56,11 +58,11 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
 
     def work(index: MemoryIndex) -> list[Fact]:
         beliefs, found = Beliefs.of(index), []
-        for key, statements in beliefs.statements.items():
+        for key, mentions in beliefs.mentions.items():
             if subject is None or key[0] == subject.casefold():
                 found += [
                     Fact(
-                        subject=statements[0].subject,
+                        subject=mentions[0].subject,
                         predicate=key[1],
                         object=span.object,
                         since=local(span.since),
@@ -83,15 +85,38 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
 
 def instructions(view: View) -> list[Instruction]:
     def work(index: MemoryIndex) -> list[Instruction]:
-        standing, found = Beliefs.of(index).standing, []
-        for ((row, unit), directive), record in zip(
-            standing, records_of(view, index, [p[0] for p, _ in standing]), strict=True
-        ):
-            span = index.units.values[index.rows.first_unit[row] + unit]
-            found.append(Instruction(text=record.text[span["start"] : span["end"]], kind=directive.kind, record=record))
-        return found
+        beliefs = Beliefs.of(index)
+        kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
+        listed = sorted(kinds, key=lambda said: said.when)
+        records = records_of(view, index, [said.row for said in listed])
+        return [
+            Instruction(text=sentence(index, said.place, record), kind=kinds[said], record=record)
+            for said, record in zip(listed, records, strict=True)
+        ]
 
     return view.read(work)
+
+
+def profile(view: View, speaker: str | None) -> list[ProfileEntry]:
+    def work(index: MemoryIndex) -> list[ProfileEntry]:
+        listed = [e for e in Profile.of(index).entries if speaker is None or index.strings[e.said.speaker] == speaker]
+        return [
+            ProfileEntry(
+                id=entry_id(index, entry),
+                text=sentence(index, entry.said.place, record),
+                kind=entry.kind,
+                pinned=entry.pinned,
+                record=record,
+            )
+            for entry, record in zip(listed, records_of(view, index, [e.said.row for e in listed]), strict=True)
+        ]
+
+    return view.read(work)
+
+
+def sentence(index: MemoryIndex, place: Place, record: Record) -> str:
+    span = index.units.values[index.rows.first_unit[place[0]] + place[1]]
+    return record.text[span["start"] : span["end"]]
 
 
 def earlier_texts(view: View, record_id: str) -> list[Version]:

@@ -68,7 +68,7 @@ class Names:
         for phrase in labels.get("triggers", ()):
             edges = (r"(?<![a-z0-9])", r"(?![a-z0-9])")
             self.triggers.append((re.compile(re.escape(phrase).join(edges), re.IGNORECASE), row))
-        for unit, subject, predicate, *_ in findings.get("claims", ()):
+        for unit, subject, _, predicate, *_ in findings.get("facts", ()):
             if predicate and not subject:
                 self.about_speaker.add((row, unit))
             for term in terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}"):

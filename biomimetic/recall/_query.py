@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from biomem.reading._request import Intent
 from biomem.store._arrays import Array
-from biomem.text._cues import asks_about_own_past, asks_about_past
+from biomem.text._cues import asks_about_past
 from biomem.text._cuts import printable
 from biomem.text._dates import find_periods
 from biomem.text._terms import terms_of
@@ -24,7 +25,7 @@ _USUAL_TERMS, _CARRIED_TERMS = 24, 128
 # In a longer question, single characters match nearly everything.
 _SHORT_CHARS = 30
 
-# What kind of answer is wanted. These are English; in other languages they are all off.
+# What form the answer takes, which the question's own words give away. In other languages they are all off.
 _CUES = {
     name: re.compile(pattern)
     for name, pattern in {
@@ -37,14 +38,18 @@ _CUES = {
         "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|"
         r"\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
-        "overview": r"\b(?:summar|overview|recap|timeline|chronolog|everything|all (?:the|my|of)\b|list\b|in order|"
-        r"the order|so far|over time|know about|remember about)",
-        "advice": r"\b(?:suggest|recommend|suggestions|recommendations|advice|tips|ideas|should i|help me|"
-        r"how (?:do|can|could|would) i)\b",
         "self": r"\b(?:i|my|me|we|our)\b",
-        "about_self": r"\babout (?:me|myself)\b|\bwho am i\b",
         "latest": r"\b(?:now|current(?:ly)?|latest|these days|most recent(?:ly)?|still|anymore)\b",
     }.items()
+}
+
+_WANTS = {
+    "impersonal": ("impersonal",),
+    "advice": ("advice", "personal"),
+    "lookup": ("lookup", "self", "resume", "recap"),
+    "about_self": ("self",),
+    "resume": ("resume",),
+    "recap": ("recap",),
 }
 
 
@@ -59,12 +64,15 @@ class Query:
     cues: frozenset[str]
 
     @classmethod
-    def of(cls, text: str, now: datetime, embed: Callable[[str], Array]) -> Query:
+    def of(cls, text: str, now: datetime, embed: Callable[[str], Array], intent: Intent) -> Query:
         text = gist_of(text)
         lower = text.lower().replace("’", "'")
         cues = {name for name, pattern in _CUES.items() if pattern.search(lower)}
+        cues |= {cue for cue, wants in _WANTS.items() if intent.chance(*wants) >= 0.5} if text else set()
+        if intent.broad >= 0.5 and intent.chance("impersonal", "advice", "personal", "remark") < 0.5:
+            cues.add("overview")
         if asks_about_past(text):
-            cues |= {"past", "own_past"} if asks_about_own_past(text) else {"past"}
+            cues |= {"past", "own_past"} if "lookup" in cues and cues & {"self", "assistant"} else {"past"}
         return cls(
             text=text,
             sequence=tuple(terms_of(text, characters=len(text) <= _SHORT_CHARS)),

@@ -19,6 +19,7 @@ from biomem.recall._tuning import (
     LINKED_KEEPS,
     MOST_DOUBT,
     SUPERSEDED_KEEPS,
+    TOPIC_MATCH,
 )
 from biomem.store._arrays import Array, ranges, starts_of
 from biomem.store._index import MemoryIndex
@@ -70,8 +71,13 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         )
     supported, surprise = _gate.supported(routes), index.rows.surprise[routes.rows]
     place = {row: i for i, row in enumerate(routes.rows.tolist())}
+    if routes.continuing:  # Its own words name no topic, so only a close match counts beside those rows.
+        supported &= match >= TOPIC_MATCH
     if supported.any():
         chance /= chance[supported].max()
+    for row in routes.continuing.keys() & place.keys():
+        i = place[row]
+        chance[i], supported[i] = max(chance[i] * supported[i], routes.continuing[row]), True
     chance[[place[row] for row in routes.echoes.tolist() if row in place]] *= ECHO_KEEPS
     chance[[place[row] for row in routes.triggered if row in place]] = 1
     _prefer_current(routes, place, chance, supported, surprise)

@@ -6,6 +6,7 @@ import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _graph
+from biomem.recall._continuity import continuing
 from biomem.recall._names import Names
 from biomem.recall._nearness import Nearness
 from biomem.recall._query import Query
@@ -55,6 +56,7 @@ class Routes:
         for title, rows in names.titled(query.sequence):
             self.titled[rows] = _graph.distinctness(index, title) / len(rows) ** 0.5
         self.triggered = [row for pattern, row in names.triggers if allowed[row] and pattern.search(query.text)]
+        self.continuing = {} if words.speakers else continuing(index, query, allowed, self.timing)
         self.named = np.isin(index.rows.name, words.speakers) if words.speakers else np.zeros(index.size, bool)
         timely = np.maximum(self.timing.near, self.timing.spoken)
         if near.path != "exact scan":
@@ -122,7 +124,7 @@ class Routes:
         pooled += self.linked + 0.2 * self.shared + 0.1 * (index.rows.marks & Mark.FIRST_PERSON > 0)
         # Long replies match everything a little, and would crowd out what the user said.
         pooled -= _length_penalties(index)
-        pooled[self.triggered] += 10
+        pooled[[*self.triggered, *self.continuing]] += 10
         kept = self._best(pooled, width).tolist()
         if len({index.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
             kept = _without_copies(index, self._best(pooled, 3 * width).tolist())[:width]

@@ -99,7 +99,7 @@ def _kind(routes: Routes) -> Signals:
         np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
     )
     length = np.log(np.clip(index.rows.tokens[rows], 2, 600) / 40)
-    preferring = {row for (row, _), directive in Beliefs.of(index).standing if directive.kind == "preference"}
+    preferring = {said.row for said in Beliefs.of(index).preferences}
     preference = np.array([row in preferring for row in rows.tolist()]) if preferring else np.zeros(len(rows), bool)
     broad = routes.query.broad
     lone = len(routes.words.speakers) == 1

@@ -21,13 +21,17 @@ WORD_WEIGHT = 0.3
 # The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
 BAR_OF_ONE, BAR_PER_TENFOLD, HIGHEST_BAR = 0.17, 0.085, 0.42
 # A question about the speakers can be answered from nowhere else, so a weak match is worth showing.
-PERSONAL_BAR, OWN_PAST_BAR = 0.33, 0.28
+PERSONAL_BAR, LOOKUP_BAR = 0.33, 0.17
+# A question that anybody might ask needs more than a faint likeness, even among few messages.
+IMPERSONAL_BAR = 0.3
 # A long message is about several things, and so is less like any one record.
 LONG_ALLOWANCE = 0.06
 WORDS_ALONE_BAR = 0.2
 
 # Corrections to the ranker.
 SUPERSEDED_KEEPS = 0.2
+# Beside "where were we?" or a period, another record must match this well to count.
+TOPIC_MATCH = 0.5
 # A record that only a link brings up stays behind the match that it came from.
 LINKED_KEEPS = 0.5
 # The public sets ask too seldom for a plain fact for this weight to be fitted.
@@ -73,6 +77,21 @@ PERSONA_SHARE = 0.3
 OPEN_QUESTION_SHARE = 0.15
 # In a small budget, the instructions' share would hold none at all.
 LEAST_INSTRUCTION_TOKENS = 40
+
+# The profile. An entry's score is its cosine with the request, plus these.
+SAME_AREA, FOR_PERSONAL = 0.2, 0.3
+# The score from which an entry is shown when advice is wanted. A need is, even if nothing ties it to the request.
+ADVICE_BARS = {"need": -1.0, "identity": -0.1, "circumstance": 0.05, "taste": 0.15, "habit": 0.18}
+REMARK_BAR = 0.45
+# These add to the score only to decide who goes first.
+PRIORITY = {"need": 0.08, "identity": 0.04, "circumstance": 0.0, "taste": 0.04, "habit": 0.0}
+SURENESS = 0.15
+# A question about the past has the ranker, so it gets only a few entries that say who the user is.
+MOST_LOOKED_UP = 2
+# An entry that has wholly decayed or habituated loses STALE of its score. A circumstance under FADED is over.
+CIRCUMSTANCE_HALF_LIFE_DAYS, STALE, FADED = 21, 0.2, 0.1
+# In a small budget, the profile's share would hold next to nothing.
+LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE = 220, 0.75
 
 # Working memory.
 IMPORTANT = 0.75

@@ -6,7 +6,7 @@ import difflib
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -17,12 +17,15 @@ from typing import Any, TypeVar
 from biomem._errors import SettingsError, StoreError
 from biomem._results import Record
 from biomem._settings import Settings
-from biomem.store import _forks
+from biomem.reading._features import Encoder
+from biomem.store import _forks, _onnx
+from biomem.store._arrays import Array
 from biomem.store._chroma import ChromaIndex
 from biomem.store._collections import log
 from biomem.store._embedders import Embedder
 from biomem.store._index import MemoryIndex, StaleError, held, record_of
 from biomem.store._ledger import Ledger, Space
+from biomem.store._model_files import DEFAULT_MODEL
 from biomem.store._tables import ERASED
 from biomem.text._time import When, instant, to_micros
 from biomem.text._tokens import CachedCounter, Counter, load_counter
@@ -51,7 +54,7 @@ class Engine:
         self.settings = settings
         self.path = path
         self.clock = clock or (lambda: datetime.now(UTC))
-        self._token_counter = token_counter
+        self._token_counter, self._any_embedder = token_counter, any_embedder
         self.embedder = Embedder(settings.embedder if embedder is None else embedder, offline=settings.offline)
         self._warned: set[str] = set()
         self.ledger = Ledger(path, settings)
@@ -78,13 +81,37 @@ class Engine:
         self._sizes: dict[Space, int] = {}
         self._bytes = 0
         remembered = self.settings.context_cache_enabled and self.settings.context_cache_memory_ttl
-        self.embed = lru_cache(self.settings.context_cache_max_size if remembered else 0)(self.embedder.query)
+        cached = lru_cache(self.settings.context_cache_max_size if remembered else 0)
+        self.embed = cached(self.embedder.query)
 
     @cached_property
     def count(self) -> Counter:
         """The configured token counter, which remembers what it has counted."""
         given = self._token_counter
         return CachedCounter(given or load_counter(self.settings.encoding, offline=self.settings.offline))
+
+    def encoder(self, embedder: Embedder | None = None) -> Encoder | None:
+        """MiniLM for the reader, beside any embedder but "none". None if the reader must go by words alone."""
+        is_none = not embedder.enabled if embedder else self._is_wordy
+        return self._states if self.settings.reader == "auto" and not is_none and self._has_model else None
+
+    @property
+    def _is_wordy(self) -> bool:
+        return Embedder.recorded(self.ledger) == "none" if self._any_embedder else not self.embedder.enabled
+
+    @cached_property
+    def _has_model(self) -> bool:
+        try:
+            _onnx.load(DEFAULT_MODEL, offline=self.settings.offline)
+        except SettingsError as error:
+            if self.embedder.name == DEFAULT_MODEL:
+                raise
+            log.warning("Messages are read by their words alone, which misses more rules and facts. %s", error)
+            return False
+        return True
+
+    def _states(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Array, Array]]:
+        return _onnx.load(DEFAULT_MODEL, offline=self.settings.offline).states(sentences)
 
     def index(self, space: Space) -> MemoryIndex:
         """A space's index, not yet refreshed. The least recently used ones leave when the cache is full."""

@@ -375,6 +375,19 @@ class PerIndex(Generic[T]):
         return known[1]
 
 
+class IndexState:
+    """A base for `PerIndex` states that go on using their index."""
+
+    def __init__(self, index: MemoryIndex) -> None:
+        self._reference = weakref.ref(index)
+
+    @property
+    def _index(self) -> MemoryIndex:
+        index = self._reference()
+        assert index is not None
+        return index
+
+
 class StaleError(Exception):
     """A record changed under a reader, which refreshes and reads again."""
 

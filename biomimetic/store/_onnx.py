@@ -5,19 +5,22 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from biomem._errors import SettingsError
-from biomem.store._model_files import Recipe, locate, read_recipe, refusal
+from biomem.store._model_files import DEFAULT_MODEL, Recipe, locate, read_recipe, refusal
+from biomem.text._caches import Recently
 
 WINDOW_TOKENS = 256
 # Larger batches are no faster on a CPU, and ONNX Runtime keeps their memory.
 BATCH_TOKENS = 1024
 _POOLED = "sentence_embedding"
+# The final layer keeps a sentence's topic. Its mood, person and tense are clearer in the second and the fourth.
+_MIDDLE = [f"/encoder/layer.{number}/output/LayerNorm/Add_1_output_0" for number in (1, 3)]
 
 _loaded: dict[str, OnnxModel] = {}
 _loading = threading.Lock()
@@ -46,6 +49,15 @@ def load(name: str, *, offline: bool) -> OnnxModel:
         return _loaded[name]
 
 
+def _outputs(names: Sequence[str]) -> bytes:
+    """What to append to an ONNX file to make these nodes outputs. Protobuf merges it into the graph."""
+
+    def field(tag: bytes, body: bytes) -> bytes:
+        return tag + bytes([len(body)]) + body
+
+    return b"".join(field(b"\x3a", field(b"\x62", field(b"\x0a", name.encode()))) for name in names)
+
+
 class OnnxModel:
     """A transformer whose token vectors are pooled into one vector for a text."""
 
@@ -63,7 +75,9 @@ class OnnxModel:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             tokenizer: Any = Tokenizer.from_file(str(tokenizer_file))
-            self._session = onnxruntime.InferenceSession(str(model_file), options, providers=["CPUExecutionProvider"])
+            graph = model_file.read_bytes() + _outputs(_MIDDLE) if name == DEFAULT_MODEL else str(model_file)
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            self._session._model_bytes = None  # It would keep a second copy of the weights.
         except Exception as error:  # Both libraries raise a bare Exception for a damaged file.
             raise SettingsError(
                 f"Can't load the embedder in {tokenizer_file.parent}: {error}. Delete it and download it again."
@@ -77,6 +91,8 @@ class OnnxModel:
         self._tokenizer = tokenizer
         self._inputs = {node.name for node in self._session.get_inputs()}
         self._outputs = [node.name for node in self._session.get_outputs()]
+        self._recent = Recently[tuple[int, ...], NDArray[np.float32]](8)
+        """The last short texts' states. A message is read, embedded and asked, all in one pass."""
         self._name, self._folder, self._offline = name, tokenizer_file.parent, offline
 
     @functools.cached_property
@@ -107,41 +123,74 @@ class OnnxModel:
             body, step = ids[head:-1], WINDOW_TOKENS - head - 1
             windows = [ids[:head] + body[i : i + step] + ids[-1:] for i in range(0, len(body), step)]
             rows += [(owner, window) for window in windows or [ids]]
-        rows.sort(key=lambda row: -len(row[1]))
+        if len(rows) == 1 and self._name == DEFAULT_MODEL and recipe.pooling == "mean":
+            final: NDArray[np.float32] = self._layers([rows[0][1]])[0].reshape(-1, len(_MIDDLE) + 1, 384)[:, -1]
+            return np.asarray(final.sum(axis=0, keepdims=True))
         total: NDArray[np.float32] | None = None
-        start = 0
-        while start < len(rows):
-            # A graph with no mask would read the padding.
-            room = BATCH_TOKENS if "attention_mask" in self._inputs else 0
-            batch = rows[start : start + max(1, room // len(rows[start][1]))]
-            pooled = self._run([ids for _, ids in batch], recipe)
+        for numbers in self._batches([ids for _, ids in rows]):
+            pooled = self._run([rows[i][1] for i in numbers], recipe)
             if total is None:
                 total = np.zeros((len(texts), pooled.shape[1]), np.float32)
-            for (owner, ids), vector in zip(batch, pooled, strict=True):
-                total[owner] += vector * len(ids)
-            start += len(batch)
+            for i, vector in zip(numbers, pooled, strict=True):
+                total[rows[i][0]] += vector * len(rows[i][1])
         return np.zeros((0, 0), np.float32) if total is None else total
 
-    def _run(self, batch: list[list[int]], recipe: Recipe) -> NDArray[np.float32]:
+    def states(self, sentences: Sequence[Sequence[str]]) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        """For each sentence's words, the default model's three layers: their mean, and at the start of each word."""
+        opening, closing = self._tokenizer.encode("").ids
+        pieces = [[self._tokenizer.encode(word).ids[1:-1][:12] for word in words] for words in sentences]
+        rows = [[opening, *[i for word in own for i in word][: WINDOW_TOKENS - 2], closing] for own in pieces]
+        starts = [np.cumsum([1, *map(len, own)])[:-1] for own in pieces]
+        return [
+            (layers.mean(axis=0), layers[np.minimum(own, len(layers) - 1)])
+            for layers, own in zip(self._layers(rows), starts, strict=True)
+        ]
+
+    def _layers(self, rows: list[list[int]]) -> list[NDArray[np.float32]]:
+        if len(rows) == 1 and (known := self._recent.get(tuple(rows[0]))) is not None:
+            return [known]
+        found: dict[int, NDArray[np.float32]] = {}
+        for numbers in self._batches(rows):
+            layers = np.concatenate(
+                self._session.run([*_MIDDLE, self._outputs[0]], self._feed([rows[i] for i in numbers])[0]), 2
+            )
+            found |= {i: own[: len(rows[i])] for i, own in zip(numbers, layers, strict=True)}
+        if len(rows) == 1:
+            self._recent[tuple(rows[0])] = found[0]
+        return [found[i] for i in range(len(rows))]
+
+    def _batches(self, rows: list[list[int]]) -> Iterator[list[int]]:
+        """The rows' numbers, in groups of a like length."""
+        order, start = sorted(range(len(rows)), key=lambda i: -len(rows[i])), 0
+        # A graph with no mask would read the padding.
+        room = BATCH_TOKENS if "attention_mask" in self._inputs else 0
+        while start < len(order):
+            yield (numbers := order[start : start + max(1, room // len(rows[order[start]]))])
+            start += len(numbers)
+
+    def _feed(self, batch: list[list[int]]) -> tuple[dict[str, NDArray[np.int64]], NDArray[np.int64]]:
+        """The graph's inputs, and the mask."""
         ids = np.zeros((len(batch), len(batch[0])), np.int64)
         mask = np.zeros_like(ids)
         for i, row in enumerate(batch):
             ids[i, : len(row)], mask[i, : len(row)] = row, 1
         feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         feed["position_ids"] = mask.cumsum(axis=1) - 1
+        return {name: feed[name] for name in feed.keys() & self._inputs}, mask
+
+    def _run(self, batch: list[list[int]], recipe: Recipe) -> NDArray[np.float32]:
+        feed, mask = self._feed(batch)
         output = _POOLED if recipe.pooled and _POOLED in self._outputs else self._outputs[0]
         try:
-            states: NDArray[np.float32] = self._session.run([output], {k: feed[k] for k in feed.keys() & self._inputs})[
-                0
-            ]
+            states: NDArray[np.float32] = self._session.run([output], feed)[0]
         except Exception as error:  # ONNX Runtime's errors share no base.
             raise refusal(self._name, f"its graph failed ({error})") from error
         if states.ndim == 2:
             return states
-        if states.shape[:-1] != ids.shape:
+        if states.shape[:-1] != mask.shape:
             raise refusal(self._name, f"its output {output} has no vector for each text or token")
         if recipe.pooling in ("cls", "lasttoken"):
-            return np.asarray(states[np.arange(len(ids)), 0 if recipe.pooling == "cls" else mask.sum(axis=1) - 1])
+            return np.asarray(states[np.arange(len(mask)), 0 if recipe.pooling == "cls" else mask.sum(axis=1) - 1])
         if recipe.pooling == "max":
             return np.asarray(states.max(axis=1, where=mask[..., None] > 0, initial=-np.inf))
         weights = (mask / mask.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from biomem.reading._reading import read
+from biomem.reading._features import Encoder
+from biomem.reading._heads import total
+from biomem.reading._kinds import RULES
+from biomem.reading._message import Message, Reading, read
 from biomem.store._arrays import Array
 from biomem.store._index import UNIT
 from biomem.store._schema import Mark
@@ -26,6 +29,8 @@ from biomem.text._units import Kind, Unit, split_units
 # Tool output is long and mostly found by its words, so only this many of its pieces get a vector of their own.
 TOOL_PIECES = 12
 MAX_WIKI_LINKS = 200
+PROFILE_TAG = "profile"
+PERSONAL_ROLES = ("user", "note", "persona")
 
 
 _KINDS = {Kind.PROSE: 0, Kind.ITEM: Mark.ITEM, Kind.HEADING: Mark.HEADING, Kind.CODE: Mark.CODE, Kind.JSON: Mark.JSON}
@@ -55,18 +60,26 @@ _FILLER_WORDS = 8
 
 @dataclass(slots=True)
 class Analysis:
-    """`vectors` is filled in afterwards, from `pieces`, so that many texts share the embedder's batches."""
+    """`vectors` and the reader's part are filled in afterwards, so that many texts share the models' batches."""
 
     units: Array
     terms: Array
     pieces: list[str]
+    message: Message
     type: str
     findings: dict[str, Any]
     vectors: Array
 
 
 def analyse(
-    text: str, *, role: str, heading: str | None, labels: Sequence[str], at: datetime | None, count: Counter
+    text: str,
+    *,
+    role: str,
+    heading: str | None,
+    labels: Sequence[str],
+    at: datetime | None,
+    count: Counter,
+    asserted: bool = False,
 ) -> Analysis:
     """`heading` is embedded with each piece, and `labels` are searchable as if the text began with them."""
     text = printable(text)
@@ -76,34 +89,44 @@ def analyse(
     if role in ("tool", "function") and len(pieces) > TOOL_PIECES:
         scale = (TOOL_PIECES - 1) / (len(pieces) - 1)
         numbers, pieces = [round(n * scale) for n in numbers], [pieces[round(k / scale)] for k in range(TOOL_PIECES)]
-    reading = read(text, units, role=role)
-    extra = [0] * len(units)
-    for directive in reading.directives:
-        extra[directive.unit] |= Mark.DIRECTIVE
-    for claim in reading.claims:
-        extra[claim.unit] |= Mark.CLAIM
     rows, stream = [], []
     for i, unit in enumerate(units):
         words = text[unit.start : unit.end]
         terms = terms_of(words) if i or not labels else terms_of(" ".join((*labels, words)))[-60_000:]
         tokens = min(count(f" {words}"), 65_535)
-        rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit) | extra[i]))
+        rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit)))
         stream += terms
     findings = {
-        "claims": [astuple(claim) for claim in reading.claims],
-        "directives": [astuple(directive) for directive in reading.directives],
         "periods": [(to_micros(p.start), to_micros(p.end)) for p in find_periods(text, at)] if at else [],
         "wiki": list(dict.fromkeys(map(_wiki_key, _WIKI_LINK.findall(text))))[:MAX_WIKI_LINKS],
-        "confidence": round(reading.confidence, 2),
     }
     return Analysis(
         np.array(rows, UNIT),
         np.array(stream, "<u4"),
         pieces,
-        reading.type,
+        Message(text, units, role in PERSONAL_ROLES, asserted),
+        "",
         {name: found for name, found in findings.items() if found},
         np.zeros((0, 0), np.float16),
     )
+
+
+def read_into(analyses: Sequence[Analysis], encoder: Encoder | None) -> None:
+    for analysis, reading in zip(analyses, read([analysis.message for analysis in analyses], encoder), strict=True):
+        analysis.type = reading.type
+        analysis.units, analysis.findings = with_reading(analysis.units, analysis.findings, reading)
+
+
+def with_reading(units: Array, findings: dict[str, Any], reading: Reading) -> tuple[Array, dict[str, Any]]:
+    """A record's units and findings, with this reading in place of any earlier one."""
+    units = units.copy()
+    units["marks"] &= 0xFFFF ^ (Mark.DIRECTIVE | Mark.CLAIM)
+    units["marks"][[s.unit for s in reading.statements if total(s.kinds, *RULES, "withdrawal", "taste") > 0.6]] |= (
+        Mark.DIRECTIVE
+    )
+    units["marks"][[claim.unit for claim in reading.claims]] |= Mark.CLAIM
+    kept = {name: findings[name] for name in ("periods", "wiki") if name in findings}
+    return units, kept | {name: found for name, found in reading.findings().items() if found}
 
 
 def _wiki_key(target: str) -> int:

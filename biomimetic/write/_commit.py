@@ -17,7 +17,7 @@ from biomem.store._schema import Form, Mark, State, to_json
 from biomem.store._tables import Transaction
 from biomem.text._time import from_micros, to_micros
 from biomem.text._tokens import Counter
-from biomem.write._analysis import Analysis, analyse
+from biomem.write._analysis import PROFILE_TAG, Analysis, analyse, read_into
 from biomem.write._drafts import Draft, new_id
 from biomem.write._surprise import surprises
 
@@ -97,6 +97,7 @@ class Analyses:
             if key not in self._done
         }
         if fresh:
+            read_into(list(fresh.values()), engine.encoder())
             embed(self._embedder, list(fresh.values()))
             self._done.update(fresh)
         return [self._done[key] for key in keys]
@@ -111,7 +112,12 @@ def analyse_draft(draft: Draft, zone: tzinfo | None, count: Counter) -> Analysis
         labels=[label for label in (draft.title, *draft.tags, *draft.triggers) if label],
         at=None if draft.at is None or zone is None else from_micros(draft.at).astimezone(zone),
         count=count,
+        asserted=is_asserted(draft),
     )
+
+
+def is_asserted(draft: Draft) -> bool:
+    return draft.form == Form.NOTE and PROFILE_TAG in draft.tags
 
 
 def embed(embedder: Embedder, analyses: Sequence[Analysis]) -> None:

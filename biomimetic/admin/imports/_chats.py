@@ -10,6 +10,9 @@ from typing import TypeVar
 
 from biomem.admin.imports._ids import identify
 from biomem.admin.imports._report import FORGOTTEN, PRESENT, DraftedChat, Tally
+from biomem.knowledge._rules import SURE_RULE
+from biomem.knowledge._statements import Statements
+from biomem.reading._kinds import RULES
 from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import State
@@ -102,8 +105,8 @@ def _entitle(transaction: Transaction, session: str, title: str) -> None:
 
 
 def _instructing(index: MemoryIndex, drafts: Iterable[Draft]) -> int:
-    findings = (index.findings.get(index.by_id.get(draft.id or "", -1), {}) for draft in drafts)
-    return sum(any(kind == "instruction" for _, kind, *_ in found.get("directives", ())) for found in findings)
+    rows, statements = (index.by_id.get(draft.id or "", -1) for draft in drafts), Statements.of(index).by_row
+    return sum(any(said.chance(*RULES) >= SURE_RULE for said in statements.get(row, ())) for row in rows)
 
 
 def _branches(index: MemoryIndex, conversations: Sequence[DraftedChat]) -> Change:

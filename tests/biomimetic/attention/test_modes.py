@@ -26,9 +26,9 @@ def test_a_clear_request_is_told_with_or_without_a_vector(text, mode, embed):
 
 
 def test_the_embedding_decides_where_the_wording_gives_no_cue(embed):
-    text = "Here is the thing for the afternoon"
     vectors = embed(["Debug the failing database connection error", "Invent a whimsical fairy tale"])
-    assert [ModeDetector().detect(text, vector).mode for vector in vectors] == [Mode.ANALYTICAL, Mode.CREATIVE]
+    found = [ModeDetector(threshold=0).detect("Do the second one", vector).mode for vector in vectors]
+    assert found == [Mode.ANALYTICAL, Mode.CREATIVE]
 
 
 def test_under_the_threshold_it_is_conversational():

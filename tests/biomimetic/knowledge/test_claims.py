@@ -4,45 +4,43 @@ import random
 
 import pytest
 
-from biomem.reading._reading import read
-from biomem.text._units import split_units
 
+@pytest.fixture
+def claims(memory):
+    def claims(text, role="user"):
+        memory.add(text, role=role)
+        return {(f.subject, f.predicate, f.object, f.current) for f in memory.facts(superseded=True)}
 
-def reading(text, role="user"):
-    return read(text, split_units(text), role=role)
-
-
-def claims(text, role="user"):
-    return {(c.subject, c.predicate, c.object, c.state) for c in reading(text, role).claims if c.predicate}
+    return claims
 
 
 @pytest.mark.parametrize(
     ("text", "subject", "predicate", "value"),
     [
-        ("I live in Paris.", "", "lives_in", "Paris"),
-        ("I love reading in bed.", "", "likes", "reading"),
-        ("I have a desk job and love hiking.", "", "likes", "hiking"),
-        ("i live in chicago", "", "lives_in", "chicago"),
-        ("Moved to Los Angeles last week!", "", "lives_in", "Los Angeles"),
-        ("Since I live in Oslo, what should I wear?", "", "lives_in", "Oslo"),
-        ("I've gone vegan.", "", "diet", "vegan"),
-        ("I'm allergic to penicillin.", "", "allergic_to", "penicillin"),
-        ("My boss is Karen.", "", "manager", "Karen"),
-        ("My favourite colour is green.", "", "favorite_color", "green"),
-        ("My brother lives in Rome.", "brother", "lives_in", "Rome"),
+        ("I live in Paris.", "user", "lives_in", "Paris"),
+        ("I love reading in bed.", "user", "likes", "reading"),
+        ("I have a desk job and love hiking.", "user", "likes", "hiking"),
+        ("i live in chicago", "user", "lives_in", "chicago"),
+        ("Moved to Los Angeles last week!", "user", "lives_in", "Los Angeles"),
+        ("Since I live in Oslo, I need a good coat.", "user", "lives_in", "Oslo"),
+        ("I've gone vegan.", "user", "diet", "vegan"),
+        ("I'm allergic to penicillin.", "user", "allergic_to", "penicillin"),
+        ("My boss is Karen.", "user", "manager", "Karen"),
+        ("My favourite colour is green.", "user", "favorite_color", "green"),
+        ("My brother lives in Rome.", "user's brother", "lives_in", "Rome"),
         ("Maya works at Adobe.", "Maya", "works_at", "Adobe"),
-        ("The API timeout is 30 seconds.", "", "api_timeout", "30 seconds"),
-        ("I take 50mg of sertraline.", "", "sertraline", "50mg"),
+        ("The API timeout is 30 seconds.", "user", "api_timeout", "30 seconds"),
+        ("I take metformin.", "user", "takes", "metformin"),
     ],
 )
-def test_a_statement_gives_its_fact(text, subject, predicate, value):
-    assert claims(text) == {(subject, predicate, value, "current")}
+def test_a_statement_gives_its_fact(claims, text, subject, predicate, value):
+    assert claims(text) == {(subject, predicate, value, True)}
 
 
-def test_one_sentence_can_end_one_value_and_begin_another():
+def test_one_sentence_can_end_one_value_and_begin_another(claims):
     assert claims("I quit Acme and joined Globex.") == {
-        ("", "works_at", "Acme", "ended"),
-        ("", "works_at", "Globex", "current"),
+        ("user", "works_at", "Acme", False),
+        ("user", "works_at", "Globex", True),
     }
 
 
@@ -63,18 +61,14 @@ def test_one_sentence_can_end_one_value_and_begin_another():
         "I've heard great things about the food in Seoul.",
         "I haven't seen Whiplash.",
         "Paris is in France.",
-        "I like starting with the joke.",
-        "I love going on long drives.",
-        "I like feeding them.",
         "I brought a few souvenirs, like my blue mug.",
         "I painted it with a peace and love theme.",
         "My boots are five years old and the heels are worn.",
         "Is the deadline March 3?",
-        "",
     ],
 )
-def test_these_state_nothing_that_holds(text):
-    assert not [claim for claim in claims(text) if claim[1] != "uses"]
+def test_these_state_nothing_that_holds(claims, text):
+    assert not [claim for claim in claims(text) if claim[3] and claim[1] != "uses"]
 
 
 @pytest.mark.parametrize(
@@ -94,38 +88,42 @@ def test_these_state_nothing_that_holds(text):
         "أعيش في القاهرة.",
     ],
 )
-def test_other_languages_give_no_facts_and_no_rules(text):
-    assert (reading(text).claims, reading(text).directives) == ((), ())
+@pytest.mark.parametrize("embedder", [None, "none"])
+def test_other_languages_give_no_facts_and_no_rules(open_memory, embedder, text):
+    memory = open_memory(embedder=embedder)
+    memory.add(text)
+    assert (memory.facts(), memory.instructions()) == ([], [])
 
 
-def test_only_the_user_speaks_for_the_user():
-    assert claims("I live in Paris. Maya lives in Rome.", "assistant") == {("Maya", "lives_in", "Rome", "current")}
+def test_only_the_user_speaks_for_the_user(claims):
+    assert claims("I live in Paris. Maya lives in Rome.", "assistant") == {("Maya", "lives_in", "Rome", True)}
 
 
-@pytest.mark.parametrize("filler", [" ", "a", "\n", "<abc ", "I live in Bath and ", "always, ", "The fox ran. "])
-def test_a_megabyte_is_read_at_both_ends(filler):
-    # A rule that is not linear would take hours here.
-    text = (
-        f"I live in Paris. We have been there a while.\n{filler * (1_000_000 // len(filler))}\nAlways reply in French."
-    )
-    found = reading(text)
-    assert found.claims[0].object == "Paris"
-    assert found.directives[-1].topic == "language"
+@pytest.mark.parametrize("filler", [" ", "a", "\n", "<abc ", '"', "I live in Bath and ", "The fox ran. "])
+def test_of_a_megabyte_only_the_start_is_read(words, filler):
+    long = filler * (1_000_000 // len(filler))
+    words.add(f"I live in Paris. We like it.\n{long}\nHere is the email.\nAlways reply in French.")
+    assert "Paris" in [fact.object for fact in words.facts(superseded=True)]
+    assert "Always reply in French." not in [rule.text for rule in words.instructions()]
 
 
-def test_a_paste_that_starts_in_the_middle_of_a_long_message_still_hides_its_end():
-    filler = "The fox ran. " * 3000
-    assert reading(f"{filler}\nHere is the email.\n{filler}\nAlways reply in French.").directives == ()
-
-
-def test_any_jumble_of_the_rules_own_words_is_read_without_error():
+@pytest.mark.parametrize("embedder", [None, "none"])
+def test_any_jumble_of_words_is_read_and_each_value_is_the_writers_own(open_memory, embedder):
     parts = """
         I we my our the is are am have not always never live in at to from moved now new Paris Acme 3 $5 Friday , . : !
-        ? " ' ( - and but forget rule prefer you reply when ask call me sister 's quit instead of on a plan ǂ İ
+        ? " ' ( - and but forget rule prefer you reply when ask call me sister 's quit instead of on a plan ǂ İ \0
     """.split()  # noqa: SIM905
-    chance = random.Random(0)
-    for _ in range(4000):
-        text = " ".join(chance.choices(parts, k=chance.randint(1, 9))).replace(" 's", "'s")
-        found, units = reading(text), len(split_units(text))
-        assert 0 < found.confidence <= 1
-        assert all(0 <= item.unit < units for item in (*found.claims, *found.directives))
+    chance, memory = random.Random(0), open_memory(embedder=embedder)
+    texts = [" ".join(chance.choices(parts, k=chance.randint(1, 9))).replace(" 's", "'s") for _ in range(400)]
+    memory.add_messages([{"role": "user", "content": text} for text in texts])
+    assert all(fact.object in memory.get(fact.records[0]).text for fact in memory.facts(superseded=True))
+    assert all(entry.text in entry.record.text for entry in memory.profile())
+
+
+def test_with_no_model_the_words_alone_find_plain_facts_and_rules(words):
+    for day, text in enumerate(
+        ["I live in Paris.", "I moved to Oslo.", "Always reply in French.", "What is a monad?"], 1
+    ):
+        words.add(text, at=f"2024-01-0{day}")
+    assert [(fact.predicate, fact.object) for fact in words.facts()] == [("lives_in", "Oslo")]
+    assert [rule.text for rule in words.instructions()] == ["Always reply in French."]

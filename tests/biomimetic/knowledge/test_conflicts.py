@@ -6,18 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from biomem.knowledge._conflicts import Statement, Timeline
+from biomem.knowledge._conflicts import Mention, Timeline
+from biomem.reading._claims import Claim
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def resolve(statements):
     return Timeline(statements).resolved()
-
-
-@pytest.fixture
-def memory(open_memory):
-    return open_memory(embedder="none")
 
 
 def day(number):
@@ -33,7 +29,11 @@ def held(memory, **options):
 
 
 def statement(key, value, source="stated", *, dated=True):
-    return Statement(key, "user", "lives_in", value, True, "current", key if dated else None, key, source)
+    return Mention(key, "user", claim("lives_in", value, single=True), key if dated else None, key, source)
+
+
+def claim(predicate, value, *, single):
+    return Claim(0, "", False, predicate, value, False, single, False, False)
 
 
 def current(statements):
@@ -58,10 +58,14 @@ def test_every_earlier_home_is_marked_and_the_present_one_shown(memory):
     assert "user (superseded): I live in Paris." in lines
 
 
-def test_a_correction_in_other_words_takes_over_the_fact(memory):
-    say(memory, "The API timeout is 30 seconds.", "We bumped the timeout to 60s.", "Timeout's now 90s.")
-    assert held(memory) == {("user", "api_timeout", "90s")}
-    assert held(memory, at=day(15)) == {("user", "api_timeout", "60s")}
+def test_a_terse_fix_takes_over_the_fact(memory):
+    memory.add_messages([{"role": "user", "content": text} for text in ("my locker code is 4417", "sorry 4471")])
+    assert held(memory) == {("user", "locker_code", "4471")}
+
+
+def test_a_town_does_not_contradict_its_country(memory):
+    say(memory, "I live in Norway.", "I live in Oslo.")
+    assert held(memory) == {("user", "lives_in", "Norway"), ("user", "lives_in", "Oslo")}
 
 
 def test_a_correction_that_fits_two_facts_changes_neither(memory):
@@ -123,12 +127,12 @@ def test_the_order_of_arrival_does_not_matter():
     chance = random.Random(1)
     said = [statement(key, chance.choice(["Paris", "Oslo", "Rome"])) for key in range(30)]
     assert resolve(chance.sample(said, len(said))) == resolve(said)
-    assert current(said) == [said[-1].object]
+    assert current(said) == [said[-1].claim.object]
 
 
 def test_the_work_on_many_values_grows_linearly():
     def calls(count):
-        likes = [Statement(k, "user", "likes", f"thing{k}x", False, "current", k, k, "stated") for k in range(count)]
+        likes = [Mention(k, "user", claim("likes", f"thing{k}x", single=False), k, k, "stated") for k in range(count)]
         made = []
         sys.setprofile(
             lambda frame, event, _: event == "call" and frame.f_code.co_name == "_relation" and made.append(1)

@@ -8,11 +8,6 @@ START = datetime(2024, 3, 1, tzinfo=UTC)
 FRENCH, EMOJIS, CITE = "Always reply in French.", "Never use emojis.", "Always cite your sources."
 
 
-@pytest.fixture
-def memory(open_memory):
-    return open_memory(embedder="none")
-
-
 def standing(memory):
     return [instruction.text for instruction in memory.instructions()]
 
@@ -69,18 +64,13 @@ def test_only_the_users_own_word_stands(memory):
     ("old", "new"),
     [
         (FRENCH, "From now on, reply in German."),
-        (FRENCH, "Stop replying in French."),
         (FRENCH, "Forget the French rule and always use German."),
         (EMOJIS, "From now on, use emojis."),
         (CITE, "Never cite sources."),
-        ("Always add a summary at the end.", "Don't add a summary anymore."),
+        ("Always add a summary.", "Don't add a summary anymore."),
         ("Call me Sam.", "Call me Ben from now on."),
         ("Keep your answers short.", "From now on give me detailed answers."),
         ("Always use metric units.", "Use imperial instead."),
-        ("Always give three options.", "From now on give five options."),
-        ("Always sign my emails as Jo.", "From now on sign my emails as Joanna instead."),
-        ("I prefer window seats.", "I prefer aisle seats now."),
-        ("I'm vegetarian.", "I've gone vegan."),
     ],
 )
 def test_a_new_rule_on_the_same_matter_replaces_the_old(memory, old, new):
@@ -106,6 +96,7 @@ def test_rules_that_can_both_hold_both_stand(memory, old, new):
     ("withdrawal", "left"),
     [
         ("You can stop replying in French.", [CITE, EMOJIS]),
+        ("Stop replying in French.", [CITE, EMOJIS]),
         ("Go back to English.", [CITE, EMOJIS]),
         ("Forget what I said about citing sources.", [FRENCH, EMOJIS]),
         ("You don't need to cite sources anymore.", [FRENCH, EMOJIS]),

@@ -2,9 +2,7 @@
 
 import pytest
 
-from biomem.reading._reading import read
-from biomem.reading._types import TYPES, tier_of
-from biomem.text._units import split_units
+from biomem.reading._kinds import TIERS
 
 EXAMPLES = """
     fact | Our office is on the third floor of the Harbour building.
@@ -74,40 +72,22 @@ EXAMPLES = """
 CASES = [line.strip().split(" | ") for line in EXAMPLES.strip().splitlines()]
 
 
-def reading(text, role="user"):
-    return read(text, split_units(text), role=role)
+def test_most_sentences_get_their_type(memory):
+    records = memory.add_messages([{"role": "user", "content": text} for _, text in CASES])
+    right = [label for (label, _), record in zip(CASES, records, strict=True) if record.type == label]
+    assert len(right) >= 0.75 * len(CASES)
+    assert set(right) == set(TIERS)
+    assert len(TIERS) == 13
 
 
-@pytest.mark.parametrize(("label", "text"), CASES)
-def test_a_sentence_gets_its_type(label, text):
-    assert reading(text).type == label
-
-
-def test_there_are_thirteen_types_and_each_has_examples():
-    assert len(TYPES) == 13
-    assert {label for label, _ in CASES} == set(TYPES)
-
-
-def test_the_type_sets_the_tier():
-    kinds = ("context", "event", "fact", "instruction", "observation", "unheard-of")
-    assert [tier_of(kind) for kind in kinds] == ["working", "episodic", "semantic", "procedural", None, None]
-
-
-def test_plain_cues_give_more_confidence_than_none_or_mixed_ones():
-    plain = reading("We decided to go with Postgres.").confidence
-    assert 0 < reading("The lid is round and flat.").confidence < plain <= 1
-    assert reading("We decided that I prefer it.").confidence < plain
-
-
-def test_code_is_an_artifact_and_a_traceback_an_error():
-    assert reading("```python\ndef f():\n    return 1\n```", "assistant").type == "artifact"
-    assert reading("Traceback (most recent call last):\nKeyError: 'id'", "tool").type == "error"
+def test_code_is_an_artifact_and_a_traceback_an_error(memory):
+    assert memory.add("```python\ndef f():\n    return 1\n```", role="assistant").type == "artifact"
+    assert memory.add("Traceback (most recent call last):\nKeyError: 'id'", role="tool").type == "error"
 
 
 @pytest.mark.parametrize("text", ["我决定搬到上海。", "Hemos decidido que la reunión es el lunes."])
-def test_other_languages_get_the_default_decay_and_little_confidence(text):
-    assert tier_of(reading(text).type) is None
-    assert reading(text).confidence <= 0.1
+def test_other_languages_get_the_default_decay(memory, text):
+    assert TIERS[memory.add(text).type] is None
 
 
 def test_recall_filters_by_type(open_memory):

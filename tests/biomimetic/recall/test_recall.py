@@ -116,8 +116,10 @@ def test_instructions_keep_to_their_share_and_the_closest_win(open_memory):
         memory.add(f"Whenever I ask about {subject}, always name your source.", session=subject)
     asked = [{"role": "user", "content": "Teach me a chess opening."}]
     standing = memory.assemble(asked, session="s", budget=300, advance=False).messages[0]["content"]
-    assert "chess" in standing
-    assert 1 < standing.count("Whenever") < 5
+    first = standing.partition("</memory>")[0]
+    assert "chess" in first
+    assert 1 < first.count("Whenever") < 5
+    assert standing.count("Whenever") == len(subjects)  # The rest take the room that recall left.
     off = open_memory(settings=Settings(instructions_enabled=False))
     assert off.context("Thanks!").text == ""
     more = open_memory(settings=Settings(instructions_share=0.9))

@@ -1,0 +1,1 @@
+"""Train the reader: `python -m benchmarks.reader`."""

@@ -1,0 +1,103 @@
+"""Which standing instructions are in force. A rule ends only when a later sentence surely ends it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+
+from biomem.knowledge._statements import Place, Said, earlier_rows, metadata_of, terms_at
+from biomem.reading._kinds import RULES
+from biomem.store._index import MemoryIndex
+from biomem.text._terms import terms_of
+
+SURE_RULE, SURE_IN_GROUP, SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.5, 0.85, 0.65, 0.1
+# How well a withdrawal must match a rule, and by how much better than any other, to end it.
+_MATCH, _MARGIN, _SAME_WORD, _SAME_ASPECT = 0.55, 0.1, 0.25, 0.3
+# A message that withdraws a rule is usually short, and about nothing else.
+_LIKELY_WITHDRAWAL, _SHORT_TOKENS = 0.5, 30
+_COMPARED = 200
+# A rule of one of these aspects replaces the earlier ones of the other.
+_OPPOSED = {aspect: aspect for aspect in ("language", "address", "spelling")}
+for _pair in (("short", "long"), ("metric", "imperial"), ("formal", "casual")):
+    _OPPOSED |= {_pair[0]: _pair[1], _pair[1]: _pair[0]}
+# Two rules that differ only in these words are about the same thing.
+_FRAMING = frozenset(
+    terms_of("always never ever now going forward future please stop use using answer reply give keep want anymore")
+)
+_RULE_WORDS = frozenset(terms_of("rule instruction"))
+
+
+def is_rule(index: MemoryIndex, said: Said) -> bool:
+    """An imported instruction was given to another assistant."""
+    binding = metadata_of(index, said.row).get("standing") is not False and not said.edits.get("removed")
+    # In a group, most of what sounds like a rule is said to another person.
+    before = index.rows.before.item(said.row)
+    to_person = (
+        before >= 0 and index.rows.role[before] == index.rows.role[said.row] and index.rows.name[before] != said.speaker
+    )
+    return binding and said.chance(*RULES) >= (SURE_IN_GROUP if to_person else SURE_RULE)
+
+
+class Rules:
+    """Worked out from the rules and withdrawals of one memory."""
+
+    def __init__(self, index: MemoryIndex, said: Iterable[Said]) -> None:
+        self.ended_by: dict[Place, Place] = {}
+        self.doubted_by: dict[Place, list[Place]] = defaultdict(list)
+        """The sentences that may have withdrawn a rule. A prompt shows them with it."""
+        self._standing: dict[int, dict[Said, frozenset[int]]] = defaultdict(dict)
+        for each in sorted(said, key=lambda each: each.when):
+            self.add(index, each)
+
+    @property
+    def standing(self) -> list[Said]:
+        """Oldest first."""
+        return sorted((rule for own in self._standing.values() for rule in own), key=lambda rule: rule.when)
+
+    def add(self, index: MemoryIndex, new: Said) -> None:
+        """Give it sentences in the order in which they were said."""
+        own, terms = self._standing[new.speaker], terms_at(index, new.place) - _FRAMING
+        compared = list(islice(reversed(own), None if new.statement.aspect == "all" else _COMPARED))
+        if new.statement.aspect:
+            compared += [rule for rule in reversed(own) if rule.statement.aspect]
+        earlier = {rule: own[rule] for rule in compared if rule.row != new.row}
+        if is_rule(index, new):
+            opposed = _OPPOSED.get(new.statement.aspect)
+            ended = [
+                rule for rule, its in earlier.items() if (its and its == terms) or rule.statement.aspect == opposed
+            ]
+            own[new] = terms
+        else:
+            ended = self._withdrawn(index, new, terms, earlier) if earlier else []
+        for rule in ended:
+            del own[rule]
+            if terms_at(index, rule.place) != terms_at(index, new.place):  # Saying a rule again supersedes nothing.
+                self.ended_by[rule.place] = new.place
+
+    def _withdrawn(
+        self, index: MemoryIndex, new: Said, terms: frozenset[int], earlier: dict[Said, frozenset[int]]
+    ) -> list[Said]:
+        rules, aspect, sure = list(earlier), new.statement.aspect, new.chance("withdrawal") >= SURE_WITHDRAWAL
+        if sure and aspect == "all":
+            return rules
+        just_before = set(islice(earlier_rows(index, new.row), 2))
+        # "Forget that" may be about anything, unless it follows a rule or names one.
+        if sure and aspect == "last" and (rules[0].row in just_before or terms & _RULE_WORDS):
+            return rules[:1]
+        match = np.array([rule.vector for rule in rules], np.float32) @ new.vector.astype(np.float32)
+        match += [_SAME_WORD * bool(terms & its) for its in earlier.values()]
+        match += [_SAME_ASPECT * (bool(aspect) and rule.statement.aspect == aspect) for rule in rules]
+        best, *others = np.argsort(-match, kind="stable").tolist()
+        if sure and match[best] >= max([_MATCH, *(match[others[:1]] + _MARGIN)]):
+            return [rules[best]]
+        if new.chance("withdrawal") < _LIKELY_WITHDRAWAL and index.rows.tokens[new.row] > _SHORT_TOKENS:
+            return []
+        # The less sure it is a withdrawal, the better it must match.
+        least = max(_MATCH - new.chance("withdrawal"), match[best] - _MARGIN)
+        for i in [best, *others[:1]]:
+            if match[i] >= min(least, match[best] if sure else 1):
+                self.doubted_by[rules[i].place].append(new.place)
+        return []

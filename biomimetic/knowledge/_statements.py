@@ -1,0 +1,150 @@
+"""The sentences that people meant for themselves, in one memory: not pasted, played, or written by an agent."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from biomem.knowledge._conflicts import VERACITY, Source
+from biomem.reading._heads import total
+from biomem.reading._message import Statement
+from biomem.store._arrays import Array
+from biomem.store._index import IndexState, MemoryIndex, PerIndex
+from biomem.store._schema import Form
+
+Place = tuple[int, int]
+"""A row, and the number of a unit within it."""
+
+HOUR = 3_600_000_000
+SITTING = 6 * HOUR
+"""After a pause this long, a session's next message starts afresh."""
+EVERY_SENTENCE = "*"
+_READ_AS = {"circumstance": "passing"}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Said:
+    row: int
+    statement: Statement
+    speaker: int
+    """The code of the message's name."""
+    when: tuple[int, int, int]
+    """Orders what was said, and starts with its time."""
+    vector: Array
+    edits: Mapping[str, Any]
+    """What the application has made of it in the profile."""
+
+    @property
+    def place(self) -> Place:
+        return self.row, self.statement.unit
+
+    def chance(self, *kinds: str) -> float:
+        return total(self.statement.kinds, *kinds)
+
+
+def metadata_of(index: MemoryIndex, row: int) -> dict[str, Any]:
+    metadata: dict[str, Any] = index.labels.get(row, {}).get("metadata", {})
+    return metadata
+
+
+def source_of(index: MemoryIndex, row: int) -> Source:
+    """Whose word a record is. Only the user's own is "stated"."""
+    role = index.strings[index.rows.role[row]]
+    if role in ("tool", "function"):
+        return "tool"
+    default: Source = "stated" if role in ("user", "note") else "imported" if role == "document" else "inferred"
+    if (origin := metadata_of(index, row).get("origin")) == "agent":
+        return "inferred"
+    return next((source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default]), default)
+
+
+def said_at(index: MemoryIndex, row: int) -> int:
+    """Nothing is said after it is stored. A wrong clock's date would otherwise beat every later correction."""
+    return int(min(index.rows.at.item(row), index.rows.stored_at.item(row)))
+
+
+def earlier_rows(index: MemoryIndex, row: int) -> Iterator[int]:
+    """The messages before one in its sitting, the nearest first."""
+    while (before := index.rows.before.item(row)) >= 0 and index.rows.at.item(row) - index.rows.at.item(
+        before
+    ) < SITTING:
+        yield (row := before)
+
+
+def same_speaker(index: MemoryIndex, row: int, other: int) -> bool:
+    return bool(index.rows.role[row] == index.rows.role[other] and index.rows.name[row] == index.rows.name[other])
+
+
+def terms_at(index: MemoryIndex, place: Place) -> frozenset[int]:
+    unit = index.rows.first_unit.item(place[0]) + place[1]
+    start = index.unit_first_term.values[unit]
+    numbers = index.postings.stream.values[start : start + index.units.values["terms"][unit]]
+    return frozenset(index.postings.hashes.values[numbers].tolist())
+
+
+def sentence_key(index: MemoryIndex, place: Place) -> str:
+    """Names a sentence within its record, and stays the same when other sentences are edited."""
+    return f"{zlib.crc32(repr(sorted(terms_at(index, place))).encode()):08x}"
+
+
+class Statements(IndexState):
+    """Get one from `Statements.of`, while holding the index's lock. Its lists only grow."""
+
+    def __init__(self, index: MemoryIndex) -> None:
+        super().__init__(index)
+        self._seen = 0
+        self._playing: set[int] = set()
+        self.rows: list[int] = []
+        """The recallable records that state something, in the order of their storing."""
+        self.said: list[Said] = []
+        self.by_row: dict[int, list[Said]] = {}
+
+    @classmethod
+    def of(cls, index: MemoryIndex) -> Statements:
+        known = _STATEMENTS.of(index, until_erasure=True)
+        if known._seen < index.size:
+            fresh = (row for row in range(known._seen, index.size) if "reader" in index.findings.get(row, ()))
+            # An updated record has a later row, but keeps its place in `seq`.
+            for row in sorted(fresh, key=index.rows.seq.item):
+                if index.rows.live[row] and index.rows.form[row] != Form.DERIVED and not known._is_borrowed(row):
+                    known._take(row)
+            known._seen = index.size
+        return known
+
+    def _is_borrowed(self, row: int) -> bool:
+        """Whether its speaker announced it as somebody else's, or is playing a part."""
+        index = self._index
+        own = (other for other in islice(earlier_rows(index, row), 12) if same_speaker(index, row, other))
+        before = next(own, -1)
+        if before in self._playing or index.findings[row].get("opens") == "play":
+            self._playing.add(row)
+        return before in self._playing or index.findings.get(before, {}).get("opens") == "paste"
+
+    def _take(self, row: int) -> None:
+        index = self._index
+        self.rows.append(row)
+        if source_of(index, row) == "stated" and "said" in index.findings[row]:
+            when, speaker = (said_at(index, row), index.rows.seq.item(row)), index.rows.name.item(row)
+            edits, self.by_row[row] = metadata_of(index, row).get("profile"), []
+            for own in map(Statement._make, index.findings[row]["said"]):
+                given = (
+                    edits.get(sentence_key(index, (row, own.unit)), edits.get(EVERY_SENTENCE))
+                    if isinstance(edits, dict)
+                    else None
+                )
+                given = given if isinstance(given, dict) else {}
+                statement = (
+                    own._replace(kinds={_READ_AS.get(kind, kind): 1.0})
+                    if isinstance(kind := given.get("kind"), str)
+                    else own
+                )
+                self.by_row[row].append(
+                    Said(row, statement, speaker, (*when, own.unit), own.vector().astype("f2"), given)
+                )
+            self.said += self.by_row[row]
+
+
+_STATEMENTS = PerIndex(Statements)

@@ -1,0 +1,107 @@
+"""Read again the messages that an older reader read. Their vectors stay, so the embedder is never called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from biomem.reading._message import Message, read, reader_name
+from biomem.store._engine import View
+from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._schema import Form, Mark, to_json
+from biomem.store._tables import Transaction
+from biomem.text._cuts import printable
+from biomem.text._units import Kind, Unit
+from biomem.write._analysis import PERSONAL_ROLES, with_reading
+from biomem.write._commit import Change, commit, is_asserted
+from biomem.write._drafts import Draft
+
+BATCH = 200
+"""What one call reads beyond the messages that held rules. It takes a second or two."""
+_KINDS = {Mark.ITEM: Kind.ITEM, Mark.HEADING: Kind.HEADING, Mark.CODE: Kind.CODE, Mark.JSON: Kind.JSON}
+
+
+class _Unread:
+    def __init__(self, _: MemoryIndex) -> None:
+        self.seen, self.rows = 0, list[int]()
+
+
+_UNREAD = PerIndex(_Unread)
+
+
+def _unread(view: View, index: MemoryIndex) -> list[int]:
+    """The rows to read, the most needed first: those with rules, those with facts, and then the newest."""
+    known = _UNREAD.of(index)
+    if known.seen < index.size:
+        # What MiniLM has read is better than what words alone would make of it.
+        current = (reader_name(view.engine.encoder()), reader_name(None).partition(" ")[0])
+        personal = [index.codes.get(role) for role in PERSONAL_ROLES]
+        for row, role in enumerate(index.rows.role[known.seen :].tolist(), known.seen):
+            found = index.findings.get(row, {})
+            if found.get("reader") not in current and (role in personal or "claims" in found or "facts" in found):
+                known.rows.append(row)
+        known.seen = index.size
+    known.rows = [row for row in known.rows if index.rows.live[row] and index.rows.form[row] != Form.DERIVED]
+    return sorted(known.rows, key=lambda row: (-_need(index, row), -row))
+
+
+def _need(index: MemoryIndex, row: int) -> int:
+    marks = index.rows.marks.item(row)
+    return 2 if marks & Mark.DIRECTIVE else 1 if marks & Mark.CLAIM else 0
+
+
+def catch_up(view: View, *, facts: bool = False) -> None:
+    """Read the messages that held rules, with `facts` those that held facts too, and one batch more."""
+
+    def due(index: MemoryIndex) -> int:
+        return sum(_need(index, row) > (not facts) for row in _unread(view, index))
+
+    if view.read(lambda index: _unread(view, index)):
+        for _ in range(-(-view.read(due) // BATCH) + 1):
+            _read_batch(view)
+
+
+def unread_count(view: View) -> int:
+    return len(view.read(lambda index: _unread(view, index)))
+
+
+def batches(view: View) -> Iterator[int]:
+    """Read all, and yield each batch's size. A batch is a transaction, so the work can stop and go on later."""
+    while count := _read_batch(view):
+        yield count
+
+
+def _read_batch(view: View) -> int:
+    def gather(index: MemoryIndex) -> list[tuple[Any, ...]]:
+        rows = _unread(view, index)[:BATCH]
+        units = (index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]] for row in rows)
+        return list(zip(index.contents(rows), units, (index.findings.get(row, {}) for row in rows), strict=True))
+
+    batch, values = view.read(gather), {}
+    messages = [
+        Message(printable(c.text), list(map(_unit, units)), c.role in PERSONAL_ROLES, is_asserted(Draft.of(c)))
+        for c, units, _ in batch
+    ]
+    for (content, *stored), reading in zip(batch, read(messages, view.engine.encoder()), strict=True):
+        units, findings = with_reading(stored[0], stored[1], reading)
+        values[content.seq, content.written] = {"units": units.tobytes(), "findings": to_json(findings)}
+
+    def plan(index: MemoryIndex) -> Change:
+        # Another writer may have changed or forgotten a record meanwhile.
+        same = [key for key in values if key[0] in index.by_seq and index.rows.written[index.by_seq[key[0]]] == key[1]]
+
+        def write(transaction: Transaction) -> None:
+            for key in same:
+                transaction.rewrite([key[0]], values[key])
+
+        return Change(also=write if same else None)
+
+    commit(view, plan)
+    return len(batch)
+
+
+def _unit(stored: np.void) -> Unit:
+    kind = next((kind for mark, kind in _KINDS.items() if stored["marks"] & mark), Kind.PROSE)
+    return Unit(int(stored["start"]), int(stored["end"]), kind)
