@@ -26,6 +26,8 @@ SENTENCE_HEADS = ("kind", "type", "aspect", "area", "intent", "scope", "mode")
 BALANCED = ("type", "area")
 # Inverse penalties: for MiniLM's standardised states, where it is divided by their number, and for the words.
 STATES_C, WORDS_C = 15.0, 30.0
+# Missing one of these costs more than taking another sentence for it, so its odds are multiplied by this.
+COSTS = {"withdrawal": 4.0, "need": 2.0, "change": 2.0, "identity": 1.5, "rule": 1.2, "standing": 1.2}
 FOLDS = 5
 
 
@@ -121,6 +123,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     arrays = {
         f"{name}.{part}": a for name, rows in heads.items() for part, a in fitted(rows, rows.families >= 0).items()
     }
+    for bias in ("kind.states_bias", "kind.words_bias"):
+        arrays[bias] += np.log([COSTS.get(label, 1.0) for label in arrays["kind.labels"]]) / features.blended(
+            *np.ones((2, 1), np.float32)
+        )
     arrays["mode.prototypes"] = _onnx.load(DEFAULT_MODEL, offline=False)(PROTOTYPES).astype(np.float16)
     version = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values())).hexdigest()[:6]
     np.savez_compressed(args.write, version=np.array(version), **arrays)

@@ -98,6 +98,7 @@ def written() -> list[Example]:
             elif "fills" in labels:
                 fills[labels["fills"]].append(line)
             elif any(name in fills for name in _SLOT.findall(line)):
+                chance.seed(line)
                 filled = (_SLOT.sub(lambda slot: chance.choice(fills[slot[1]]), line) for _ in range(_FILLINGS))
                 found += [Example(text[0].upper() + text[1:], labels, number) for text in filled]
             else:
@@ -140,6 +141,7 @@ def varied(examples: list[Example]) -> list[Example]:
     found = []
     for example in examples:
         kind, text, made = example.labels.get("kind"), example.marked, []
+        chance.seed(text)  # So that new sentences leave the variations of the others as they are.
         made.append((_typed(text, chance), example.labels))
         if example.spans:
             made += [(_typed(_MARK.sub(swapped, text), chance), example.labels) for _ in range(3)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,9 +17,12 @@ from biomem.compose._pipeline import rank, read
 from biomem.compose._question import burst_of, last_topic, read_question
 from biomem.compose._request import Render, Request
 from biomem.compose._runtime import Reader
+from biomem.compose._scoring import Scored
 from biomem.compose._session import Session, load_session, save_session
 from biomem.compose._temporary import temporary_index
+from biomem.knowledge._beliefs import Beliefs
 from biomem.prompt._messages import Message, content_text
+from biomem.reading._parts import MOST_SENTENCES
 from biomem.recall._query import Query
 from biomem.store._filters import Filter
 from biomem.store._index import MemoryIndex, PerIndex, record_of
@@ -41,7 +45,7 @@ def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now:
     def work(indexes: list[MemoryIndex]) -> list[Hit]:
         if question.text:
             scored = rank(request, indexes, max(limit, 10))
-            best = {(scored.indexes[i], scored.rows[i]): float(scored.score[i]) for i in scored.best_first()[:limit]}
+            best = dict(islice(_with_later_words(scored, limit).items(), limit))
         else:
             best = _newest(indexes, where, limit)
         places = {}
@@ -55,6 +59,21 @@ def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now:
         return [Hit(record=record_of(contents[place], view.zone), score=score) for place, score in places.items()]
 
     return view.read_all(work) if limit else []
+
+
+def _with_later_words(scored: Scored, limit: int) -> dict[tuple[MemoryIndex, int], float]:
+    """The best records and their scores, each followed by those that fixed or changed it."""
+    best: dict[tuple[MemoryIndex, int], float] = {}
+    allowed = {result.index: result.allowed for result in scored.results}
+    for i in scored.best_first()[:limit]:
+        index, row, rows = scored.indexes[i], scored.rows[i], [scored.rows[i]]
+        if index.rows.form[row] in (Form.MESSAGE, Form.NOTE):
+            places = ((row, unit) for unit in range(min(index.rows.units[row], MOST_SENTENCES)))
+            rows += [later for place in places for later, _ in Beliefs.of(index).later_words(place)]
+        for each in rows:
+            if allowed[index][each]:
+                best.setdefault((index, each), float(scored.score[i]))
+    return best
 
 
 def _newest(indexes: list[MemoryIndex], where: Filter, limit: int) -> dict[tuple[MemoryIndex, int], float]:

@@ -237,7 +237,7 @@ def _instructions(turn: _Turn, own: MemoryIndex, need: Need) -> tuple[str, set[P
     excerpts = Excerpts([found], view.zone)
     packer = Packer(limit, engine.count, STANDING_OPENING, caps=(limit, limit), scale=1.0)
     for entry in entries:
-        _standing.pin(own, [entry.said.place], excerpts, packer, 0, "profile" * (entry.kind != "rule"))
+        _standing.pin(own, {entry.said.place: "profile" * (entry.kind != "rule")}, excerpts, packer, 0)
     pinned = [excerpt for excerpt in packer.excerpts() if isinstance(excerpt, RecordExcerpt)]
     excerpts.load(packer.excerpts())
     return packer.render()[0], {(excerpt.row, unit) for excerpt in pinned for unit in excerpt.chosen}

@@ -157,7 +157,7 @@ class Excerpts:
         excerpt = kind(
             heading="" if self._bare else heading,
             speaker="" if self._bare else label(speaker),
-            order=(1, day, heading, at, index.ids[timeline[0]] if timeline else "", index.positions[row], row),
+            order=(1, day, heading, at, rows.seq.item(timeline[0]) if timeline else 0, index.positions[row], row),
             spans=list(zip(starts, ends, strict=True)),
             tokens=tokens,
             index=index,

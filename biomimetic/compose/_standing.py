@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 import numpy as np
 
 from biomem.attention import Habituation
-from biomem.compose._excerpts import Excerpts, RecordExcerpt
+from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._profile import Entry, Profile
@@ -30,6 +30,8 @@ from biomem.store._index import UNDATED, MemoryIndex
 from biomem.text._time import to_micros
 
 _MOST_OFFERED = 100
+_RULE_NOTE = "standing instruction"
+_LINE_TOKENS = 14
 
 
 def instructions(found: SearchResult, request: Request, hidden: Container[int] = ()) -> list[Entry]:
@@ -77,7 +79,7 @@ def profile(found: SearchResult, request: Request, habituation: Habituation | No
 
 
 def note_of(entry: Entry) -> str:
-    return "standing instruction" if entry.kind == "rule" else "profile"
+    return _RULE_NOTE if entry.kind == "rule" else "profile"
 
 
 def habituation_key(entry: Entry) -> str:
@@ -118,20 +120,23 @@ def _entries(found: SearchResult, request: Request) -> list[tuple[Entry, float]]
     ]
 
 
-def pin(
-    index: MemoryIndex, places: list[Place], excerpts: Excerpts, packer: Packer, keep: int, note: str = ""
-) -> list[RecordExcerpt]:
-    """Put in as many as fit and leave `keep` tokens over."""
-    keep, pinned = max(keep, 0), []
-    for row, unit in places:
+def pin(index: MemoryIndex, notes: Mapping[Place, str], excerpts: Excerpts, packer: Packer, keep: int) -> list[Place]:
+    """Put in as many of the sentences as fit and leave `keep` tokens over, each with its note."""
+    keep, floor, pinned = max(keep, 0), max(keep, 0) // 2, []
+    for (row, unit), note in notes.items():
         excerpt = excerpts.get(index, row)
         fresh = bool(note) and note not in excerpt.remarks
         before = excerpt.note_tokens
         if fresh:
             excerpt.remark(note)
         excerpt.capped = False
-        if packer.offer(excerpts.with_dependencies(excerpt, (unit,)), keep=keep):
-            pinned.append(excerpt)
+        parts = excerpts.with_dependencies(excerpt, (unit,))
+        # What may have withdrawn a rule must not crowd the rule out of its share.
+        beside = sum(_LINE_TOKENS + sum(o.tokens[u] for u in units) for o, units in parts[1:] if not o.chosen)
+        least = max(keep - beside, floor) if note == _RULE_NOTE else keep
+        if packer.offer(parts, keep=least):
+            pinned.append((row, unit))
+            keep = least
         elif not excerpt.chosen:
             excerpt.capped, excerpt.note_tokens = True, before
             del excerpt.remarks[len(excerpt.remarks) - fresh :]

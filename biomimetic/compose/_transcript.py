@@ -74,14 +74,15 @@ def _profile_room(request: Request) -> float:
 
 
 def _pin(filler: Filler, own: SearchResult, entries: list[Entry], room: float) -> dict[RecordExcerpt, str]:
-    keep, added = filler.packer.left - int(room), dict[RecordExcerpt, str]()
-    for entry in entries:
-        reason = "a standing instruction" if entry.kind == "rule" else f"the profile: {entry.kind}"
-        pinned = _standing.pin(
-            own.index, [entry.said.place], filler.excerpts, filler.packer, keep, _standing.note_of(entry)
-        )
-        added |= dict.fromkeys(pinned, reason)
-    return added
+    notes = {entry.said.place: _standing.note_of(entry) for entry in entries}
+    pinned = set(_standing.pin(own.index, notes, filler.excerpts, filler.packer, filler.packer.left - int(room)))
+    return {
+        filler.excerpts.get(own.index, e.said.row): "a standing instruction"
+        if e.kind == "rule"
+        else f"the profile: {e.kind}"
+        for e in entries
+        if e.said.place in pinned
+    }
 
 
 def _pin_open_question(
@@ -95,8 +96,8 @@ def _pin_open_question(
     marks = filler.excerpts.get(own.index, row).marks
     places = [(row, unit) for unit, mark in enumerate(marks) if mark & Mark.QUESTION] or [(row, 0)]
     keep = filler.packer.left - int(OPEN_QUESTION_SHARE * request.budget)
-    pinned = _standing.pin(own.index, places, filler.excerpts, filler.packer, keep, "open question")
-    return dict.fromkeys(pinned, "tension: it opened the topic, which is unresolved")
+    pinned = _standing.pin(own.index, dict.fromkeys(places, "open question"), filler.excerpts, filler.packer, keep)
+    return {filler.excerpts.get(own.index, row): "tension: it opened the topic, which is unresolved"} if pinned else {}
 
 
 def _pass_turn(

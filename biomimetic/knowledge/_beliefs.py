@@ -98,10 +98,12 @@ class Beliefs(IndexState):
     def later_words(self, place: Place) -> list[Place]:
         """All that a prompt must show with a sentence: what surely or possibly changed it, and what changed those."""
         later, doubts, found = LaterWords.of(self._index), self._weighed().doubted_by, [place]
+        # A rule that is given again stands by itself, so nothing need follow its withdrawal.
+        most = 1 if self._weighed().holds(place) else _MOST_LATER
         for each in found:
             if (successor := self.successors.get(each)) is not None:
                 found += [successor] * (successor not in found)
-            elif len(found) <= _MOST_LATER:
+            elif len(found) <= most:
                 found += [new for new in dict.fromkeys([*later.on(each), *doubts.get(each, ())]) if new not in found]
         return found[1:]
 
@@ -130,7 +132,9 @@ class Beliefs(IndexState):
             insort(self._directives, said, key=lambda each: each.when)
             self._successors = None
         elif said.chance("taste", "need") >= SURE_TASTE and not said.edits.get("removed"):
-            self._tastes.append(said)
+            subjects = [c.subject for c in self._by_row.get(said.row, ()) if c.unit == said.statement.unit]
+            if not subjects or not all(subjects):  # A sister's allergy is no preference of the user's.
+                self._tastes.append(said)
 
     def _add_claims(self, row: int) -> None:
         index = self._index

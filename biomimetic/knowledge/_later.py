@@ -75,10 +75,12 @@ class LaterWords(IndexState):
         )
         if fixes or is_bare:
             self._fixes[row] += fixes
-            passed = 0
+            passed, wants_number = 0, not fixes
             for earlier in earlier_rows(index, row):
-                if fixes or index.rows.marks[earlier] & Mark.NUMBER:
+                if index.rows.marks[earlier] & Mark.NUMBER or not wants_number:
                     self._fixes[earlier] += fixes or [(row, 0)]
+                # Once there is a number that it may correct, it is no word on what has none.
+                wants_number |= bool(index.rows.marks[earlier] & index.rows.marks[row] & Mark.NUMBER)
                 if (passed := passed + same_speaker(index, row, earlier)) == (FIXED_MESSAGES if fixes else 2):
                     break
         for said in own:

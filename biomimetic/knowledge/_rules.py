@@ -13,11 +13,12 @@ from biomem.reading._kinds import RULES
 from biomem.store._index import MemoryIndex
 from biomem.text._terms import terms_of
 
-SURE_RULE, SURE_IN_GROUP, SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.5, 0.85, 0.65, 0.1
+SURE_RULE, SURE_IN_GROUP, SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.5, 0.85, 0.85, 0.1
 # How well a withdrawal must match a rule, and by how much better than any other, to end it.
 _MATCH, _MARGIN, _SAME_WORD, _SAME_ASPECT = 0.55, 0.1, 0.25, 0.3
 # A message that withdraws a rule is usually short, and about nothing else.
-_LIKELY_WITHDRAWAL, _SHORT_TOKENS = 0.5, 30
+_LIKELY_WITHDRAWAL, _SHORT_TOKENS, _SHORT_UNITS = 0.5, 30, 2
+_UNRELATED, _AMID_TALK = 0.1, 0.25
 _COMPARED = 200
 # A rule of one of these aspects replaces the earlier ones of the other.
 _OPPOSED = {aspect: aspect for aspect in ("language", "address", "spelling")}
@@ -49,6 +50,7 @@ class Rules:
         self.doubted_by: dict[Place, list[Place]] = defaultdict(list)
         """The sentences that may have withdrawn a rule. A prompt shows them with it."""
         self._standing: dict[int, dict[Said, frozenset[int]]] = defaultdict(dict)
+        self._places: set[Place] = set()
         for each in sorted(said, key=lambda each: each.when):
             self.add(index, each)
 
@@ -56,6 +58,9 @@ class Rules:
     def standing(self) -> list[Said]:
         """Oldest first."""
         return sorted((rule for own in self._standing.values() for rule in own), key=lambda rule: rule.when)
+
+    def holds(self, place: Place) -> bool:
+        return place in self._places and place not in self.ended_by
 
     def add(self, index: MemoryIndex, new: Said) -> None:
         """Give it sentences in the order in which they were said."""
@@ -70,6 +75,7 @@ class Rules:
                 rule for rule, its in earlier.items() if (its and its == terms) or rule.statement.aspect == opposed
             ]
             own[new] = terms
+            self._places.add(new.place)
         else:
             ended = self._withdrawn(index, new, terms, earlier) if earlier else []
         for rule in ended:
@@ -96,8 +102,12 @@ class Rules:
         if new.chance("withdrawal") < _LIKELY_WITHDRAWAL and index.rows.tokens[new.row] > _SHORT_TOKENS:
             return []
         # The less sure it is a withdrawal, the better it must match.
-        least = max(_MATCH - new.chance("withdrawal"), match[best] - _MARGIN)
+        least = max(_MATCH - new.chance("withdrawal"), match[best] - _MARGIN, _UNRELATED)
+        if index.rows.units[new.row] > _SHORT_UNITS:
+            least = max(least, _AMID_TALK)
+        elif sure:
+            least = min(least, match[best])
         for i in [best, *others[:1]]:
-            if match[i] >= min(least, match[best] if sure else 1):
+            if match[i] >= least:
                 self.doubted_by[rules[i].place].append(new.place)
         return []

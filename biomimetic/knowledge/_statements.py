@@ -119,7 +119,9 @@ class Statements(IndexState):
         index = self._index
         own = (other for other in islice(earlier_rows(index, row), 12) if same_speaker(index, row, other))
         before = next(own, -1)
-        if before in self._playing or index.findings[row].get("opens") == "play":
+        said = map(Statement._make, index.findings[row].get("said", ()))
+        goes_on = before in self._playing and not any(each.aspect == "play" for each in said)
+        if goes_on or index.findings[row].get("opens") == "play":
             self._playing.add(row)
         return before in self._playing or index.findings.get(before, {}).get("opens") == "paste"
 

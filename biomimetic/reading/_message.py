@@ -85,11 +85,16 @@ def _reading(message: Message, parts: list[tuple[Part, Seen]], reader: str) -> R
     claims = _claims(message, sentences, own)
     if not message.personal:
         return Reading(_type(message, []), [], claims, "", reader if claims else "")
-    kept = (unit for unit in own if message.asserted or total(own[unit], *STATED, "changed") > _WORTH_KEEPING)
+    kept = (unit for unit in own if message.asserted or _is_worth_keeping(own[unit]))
     stated = [_statement(unit, sentences[unit], own[unit]) for unit in kept]
     is_rule = len(message.units) <= SHORT_UNITS and any(total(first.kinds, *RULES) > LIKELY for first in stated[:1])
     kind = "instruction" if is_rule else _type(message, list(sentences.values()))
     return Reading(kind, stated, claims, opening(message, kinds), reader)
+
+
+def _is_worth_keeping(kinds: Chances) -> bool:
+    """A faint sign of a withdrawal may be enough, once it is set beside the rule that it is about."""
+    return total(kinds, *STATED, "changed") > _WORTH_KEEPING or kinds["withdrawal"] > _HINT
 
 
 def _with_whole(own: dict[int, Chances], alone: dict[int, Chances], whole: Chances) -> dict[int, Chances]:

@@ -92,4 +92,5 @@ def _blanked(quotation: re.Match[str]) -> str:
     """A short phrase within a line is part of the sentence: Never say "at the end of the day"."""
     quoted, start = quotation[0], quotation.start()
     is_within = quotation.string[max(start - 2, 0) : start].rstrip(" ").isalpha()
-    return quoted if is_within and quoted.count(" ") < _QUOTED_WORDS and ". " not in quoted else " " * len(quoted)
+    is_sentence = ". " in quoted or (quoted[1].isupper() and quoted[-2] in ".!" and quoted.count(" ") > 1)
+    return quoted if is_within and quoted.count(" ") < _QUOTED_WORDS and not is_sentence else " " * len(quoted)

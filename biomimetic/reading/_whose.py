@@ -75,7 +75,7 @@ def _unborrowed(message: Message, sentences: dict[int, Seen], kinds: dict[int, C
 
 def opening(message: Message, kinds: dict[int, Chances]) -> str:
     """What the message leads into, if anything: "play", "paste" or "resume"."""
-    if any(chances["play"] > SURE for chances in kinds.values()):
+    if any(chances["play"] > SURE for chances in kinds.values()) or sum(c["play"] > LIKELY for c in kinds.values()) > 1:
         return "play"
     last = kinds.get(len(message.units) - 1, {}) if len(message.units) < SHORT_UNITS else {}
     if "\n" not in message.text.strip() and ": " not in message.text and last.get("paste", 0) > _MAYBE_PASTE:

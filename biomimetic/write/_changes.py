@@ -163,6 +163,8 @@ def update(
 ) -> Change:
     """The digest stays, so a history that still has the old words doesn't undo the update."""
     old = Draft.of(index.contents([required(index, record_id)])[0])
+    if metadata is not None and "profile" in old.metadata:  # Or an entry that was removed would come back.
+        metadata = {**metadata, "profile": metadata.get("profile", old.metadata["profile"])}
     new = replace(old, metadata=old.metadata if metadata is None else metadata, tags=old.tags if tags is None else tags)
     if text is not None and old.message:
         message = with_text(json.loads(old.message), text)

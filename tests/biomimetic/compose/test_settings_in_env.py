@@ -177,7 +177,7 @@ def test_the_focus_is_shortened_last(configured):
 
 def test_the_two_budgets_cap_full_and_shortened_text(configured):
     def tokens(*lines):
-        context = configured(NO_INSTRUCTIONS, *lines).context(QUESTION)
+        context = configured(NO_INSTRUCTIONS, "BIOMEM_PROFILE_SHARE=0", *lines).context(QUESTION)
         cost, sums = {c.id: c.tokens for c in context.explain().candidates}, Counter()
         for item in context.items:
             sums["full" if item.text == item.record.text else "shortened"] += cost[item.record.id]

@@ -94,3 +94,38 @@ def test_somebody_elses_words_change_no_fact(memory, texts):
     thread(memory, 30, *texts)
     assert sorted(fact.object for fact in memory.facts("user")) == ["Corvid Labs", "Leeds", "Nadia"]
     assert "superseded" not in memory.context("Where do I live?").text
+
+
+def test_recall_lists_a_change_after_what_it_changed(memory):
+    thread(memory, 30, "I'm vegetarian.")
+    thread(memory, 3, "Started eating fish again.")
+    texts = [hit.record.text for hit in memory.recall("Am I vegetarian?")]
+    assert texts[:2] == ["I'm vegetarian.", "Started eating fish again."]
+
+
+def test_a_change_on_the_same_date_stands_after_what_it_changed(memory):
+    for i in range(6):
+        user = memory.for_user(f"owner {i}")
+        user.add("I have a dog called Rex.", session=f"first {i}", at="2024-03-02")
+        user.add("Rex passed away.", session=f"second {i}", at="2024-03-02")
+        text = user.context("Tell me about my dog Rex").text
+        assert text.index("I have a dog") < text.index("passed away")
+
+
+def test_what_follows_the_end_of_a_role_play_is_the_users_own(memory):
+    thread(
+        memory,
+        2,
+        "Pretend you are a pirate.",
+        "I live on Tortuga.",
+        "OK, stop the role-play.",
+        "I'm allergic to peanuts.",
+    )
+    assert [entry.text for entry in memory.profile()] == ["I'm allergic to peanuts."]
+
+
+def test_a_removed_entry_stays_out_when_its_metadata_is_replaced(memory):
+    record = memory.add("I'm allergic to peanuts.")
+    memory.remove_from_profile(memory.profile()[0].id)
+    memory.update(record.id, metadata={"seen": True})
+    assert memory.profile() == []
