@@ -27,7 +27,7 @@ BALANCED = ("type", "area")
 # Inverse penalties: for MiniLM's standardised states, where it is divided by their number, and for the words.
 STATES_C, WORDS_C = 15.0, 30.0
 # Missing one of these costs more than taking another sentence for it, so its odds are multiplied by this.
-COSTS = {"withdrawal": 4.0, "need": 2.0, "change": 2.0, "identity": 1.5, "rule": 1.2, "standing": 1.2}
+COSTS = {"need": 2.0, "change": 2.0, "identity": 1.5, "rule": 1.2, "standing": 1.2}
 FOLDS = 5
 
 

@@ -97,14 +97,14 @@ class Beliefs(IndexState):
 
     def later_words(self, place: Place) -> list[Place]:
         """All that a prompt must show with a sentence: what surely or possibly changed it, and what changed those."""
-        later, doubts, found = LaterWords.of(self._index), self._weighed().doubted_by, [place]
+        later, doubts, found = LaterWords.of(self._index), self._weighed().doubts, [place]
         # A rule that is given again stands by itself, so nothing need follow its withdrawal.
         most = 1 if self._weighed().holds(place) else _MOST_LATER
         for each in found:
             if (successor := self.successors.get(each)) is not None:
                 found += [successor] * (successor not in found)
             elif len(found) <= most:
-                found += [new for new in dict.fromkeys([*later.on(each), *doubts.get(each, ())]) if new not in found]
+                found += [new for new in dict.fromkeys([*later.on(each), *doubts(each)]) if new not in found]
         return found[1:]
 
     def resolved(self, key: Key) -> list[Resolved]:

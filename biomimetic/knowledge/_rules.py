@@ -8,17 +8,21 @@ from itertools import islice
 
 import numpy as np
 
-from biomem.knowledge._statements import Place, Said, earlier_rows, metadata_of, terms_at
+from biomem.knowledge._statements import Place, Said, earlier_rows, metadata_of, same_speaker, terms_at
 from biomem.reading._kinds import RULES
 from biomem.store._index import MemoryIndex
+from biomem.store._schema import Mark
 from biomem.text._terms import terms_of
 
-SURE_RULE, SURE_IN_GROUP, SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.5, 0.85, 0.85, 0.1
+SURE_RULE, SURE_IN_ANSWER, SURE_IN_GROUP = 0.5, 0.75, 0.85
+SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.6, 0.03
 # How well a withdrawal must match a rule, and by how much better than any other, to end it.
 _MATCH, _MARGIN, _SAME_WORD, _SAME_ASPECT = 0.55, 0.1, 0.25, 0.3
 # A message that withdraws a rule is usually short, and about nothing else.
 _LIKELY_WITHDRAWAL, _SHORT_TOKENS, _SHORT_UNITS = 0.5, 30, 2
 _UNRELATED, _AMID_TALK = 0.1, 0.25
+# Showing a sentence in vain costs a line, and missing a withdrawal makes every answer wrong.
+_COST_OF_A_MISS, _MOST_DOUBTS = 4, 2
 _COMPARED = 200
 # A rule of one of these aspects replaces the earlier ones of the other.
 _OPPOSED = {aspect: aspect for aspect in ("language", "address", "spelling")}
@@ -39,7 +43,14 @@ def is_rule(index: MemoryIndex, said: Said) -> bool:
     to_person = (
         before >= 0 and index.rows.role[before] == index.rows.role[said.row] and index.rows.name[before] != said.speaker
     )
-    return binding and said.chance(*RULES) >= (SURE_IN_GROUP if to_person else SURE_RULE)
+    # In the answer to a question, most of it is talk.
+    answers = before >= 0 and not same_speaker(index, said.row, before) and _ends_in_question(index, before)
+    return binding and said.chance(*RULES) >= (SURE_IN_GROUP if to_person else SURE_IN_ANSWER if answers else SURE_RULE)
+
+
+def _ends_in_question(index: MemoryIndex, row: int) -> bool:
+    last = index.rows.first_unit[row] + index.rows.units[row] - 1
+    return bool(index.rows.units[row] and index.units.values["marks"][last] & Mark.QUESTION)
 
 
 class Rules:
@@ -47,8 +58,7 @@ class Rules:
 
     def __init__(self, index: MemoryIndex, said: Iterable[Said]) -> None:
         self.ended_by: dict[Place, Place] = {}
-        self.doubted_by: dict[Place, list[Place]] = defaultdict(list)
-        """The sentences that may have withdrawn a rule. A prompt shows them with it."""
+        self._doubts: dict[Place, list[tuple[float, Place]]] = defaultdict(list)
         self._standing: dict[int, dict[Said, frozenset[int]]] = defaultdict(dict)
         self._places: set[Place] = set()
         for each in sorted(said, key=lambda each: each.when):
@@ -58,6 +68,10 @@ class Rules:
     def standing(self) -> list[Said]:
         """Oldest first."""
         return sorted((rule for own in self._standing.values() for rule in own), key=lambda rule: rule.when)
+
+    def doubts(self, place: Place) -> list[Place]:
+        """The sentences likeliest to have withdrawn a rule. A prompt shows them with it."""
+        return [doubt for _, doubt in self._doubts.get(place, ())]
 
     def holds(self, place: Place) -> bool:
         return place in self._places and place not in self.ended_by
@@ -99,15 +113,18 @@ class Rules:
         best, *others = np.argsort(-match, kind="stable").tolist()
         if sure and match[best] >= max([_MATCH, *(match[others[:1]] + _MARGIN)]):
             return [rules[best]]
-        if new.chance("withdrawal") < _LIKELY_WITHDRAWAL and index.rows.tokens[new.row] > _SHORT_TOKENS:
+        odds = _COST_OF_A_MISS * new.chance("withdrawal")
+        chance = odds / (odds + 1 - new.chance("withdrawal"))
+        if chance < _LIKELY_WITHDRAWAL and index.rows.tokens[new.row] > _SHORT_TOKENS:
             return []
         # The less sure it is a withdrawal, the better it must match.
-        least = max(_MATCH - new.chance("withdrawal"), match[best] - _MARGIN, _UNRELATED)
+        least = max(_MATCH - chance, match[best] - _MARGIN, _UNRELATED)
         if index.rows.units[new.row] > _SHORT_UNITS:
             least = max(least, _AMID_TALK)
         elif sure:
             least = min(least, match[best])
         for i in [best, *others[:1]]:
             if match[i] >= least:
-                self.doubted_by[rules[i].place].append(new.place)
+                doubts = self._doubts[rules[i].place]
+                doubts[:] = sorted([*doubts, (match[i] + chance, new.place)])[-_MOST_DOUBTS:]
         return []

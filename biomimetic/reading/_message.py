@@ -20,6 +20,7 @@ from biomem.text._units import Kind
 
 __all__ = ["Message", "Reading", "Statement", "read", "reader_name"]
 _BATCH = 256
+FAINT = 0.03
 _HINT, _MAYBE_FOREIGN, _WORTH_KEEPING, _MAYBE_FACT, _SURE_ASPECT = 0.1, 0.15, 0.25, 0.4, 0.55
 _IN_PASSING = ("need", "identity", "taste")
 
@@ -94,7 +95,7 @@ def _reading(message: Message, parts: list[tuple[Part, Seen]], reader: str) -> R
 
 def _is_worth_keeping(kinds: Chances) -> bool:
     """A faint sign of a withdrawal may be enough, once it is set beside the rule that it is about."""
-    return total(kinds, *STATED, "changed") > _WORTH_KEEPING or kinds["withdrawal"] > _HINT
+    return total(kinds, *STATED, "changed") > _WORTH_KEEPING or kinds["withdrawal"] > FAINT
 
 
 def _with_whole(own: dict[int, Chances], alone: dict[int, Chances], whole: Chances) -> dict[int, Chances]:
@@ -102,9 +103,9 @@ def _with_whole(own: dict[int, Chances], alone: dict[int, Chances], whole: Chanc
     changed = max(chances["change"] for chances in (whole, *own.values()))
     own = {unit: chances | {"changed": changed} for unit, chances in own.items()}
     is_settled = any(total(c, "task", "scoped") > SURE or total(c, *RULES) > LIKELY for c in alone.values())
-    for shared in () if is_settled else (RULES, ("withdrawal",)):
+    for shared, hint in () if is_settled else ((RULES, _HINT), (("withdrawal",), FAINT)):
         chance, best = max((total(chances, *shared), unit) for unit, chances in own.items())
-        if chance > _HINT:
+        if chance > hint:
             own[best] |= {kind: max(own[best][kind], whole[kind]) for kind in shared}
     return own
 
@@ -122,12 +123,12 @@ def _claims(message: Message, sentences: dict[int, Seen], own: dict[int, Chances
 
 def _statement(unit: int, sentence: Seen, kinds: Chances) -> Statement:
     aspect, vector = "", sentence.vector()
-    if total(kinds, *RULES, "withdrawal") > _WORTH_KEEPING:
+    if total(kinds, *RULES) > _WORTH_KEEPING or kinds["withdrawal"] > _HINT:
         best, chance = next(iter(classify("aspect", sentence).items()))
         aspect = best if chance > _SURE_ASPECT and best != "other" else ""
     packed = np.round(vector * 127 / max(np.abs(vector).max(), 1e-9)).astype(np.int8).tobytes()
     return Statement(
-        unit, likely(kinds), aspect, likely(classify("area", sentence), 0.15), base64.b64encode(packed).decode()
+        unit, likely(kinds, FAINT), aspect, likely(classify("area", sentence), 0.15), base64.b64encode(packed).decode()
     )
 
 
