@@ -18,7 +18,7 @@ from biomem.compose._answering import LOOKED_BACK, topic_of
 from biomem.compose._background import load_background
 from biomem.compose._excerpts import Excerpts, RecordExcerpt
 from biomem.compose._pipeline import read
-from biomem.compose._question import Question, burst_of, last_topic, read_question
+from biomem.compose._question import Question, asked_in, burst_of, last_topic, read_question
 from biomem.compose._request import Request
 from biomem.compose._runtime import Reader
 from biomem.compose._search import search
@@ -117,8 +117,8 @@ def assemble(
     # A forgotten message may be resent, and must not become the topic that the session stores.
     latest = [i for i in asking[-len(burst) - 1 : -LOOKED_BACK - len(burst) - 1 : -1] if ids[i]]
     session = load_session(view, name)
-    texts = ([content_text(conversation[i]["content"]) for i in own] for own in (burst, latest))
-    question = _question(view, next(texts), next(texts), session, now)
+    earlier = [content_text(conversation[i]["content"]) for i in latest]
+    question = _question(view, asked_in(conversation, burst), earlier, session, now)
     tools, key = likeliest(view, limits.tools, conversation, ids), ids[asking[-1]] if asking else None
     turn = _Turn(
         request=Request(

@@ -10,13 +10,14 @@ from datetime import datetime
 from biomem.attention import Mode
 from biomem.attention._modes import Detection
 from biomem.compose._runtime import Runtime
-from biomem.prompt._messages import Message
+from biomem.prompt._messages import Message, content_text, speaker
 from biomem.reading._request import Intent, of_burst
 from biomem.recall._query import Query, gist_of
 from biomem.recall._tuning import SAME_TOPIC_COSINE
-from biomem.text._cues import is_follow_up, is_question, is_small_talk, points_back
+from biomem.text._cues import is_assent, is_follow_up, is_question, is_small_talk, points_back
 
-_SHORT_WORDS, _BURST = 10, 6
+_SHORT_WORDS, _BURST, _OFFER_CHARS = 10, 6, 300
+_LAST_QUESTION = re.compile(r"[^.!?\n]+\?\W*$")
 _LEANING, _NEW_SUBJECT = 0.5, 0.7
 _CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
 _WHOLE_QUESTION = re.compile(r"(?i:(?:and|but),? (?:wh\w+|how|is|are|was|were|do|does|did|can)\b(?! about))")
@@ -80,6 +81,20 @@ def burst_of(messages: Sequence[Message], asking: Sequence[int]) -> list[int]:
             break
         burst.insert(0, i)
     return burst
+
+
+def asked_in(messages: Sequence[Message], burst: Sequence[int]) -> list[str]:
+    """The texts of a turn. A bare "yes please" asks for what the reply before it offered."""
+    texts = [content_text(messages[i]["content"]) for i in burst]
+    if (
+        len(burst) == 1
+        and burst[0]
+        and is_assent(texts[0])
+        and speaker(before := messages[burst[0] - 1]) == "assistant"
+    ):
+        offer = _LAST_QUESTION.search(content_text(before.get("content") or "").rstrip()[-_OFFER_CHARS:])
+        return [offer[0].strip()] if offer else texts
+    return texts
 
 
 def last_topic(newest_first: Iterable[str], now: datetime, engine: Runtime) -> Query | None:

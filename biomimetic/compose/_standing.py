@@ -20,6 +20,8 @@ from biomem.recall._tuning import (
     FADED,
     FOR_PERSONAL,
     MOST_LOOKED_UP,
+    NEED_AREA,
+    NEED_SCORE,
     PRIORITY,
     REMARK_BAR,
     SAME_AREA,
@@ -72,9 +74,10 @@ def profile(found: SearchResult, request: Request, habituation: Habituation | No
         elif not greeting and (score >= bar or "about_self" in cues):
             scored.append((score + PRIORITY[entry.kind] + SURENESS * entry.chance, entry))
     scored.sort(key=lambda each: -each[0])
-    # However many tastes fit better, the likeliest need goes first.
-    first = next((entry for _, entry in scored if entry.kind == "need" and entry.said.chance("need") > 0.5), None)
-    scored.sort(key=lambda each: each[1] is not first)
+    # However many tastes fit better, the likeliest need goes first, and any other that bears on the request.
+    needs = [(score, entry) for score, entry in scored if entry.kind == "need" and entry.said.chance("need") > 0.5]
+    first = {e for score, e in needs if e is needs[0][1] or score >= NEED_SCORE or _area(e, request) >= NEED_AREA}
+    scored.sort(key=lambda each: each[1] not in first)
     return [entry for _, entry in scored[: MOST_LOOKED_UP if looking_up else _MOST_OFFERED]]
 
 
@@ -98,6 +101,11 @@ def _freshness(entry: Entry, request: Request, habituation: Habituation | None) 
     return 1.0
 
 
+def _area(entry: Entry, request: Request) -> float:
+    """The chance that both are about one area of life, such as food or travel."""
+    return sum(chance * request.question.intent.areas[name] for name, chance in entry.said.statement.areas.items())
+
+
 def _named(found: SearchResult, request: Request) -> set[int]:
     """The speakers whom the question names."""
     asked = request.question.query.sequence
@@ -107,11 +115,11 @@ def _named(found: SearchResult, request: Request) -> set[int]:
 def _entries(found: SearchResult, request: Request) -> list[tuple[Entry, float]]:
     """Those of the one who asks, and of anybody whom the question names, each with its fit to the request."""
     index, known = found.index, Profile.of(found.index)
-    speakers, areas = _named(found, request), request.question.intent.areas
+    speakers = _named(found, request)
     own = {0, index.codes.get(request.speaker, 0)}
     cosines = (known.vectors @ request.question.intent.vector).astype(np.float64).tolist()
     return [
-        (entry, cosine + SAME_AREA * sum(chance * areas[name] for name, chance in entry.said.statement.areas.items()))
+        (entry, cosine + SAME_AREA * _area(entry, request))
         for entry, cosine in zip(known.entries, cosines, strict=True)
         if found.allowed[entry.said.row]
         if request.speaker is None

@@ -6,7 +6,8 @@ A link marks nothing as superseded. A prompt shows both sentences with their dat
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, product
 
 import numpy as np
 
@@ -26,6 +27,7 @@ LEAST_COSINE, DOUBTFUL_COSINE, NEAREST, NEAR_THE_BEST = 0.08, 0.22, 3, 0.15
 RESTATED_COSINE, RESTATED_RULE_COSINE = 0.55, 0.8
 # Among many like it, such as the lines of a log, a statement is replaced only by one that surely tells of a change.
 SERIES, SURE_CHANGE = 4, 0.7
+_TIED_COSINE = 0.2
 _VALUED = ("need", "identity", "detail", "change", "fix", *RULES)
 _BARE_TERMS, _MOST_EACH, _SHORT_TOKENS, _LONG_TOKENS = 2, 2, 24, 40
 
@@ -75,14 +77,8 @@ class LaterWords(IndexState):
         )
         if fixes or is_bare:
             self._fixes[row] += fixes
-            passed, wants_number = 0, not fixes
-            for earlier in earlier_rows(index, row):
-                if index.rows.marks[earlier] & Mark.NUMBER or not wants_number:
-                    self._fixes[earlier] += fixes or [(row, 0)]
-                # Once there is a number that it may correct, it is no word on what has none.
-                wants_number |= bool(index.rows.marks[earlier] & index.rows.marks[row] & Mark.NUMBER)
-                if (passed := passed + same_speaker(index, row, earlier)) == (FIXED_MESSAGES if fixes else 2):
-                    break
+            for earlier in self._fixed_by(row, is_worded=bool(fixes)):
+                self._fixes[earlier] += fixes or [(row, 0)]
         for said in own:
             own_change = said.chance("change", "withdrawal", "fix")
             if own_change < LIKELY_CHANGE and index.rows.tokens[row] > _LONG_TOKENS:
@@ -94,6 +90,22 @@ class LaterWords(IndexState):
             self._numbers[said] = len(self._numbers)
         if own:
             self._changes = {}
+
+    def _fixed_by(self, row: int, *, is_worded: bool) -> Iterator[int]:
+        """The messages that a fix may be of. One that names nothing is of the last thing that its speaker stated."""
+        index, by_row, passed = self._index, self._statements.by_row, 0
+        needs_tie = not is_worded
+        for earlier in earlier_rows(index, row):
+            is_own = same_speaker(index, row, earlier)
+            is_numeric = index.rows.marks[earlier] & index.rows.marks[row] & Mark.NUMBER
+            pairs = product(by_row.get(row, ()), by_row.get(earlier, ()))
+            is_tied = is_numeric or any(float(new.vector @ old.vector) >= _TIED_COSINE for new, old in pairs)
+            is_other_person = not is_own and index.rows.role[earlier] == index.rows.role[row]
+            if is_tied or not (needs_tie or is_other_person):
+                yield earlier
+            needs_tie |= bool(is_numeric or (is_own and by_row.get(earlier)))
+            if (passed := passed + is_own) == (FIXED_MESSAGES if is_worded else 2):
+                return
 
     def _after(self, number: int) -> Array:
         """For each statement, 1 if its speaker said it after this one, -1 if before, and otherwise 0."""

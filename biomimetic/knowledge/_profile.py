@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.knowledge._statements import Said, Statements, sentence_key
+from biomem.knowledge._rules import is_rule
+from biomem.knowledge._statements import Said, Statements
 from biomem.reading._features import DIMENSIONS
 from biomem.store._arrays import Array
 from biomem.store._index import MemoryIndex, PerIndex
@@ -61,11 +62,11 @@ _STATES = PerIndex(_State)
 
 
 def entry_id(index: MemoryIndex, entry: Entry) -> str:
-    return f"{index.ids[entry.said.row]}:{sentence_key(index, entry.said.place)}"
+    return f"{index.ids[entry.said.row]}:{entry.said.statement.key}"
 
 
 def _entry(index: MemoryIndex, said: Said) -> Entry | None:
-    if said.edits.get("removed"):
+    if said.edits.get("removed") or (said.edits.get("pinned") and is_rule(index, said)):
         return None
     chances = {kind: said.chance(*kinds) for kind, kinds in _READ_AS.items()}
     kind, chance = max(chances, key=chances.__getitem__), sum(chances.values()) + said.chance("need")
@@ -87,10 +88,10 @@ def _in_force(index: MemoryIndex, entries: list[Entry]) -> Profile:
         Entry(rule, "rule", rule.chance("rule", "standing"), bool(rule.edits.get("pinned")), False)
         for rule in beliefs.rules
     ]
-    latest: dict[tuple[int, bytes], Entry] = {}
+    latest: dict[tuple[int, str], Entry] = {}
     for entry in sorted([*entries, *rules], key=lambda entry: entry.said.when):
         if entry.pinned or entry.said.place not in beliefs.successors:
-            again = latest.pop(key := (entry.said.speaker, entry.said.vector.tobytes()), None)
+            again = latest.pop(key := (entry.said.speaker, entry.said.statement.key), None)
             latest[key] = again if again and again.pinned else entry
     kept = list(latest.values())
     return Profile(kept, np.array([entry.said.vector for entry in kept], np.float32).reshape(-1, DIMENSIONS))

@@ -14,6 +14,7 @@ from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
 from biomem.text._terms import terms_of
 
+Terms = tuple[int, ...]
 SURE_RULE, SURE_IN_ANSWER, SURE_IN_GROUP = 0.5, 0.75, 0.85
 SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.6, 0.03
 # How well a withdrawal must match a rule, and by how much better than any other, to end it.
@@ -37,7 +38,7 @@ _RULE_WORDS = frozenset(terms_of("rule instruction"))
 
 def is_rule(index: MemoryIndex, said: Said) -> bool:
     """An imported instruction was given to another assistant."""
-    binding = metadata_of(index, said.row).get("standing") is not False and not said.edits.get("removed")
+    binding = metadata_of(index, said.row).get("standing") is not False
     # In a group, most of what sounds like a rule is said to another person.
     before = index.rows.before.item(said.row)
     to_person = (
@@ -59,7 +60,7 @@ class Rules:
     def __init__(self, index: MemoryIndex, said: Iterable[Said]) -> None:
         self.ended_by: dict[Place, Place] = {}
         self._doubts: dict[Place, list[tuple[float, Place]]] = defaultdict(list)
-        self._standing: dict[int, dict[Said, frozenset[int]]] = defaultdict(dict)
+        self._standing: dict[int, dict[Said, Terms]] = defaultdict(dict)
         self._places: set[Place] = set()
         for each in sorted(said, key=lambda each: each.when):
             self.add(index, each)
@@ -78,28 +79,28 @@ class Rules:
 
     def add(self, index: MemoryIndex, new: Said) -> None:
         """Give it sentences in the order in which they were said."""
-        own, terms = self._standing[new.speaker], terms_at(index, new.place) - _FRAMING
+        own = self._standing[new.speaker]
+        terms = tuple(term for term in terms_at(index, new.place) if term not in _FRAMING)
         compared = list(islice(reversed(own), None if new.statement.aspect == "all" else _COMPARED))
         if new.statement.aspect:
             compared += [rule for rule in reversed(own) if rule.statement.aspect]
-        earlier = {rule: own[rule] for rule in compared if rule.row != new.row}
+        earlier = {rule: own[rule] for rule in compared if rule.row != new.row and not rule.edits.get("pinned")}
         if is_rule(index, new):
             opposed = _OPPOSED.get(new.statement.aspect)
             ended = [
                 rule for rule, its in earlier.items() if (its and its == terms) or rule.statement.aspect == opposed
             ]
-            own[new] = terms
-            self._places.add(new.place)
+            if not new.edits.get("removed"):  # What it replaced stays replaced.
+                own[new] = terms
+                self._places.add(new.place)
         else:
-            ended = self._withdrawn(index, new, terms, earlier) if earlier else []
+            ended = self._withdrawn(index, new, set(terms), earlier) if earlier else []
         for rule in ended:
             del own[rule]
-            if terms_at(index, rule.place) != terms_at(index, new.place):  # Saying a rule again supersedes nothing.
+            if rule.statement.key != new.statement.key:  # Saying a rule again supersedes nothing.
                 self.ended_by[rule.place] = new.place
 
-    def _withdrawn(
-        self, index: MemoryIndex, new: Said, terms: frozenset[int], earlier: dict[Said, frozenset[int]]
-    ) -> list[Said]:
+    def _withdrawn(self, index: MemoryIndex, new: Said, terms: set[int], earlier: dict[Said, Terms]) -> list[Said]:
         rules, aspect, sure = list(earlier), new.statement.aspect, new.chance("withdrawal") >= SURE_WITHDRAWAL
         if sure and aspect == "all":
             return rules
@@ -108,7 +109,7 @@ class Rules:
         if sure and aspect == "last" and (rules[0].row in just_before or terms & _RULE_WORDS):
             return rules[:1]
         match = np.array([rule.vector for rule in rules], np.float32) @ new.vector.astype(np.float32)
-        match += [_SAME_WORD * bool(terms & its) for its in earlier.values()]
+        match += [_SAME_WORD * bool(terms.intersection(its)) for its in earlier.values()]
         match += [_SAME_ASPECT * (bool(aspect) and rule.statement.aspect == aspect) for rule in rules]
         best, *others = np.argsort(-match, kind="stable").tolist()
         if sure and match[best] >= max([_MATCH, *(match[others[:1]] + _MARGIN)]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -23,6 +22,7 @@ SITTING = 6 * HOUR
 """After a pause this long, a session's next message starts afresh."""
 EVERY_SENTENCE = "*"
 _READ_AS = {"circumstance": "passing"}
+_SURE_NEED, _SHORT_UNITS = 0.7, 2
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -48,6 +48,17 @@ class Said:
 def metadata_of(index: MemoryIndex, row: int) -> dict[str, Any]:
     metadata: dict[str, Any] = index.labels.get(row, {}).get("metadata", {})
     return metadata
+
+
+def edits_of(index: MemoryIndex, row: int) -> dict[str, dict[str, Any]]:
+    """The application's edits of a record's sentences, by their keys. It may use the same name for data of its own."""
+    edits = metadata_of(index, row).get("profile")
+    return {key: own for key, own in edits.items() if isinstance(own, dict)} if isinstance(edits, dict) else {}
+
+
+def opens(index: MemoryIndex, row: int) -> str:
+    """What the reader found that a message leads into."""
+    return str(index.findings.get(row, {}).get("opens", ""))
 
 
 def source_of(index: MemoryIndex, row: int) -> Source:
@@ -78,16 +89,12 @@ def same_speaker(index: MemoryIndex, row: int, other: int) -> bool:
     return bool(index.rows.role[row] == index.rows.role[other] and index.rows.name[row] == index.rows.name[other])
 
 
-def terms_at(index: MemoryIndex, place: Place) -> frozenset[int]:
+def terms_at(index: MemoryIndex, place: Place) -> tuple[int, ...]:
+    """A sentence's terms, in their order."""
     unit = index.rows.first_unit.item(place[0]) + place[1]
     start = index.unit_first_term.values[unit]
     numbers = index.postings.stream.values[start : start + index.units.values["terms"][unit]]
-    return frozenset(index.postings.hashes.values[numbers].tolist())
-
-
-def sentence_key(index: MemoryIndex, place: Place) -> str:
-    """Names a sentence within its record, and stays the same when other sentences are edited."""
-    return f"{zlib.crc32(repr(sorted(terms_at(index, place))).encode()):08x}"
+    return tuple(index.postings.hashes.values[numbers].tolist())
 
 
 class Statements(IndexState):
@@ -96,7 +103,9 @@ class Statements(IndexState):
     def __init__(self, index: MemoryIndex) -> None:
         super().__init__(index)
         self._seen = 0
-        self._playing: set[int] = set()
+        self._playing: dict[int, int] = {}
+        self.borrowed: dict[int, int] = {}
+        """Each record that is pasted or played, and the earlier one that announced it."""
         self.rows: list[int] = []
         """The recallable records that state something, in the order of their storing."""
         self.said: list[Said] = []
@@ -109,44 +118,46 @@ class Statements(IndexState):
             fresh = (row for row in range(known._seen, index.size) if "reader" in index.findings.get(row, ()))
             # An updated record has a later row, but keeps its place in `seq`.
             for row in sorted(fresh, key=index.rows.seq.item):
-                if index.rows.live[row] and index.rows.form[row] != Form.DERIVED and not known._is_borrowed(row):
+                if index.rows.live[row] and index.rows.form[row] != Form.DERIVED:
                     known._take(row)
             known._seen = index.size
         return known
 
-    def _is_borrowed(self, row: int) -> bool:
-        """Whether its speaker announced it as somebody else's, or is playing a part."""
-        index = self._index
-        own = (other for other in islice(earlier_rows(index, row), 12) if same_speaker(index, row, other))
-        before = next(own, -1)
-        said = map(Statement._make, index.findings[row].get("said", ()))
-        goes_on = before in self._playing and not any(each.aspect == "play" for each in said)
-        if goes_on or index.findings[row].get("opens") == "play":
-            self._playing.add(row)
-        return before in self._playing or index.findings.get(before, {}).get("opens") == "paste"
-
     def _take(self, row: int) -> None:
         index = self._index
+        stated, edits = list(map(Statement._make, index.findings[row].get("said", ()))), edits_of(index, row)
+        if edits.get(EVERY_SENTENCE, {}).get("borrowed"):
+            return
+        if (opener := self._opener(row, stated)) is not None:
+            # Unless the speaker has a part, a need that is told by itself is too likely to be real to pass over.
+            may_be_own = opens(index, opener) != "play" and index.rows.units[row] <= _SHORT_UNITS
+            if not (stated := [own for own in stated if may_be_own and total(own.kinds, "need") >= _SURE_NEED]):
+                self.borrowed[row] = opener
+                return
         self.rows.append(row)
-        if source_of(index, row) == "stated" and "said" in index.findings[row]:
+        if source_of(index, row) == "stated":
             when, speaker = (said_at(index, row), index.rows.seq.item(row)), index.rows.name.item(row)
-            edits, self.by_row[row] = metadata_of(index, row).get("profile"), []
-            for own in map(Statement._make, index.findings[row]["said"]):
-                given = (
-                    edits.get(sentence_key(index, (row, own.unit)), edits.get(EVERY_SENTENCE))
-                    if isinstance(edits, dict)
-                    else None
-                )
-                given = given if isinstance(given, dict) else {}
-                statement = (
-                    own._replace(kinds={_READ_AS.get(kind, kind): 1.0})
-                    if isinstance(kind := given.get("kind"), str)
-                    else own
-                )
+            self.by_row[row] = []
+            for own in stated:
+                given = edits.get(own.key, edits.get(EVERY_SENTENCE, {}))
+                kind = given.get("kind")
+                statement = own._replace(kinds={_READ_AS.get(kind, kind): 1.0}) if isinstance(kind, str) else own
                 self.by_row[row].append(
                     Said(row, statement, speaker, (*when, own.unit), own.vector().astype("f2"), given)
                 )
             self.said += self.by_row[row]
+
+    def _opener(self, row: int, stated: list[Statement]) -> int | None:
+        """The message in which its speaker announced it as somebody else's, or began the role-play that it is in."""
+        index = self._index
+        own = (other for other in islice(earlier_rows(index, row), 12) if same_speaker(index, row, other))
+        before = next(own, -1)
+        opener = None if any(each.aspect == "play" for each in stated) else self._playing.get(before)
+        if opens(index, row) == "play" or (opener is None and opens(index, row) == "persona"):
+            self._playing[row] = row
+        elif opener is not None:
+            self._playing[row] = opener
+        return before if opener is None and opens(index, before) == "paste" else opener
 
 
 _STATEMENTS = PerIndex(Statements)

@@ -16,6 +16,7 @@ from biomem.reading._heads import Chances, classify, likely, total, version
 from biomem.reading._kinds import FACTUAL, NEUTRAL_TYPE, RULES, STATED
 from biomem.reading._parts import SHORT_UNITS, Message, Part, is_latin, parts_of
 from biomem.reading._whose import LIKELY, SURE, leads_in, opening, own_sentences
+from biomem.text._hashes import hashed
 from biomem.text._units import Kind
 
 __all__ = ["Message", "Reading", "Statement", "read", "reader_name"]
@@ -34,6 +35,8 @@ class Statement(NamedTuple):
     """What a rule or a withdrawal is about, if that is clear."""
     areas: Chances
     packed: str
+    key: str
+    """The same for each copy of the sentence, wherever it stands."""
 
     def vector(self) -> Floats:
         vector = np.frombuffer(base64.b64decode(self.packed), np.int8).astype(np.float32)
@@ -46,7 +49,7 @@ class Reading:
     statements: Sequence[Statement]
     claims: Sequence[Claim]
     opens: str
-    """What it leads into, if anything: "paste", "play" or "resume"."""
+    """What it leads into, if anything: "paste", "play", "persona" or "resume"."""
     reader: str
 
     def findings(self) -> dict[str, Any]:
@@ -127,9 +130,8 @@ def _statement(unit: int, sentence: Seen, kinds: Chances) -> Statement:
         best, chance = next(iter(classify("aspect", sentence).items()))
         aspect = best if chance > _SURE_ASPECT and best != "other" else ""
     packed = np.round(vector * 127 / max(np.abs(vector).max(), 1e-9)).astype(np.int8).tobytes()
-    return Statement(
-        unit, likely(kinds, FAINT), aspect, likely(classify("area", sentence), 0.15), base64.b64encode(packed).decode()
-    )
+    areas, key = likely(classify("area", sentence), 0.15), hashed(*sentence.text.casefold().rstrip(".!").split())[:10]
+    return Statement(unit, likely(kinds, FAINT), aspect, areas, base64.b64encode(packed).decode(), key)
 
 
 def _type(message: Message, sentences: list[Seen]) -> str:

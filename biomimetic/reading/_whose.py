@@ -15,6 +15,7 @@ LIKELY, SURE = 0.5, 0.7
 # Taking a paste for the user's own word does more harm than missing one sentence.
 _MAYBE_PASTE = 0.4
 _YOU = re.compile(r"\b(?:your?|u|we)\b", re.IGNORECASE)
+_TAKES_PART = re.compile(r"\b(?:i|im|we|us|let['’]?s)\b", re.IGNORECASE)
 _LINK = re.compile(r"https?://|www\.")
 
 
@@ -74,9 +75,9 @@ def _unborrowed(message: Message, sentences: dict[int, Seen], kinds: dict[int, C
 
 
 def opening(message: Message, kinds: dict[int, Chances]) -> str:
-    """What the message leads into, if anything: "play", "paste" or "resume"."""
+    """What the message leads into, if anything. A "play" gives the writer a part, and a "persona" only the model."""
     if any(chances["play"] > SURE for chances in kinds.values()) or sum(c["play"] > LIKELY for c in kinds.values()) > 1:
-        return "play"
+        return "play" if _TAKES_PART.search(message.text) else "persona"
     last = kinds.get(len(message.units) - 1, {}) if len(message.units) < SHORT_UNITS else {}
     if "\n" not in message.text.strip() and ": " not in message.text and last.get("paste", 0) > _MAYBE_PASTE:
         return "paste"

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from biomem.knowledge._statements import HOUR, Statements, earlier_rows
+from biomem.knowledge._statements import HOUR, Statements, earlier_rows, opens
 from biomem.recall._query import Query
 from biomem.recall._timing import Timing
 from biomem.store._arrays import Array
@@ -26,7 +26,9 @@ def continuing(index: MemoryIndex, query: Query, allowed: Array, timing: Timing)
     if query.periods and (within := allowed & ((timing.within > 0) | (timing.spoken > 0))).any():
         return _period(index, within)
     if "resume" in query.cues:
-        return _last_thread(index, messages)
+        return (
+            _last_thread(index, messages) if index.space.kind != "library" else {}
+        )  # Its last thread was not with the one who asks.
     latest = index.rows.at.max(where=messages, initial=UNDATED + _LATELY)
     return {} if query.periods else _period(index, messages & (index.rows.at > latest - _LATELY))
 
@@ -37,7 +39,7 @@ def _last_thread(index: MemoryIndex, messages: Array) -> dict[int, float]:
 
     def has_substance(row: int) -> bool:
         marks = index.units.values["marks"][index.rows.first_unit[row] :][: index.rows.units[row]]
-        return index.findings.get(row, {}).get("opens") != "resume" and not (marks & Mark.FILLER).all()
+        return opens(index, row) != "resume" and not (marks & Mark.FILLER).all()
 
     last = next(filter(has_substance, index.newest(messages & user, _PASSED_OVER).tolist()), None)
     if last is None:

@@ -39,6 +39,8 @@ def strength(routes: Routes) -> float:
         bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), _highest_bar(routes))
         if "impersonal" in query.cues and matched.max() < 0.5 and (routes.index.rows.form[rows] == Form.MESSAGE).all():
             bar = max(bar, IMPERSONAL_BAR)
+        if "resume" in query.cues and not routes.continuing:  # With no thread to go on with, it needs a topic.
+            bar = max(bar, HIGHEST_BAR)
         margin = float(match(routes).max()) - bar + LONG_ALLOWANCE * query.lengthiness
     else:
         # Among few records every word is common, and one that never occurs outweighs any that does.

@@ -86,6 +86,8 @@ REMARK_BAR = 0.45
 # These add to the score only to decide who goes first.
 PRIORITY = {"need": 0.08, "identity": 0.04, "circumstance": 0.0, "taste": 0.04, "habit": 0.0}
 SURENESS = 0.15
+# A need goes before all else if it has this score, or is this likely to share the request's area.
+NEED_SCORE, NEED_AREA = 0.45, 0.2
 # A question about the past has the ranker, so it gets only a few entries that say who the user is.
 MOST_LOOKED_UP = 2
 # An entry that has wholly decayed or habituated loses STALE of its score. A circumstance under FADED is over.

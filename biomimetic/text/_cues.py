@@ -25,6 +25,7 @@ _SOCIAL = re.compile(
     r"|understood|noted|agreed|exactly|sorry|please|wow|oh|ah|hm+|lol|(?:ha|he){2,}h?|oops)(?= |$)"
 )
 _THANKS = re.compile(r"(?<!no )\b(?:thanks?|thx|ty|cheers|appreciated?)\b(?!(?: you)? anyway)")
+_YES = re.compile(r"\b(?:yes|yeah|yep|yup|sure|ok|okay|alright|please|of course|sounds)\b")
 # Words that ask for more of something without saying of what.
 _GENERIC = vocabulary(
     """tell say said explain elaborate expand clarify describe continue go going keep give show share repeat rephrase
@@ -148,6 +149,11 @@ def points_back(text: str) -> bool:
 def is_thanks(text: str) -> bool:
     """Whether the turn only thanks. "No thanks" and "thanks anyway" don't."""
     return is_small_talk(text) and bool(_THANKS.search(" ".join(words(text))))
+
+
+def is_assent(text: str) -> bool:
+    """Whether the turn only says yes."""
+    return is_small_talk(text) and bool(_YES.search(" ".join(words(text)))) and "no" not in words(text)
 
 
 def is_question(text: str) -> bool:

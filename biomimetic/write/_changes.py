@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from biomem._errors import InputError
+from biomem.knowledge._statements import EVERY_SENTENCE, Statements, edits_of, metadata_of, opens
 from biomem.prompt._messages import message_text, with_text
 from biomem.store._index import MemoryIndex, required
 from biomem.store._schema import Form, State, to_json
@@ -71,10 +72,17 @@ def redaction(index: MemoryIndex, row: int, draft: Draft) -> Draft:
         old,
         **{name: getattr(draft, name) for name in ("text", "role", "name", "message", "digest")},
         at=old.at if draft.at is None else draft.at,
-        metadata=draft.metadata or old.metadata,
+        metadata=_with_edits(draft.metadata or None, old),
         state=State.LIVE,
         keep_version=old.text == draft.text,  # The history shows what `update` wrote.
     )
+
+
+def _with_edits(metadata: dict[str, Any] | None, old: Draft) -> dict[str, Any]:
+    """New metadata keeps the profile's edits, or an entry that was removed would come back."""
+    if metadata is None:
+        return old.metadata
+    return {"profile": old.metadata["profile"], **metadata} if "profile" in old.metadata else metadata
 
 
 def append(index: MemoryIndex, drafts: Sequence[Draft], now: int | None, *, by_name: bool = False) -> Change:
@@ -163,9 +171,7 @@ def update(
 ) -> Change:
     """The digest stays, so a history that still has the old words doesn't undo the update."""
     old = Draft.of(index.contents([required(index, record_id)])[0])
-    if metadata is not None and "profile" in old.metadata:  # Or an entry that was removed would come back.
-        metadata = {**metadata, "profile": metadata.get("profile", old.metadata["profile"])}
-    new = replace(old, metadata=old.metadata if metadata is None else metadata, tags=old.tags if tags is None else tags)
+    new = replace(old, metadata=_with_edits(metadata, old), tags=old.tags if tags is None else tags)
     if text is not None and old.message:
         message = with_text(json.loads(old.message), text)
         new.text, new.message = message_text(message), json.dumps(message)
@@ -197,7 +203,8 @@ def use(index: MemoryIndex, record_id: str) -> Change:
 
 def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False, named: Sequence[str] = ()) -> Change:
     """A session that loses its last message, or is `named` as a whole, also loses its name, attention and engrams."""
-    going = set(rows)
+    rows = _with_rewordings(index, rows)
+    going, orphans = set(rows), _orphans(index, rows)
     touched = {index.strings[index.rows.session[row]] or "" for row in rows if index.rows.form[row] == Form.MESSAGE}
     state = index.rows.state
     emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in index.timelines[s])]
@@ -208,5 +215,32 @@ def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False,
         transaction.delete("sessions", **({} if everything else {"name": emptied}))
         transaction.delete("engrams", **({} if everything else {"session": emptied}))
 
+    def write(transaction: Transaction) -> None:
+        if needed:
+            clear(transaction)
+        for seq, metadata in orphans.items():
+            transaction.rewrite([seq], {"metadata": to_json(metadata)})
+
     needed = (everything and index.revision) or emptied
-    return Change(forget=[int(index.rows.seq[row]) for row in rows], also=clear if needed else None)
+    return Change(forget=[int(index.rows.seq[row]) for row in rows], also=write if needed or orphans else None)
+
+
+def _with_rewordings(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
+    """A profile entry's new wording says what its message said, so it goes too."""
+    found, known = list(rows), set(rows)
+    for row in found:
+        for edits in edits_of(index, row).values():
+            note = index.by_id.get(str(edits.get("replaced_by")))
+            if note is not None and note not in known and index.rows.state[note] != State.FORGOTTEN:
+                found.append(note)
+                known.add(note)
+    return found
+
+
+def _orphans(index: MemoryIndex, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
+    """New metadata for what was pasted or played, where the message that said so is going."""
+    if not any(opens(index, row) in ("paste", "play", "persona") for row in rows):
+        return {}
+    going, edits = set(rows), {"profile": {EVERY_SENTENCE: {"borrowed": True}}}
+    left = (row for row, opener in Statements.of(index).borrowed.items() if opener in going and row not in going)
+    return {index.rows.seq.item(row): metadata_of(index, row) | edits for row in left}

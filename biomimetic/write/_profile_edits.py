@@ -8,7 +8,7 @@ from typing import Any
 from biomem import _arguments
 from biomem._errors import InputError
 from biomem.knowledge._profile import KINDS, Entry, Profile, entry_id
-from biomem.knowledge._statements import EVERY_SENTENCE, Statements, metadata_of, sentence_key
+from biomem.knowledge._statements import EVERY_SENTENCE, Statements, metadata_of
 from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import to_json
@@ -61,10 +61,10 @@ def _marked(index: MemoryIndex, entry: Entry, edits: dict[str, Any]) -> Change:
     """Every copy of the sentence is marked, or an older one would take its place."""
     changed: dict[int, dict[str, Any]] = {}
     for said in Statements.of(index).said:
-        if (said.speaker, said.vector.tobytes()) == (entry.said.speaker, entry.said.vector.tobytes()):
+        if (said.speaker, said.statement.key) == (entry.said.speaker, entry.said.statement.key):
             metadata = changed.setdefault(index.rows.seq.item(said.row), dict(metadata_of(index, said.row)))
             before = metadata["profile"] if isinstance(metadata.get("profile"), dict) else {}
-            metadata["profile"] = {**before, sentence_key(index, said.place): {**said.edits, **edits}}
+            metadata["profile"] = {**before, said.statement.key: {**said.edits, **edits}}
 
     def write(transaction: Transaction) -> None:
         for seq, metadata in changed.items():
