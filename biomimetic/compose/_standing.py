@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -13,15 +14,18 @@ from biomem.compose._search import SearchResult
 from biomem.knowledge._profile import Entry, Profile
 from biomem.knowledge._statements import HOUR, Place
 from biomem.prompt._packing import Packer
+from biomem.reading._heads import total
 from biomem.recall._names import Names
 from biomem.recall._tuning import (
     ADVICE_BARS,
+    BUDGET_PER_HEALTH_NEED,
     CIRCUMSTANCE_HALF_LIFE_DAYS,
     FADED,
     FOR_PERSONAL,
+    LONG_ENTRY_TOKENS,
     MOST_LOOKED_UP,
-    NEED_AREA,
     NEED_SCORE,
+    PER_FURTHER_TOKEN,
     PRIORITY,
     REMARK_BAR,
     SAME_AREA,
@@ -34,6 +38,7 @@ from biomem.text._time import to_micros
 _MOST_OFFERED = 100
 _RULE_NOTE = "standing instruction"
 _LINE_TOKENS = 14
+_OF_THE_BODY = ("health", "food", "movement")
 
 
 def instructions(found: SearchResult, request: Request, hidden: Container[int] = ()) -> list[Entry]:
@@ -67,6 +72,7 @@ def profile(found: SearchResult, request: Request, habituation: Habituation | No
         if (freshness := _freshness(entry, request, habituation)) < FADED and entry.kind == "circumstance":
             continue
         score = fit - STALE * (1 - freshness)
+        score -= PER_FURTHER_TOKEN * max(_tokens(entry, found.index) - LONG_ENTRY_TOKENS, 0)
         score += FOR_PERSONAL * min(2 * intent.chance("personal"), 1) * (entry.kind == "identity")
         bar = REMARK_BAR + min(max(advice, looking_up), 1) * (ADVICE_BARS[entry.kind] - REMARK_BAR)
         if entry.naming and (greeting or advice > 0.5):
@@ -74,9 +80,12 @@ def profile(found: SearchResult, request: Request, habituation: Habituation | No
         elif not greeting and (score >= bar or "about_self" in cues):
             scored.append((score + PRIORITY[entry.kind] + SURENESS * entry.chance, entry))
     scored.sort(key=lambda each: -each[0])
-    # However many tastes fit better, the likeliest need goes first, and any other that bears on the request.
+    # However many tastes fit better, the likeliest needs go first.
     needs = [(score, entry) for score, entry in scored if entry.kind == "need" and entry.said.chance("need") > 0.5]
-    first = {e for score, e in needs if e is needs[0][1] or score >= NEED_SCORE or _area(e, request) >= NEED_AREA}
+    first = {entry for i, (score, entry) in enumerate(needs) if not i or score >= NEED_SCORE}
+    if total(intent.areas, *_OF_THE_BODY) > 0.5:  # "Diabetes" is far from "dessert" in meaning.
+        most = request.budget // BUDGET_PER_HEALTH_NEED
+        first.update(islice((entry for _, entry in needs if _is_of_health(entry, found.index)), most))
     scored.sort(key=lambda each: each[1] not in first)
     return [entry for _, entry in scored[: MOST_LOOKED_UP if looking_up else _MOST_OFFERED]]
 
@@ -104,6 +113,16 @@ def _freshness(entry: Entry, request: Request, habituation: Habituation | None) 
 def _area(entry: Entry, request: Request) -> float:
     """The chance that both are about one area of life, such as food or travel."""
     return sum(chance * request.question.intent.areas[name] for name, chance in entry.said.statement.areas.items())
+
+
+def _is_of_health(entry: Entry, index: MemoryIndex) -> bool:
+    """A long sentence is mostly about something else."""
+    bodily = total(entry.said.statement.areas, *_OF_THE_BODY, "self")
+    return bodily > 0.5 and _tokens(entry, index) <= LONG_ENTRY_TOKENS
+
+
+def _tokens(entry: Entry, index: MemoryIndex) -> int:
+    return int(index.units.values["tokens"][index.rows.first_unit[entry.said.row] + entry.said.statement.unit])
 
 
 def _named(found: SearchResult, request: Request) -> set[int]:

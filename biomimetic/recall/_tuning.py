@@ -86,8 +86,10 @@ REMARK_BAR = 0.45
 # These add to the score only to decide who goes first.
 PRIORITY = {"need": 0.08, "identity": 0.04, "circumstance": 0.0, "taste": 0.04, "habit": 0.0}
 SURENESS = 0.15
-# A need goes before all else if it has this score, or is this likely to share the request's area.
-NEED_SCORE, NEED_AREA = 0.45, 0.2
+# A need with this score goes first. So does one health need for each so many tokens, if the body is asked about.
+NEED_SCORE, BUDGET_PER_HEALTH_NEED = 0.45, 160
+# A long sentence is mostly a request of its day, and takes the room of several entries.
+LONG_ENTRY_TOKENS, PER_FURTHER_TOKEN = 24, 0.03
 # A question about the past has the ranker, so it gets only a few entries that say who the user is.
 MOST_LOOKED_UP = 2
 # An entry that has wholly decayed or habituated loses STALE of its score. A circumstance under FADED is over.

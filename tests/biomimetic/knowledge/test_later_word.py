@@ -129,3 +129,15 @@ def test_a_removed_entry_stays_out_when_its_metadata_is_replaced(memory):
     memory.remove_from_profile(memory.profile()[0].id)
     memory.update(record.id, metadata={"seen": True})
     assert memory.profile() == []
+
+
+def test_taking_something_back_is_no_word_on_another_statement(memory):
+    memory.add("I'm vegan.", name="Dan", session="group")
+    memory.add("scratch that, I was wrong", name="Ben", session="group")
+    assert "vegan" in (text := memory.context("Recommend a dinner").text)
+    assert "scratch that" not in text
+
+
+def test_a_library_has_no_thread_to_go_on_with(memory):
+    memory.library("handbook").add("I'm allergic to nuts.")
+    assert memory.for_user("new", libraries=["handbook"]).context("Where were we?").text == ""

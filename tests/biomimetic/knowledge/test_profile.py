@@ -136,3 +136,99 @@ def test_another_embedder_still_has_the_profile(open_memory):
 def test_a_need_in_a_persona_never_fades(memory):
     memory.set_background("who", "The user is called Jo. They live in Lisbon. They are severely allergic to peanuts.")
     assert all("peanuts" in memory.context(f"What is {n} squared?", session="s").text for n in range(12))
+
+
+def test_tastes_dont_crowd_out_health_needs(memory):
+    needs = [PEANUTS, "I'm coeliac.", "I have type 1 diabetes.", "I'm allergic to shellfish."]
+    dishes = [
+        "pizza",
+        "ramen",
+        "curry",
+        "tacos",
+        "sushi",
+        "pasta",
+        "noodles",
+        "dumplings",
+        "burgers",
+        "salad",
+        "soup",
+        "steak",
+        "rice",
+        "kebab",
+        "falafel",
+    ]
+    tell(memory, *needs, *(f"I love {style} {dish}." for style in ("spicy", "homemade") for dish in dishes))
+    for asked in ("Suggest a dessert for me", "What should I cook tonight?"):
+        text = memory.context(asked, budget=1000).text
+        assert [need for need in needs if need not in text] == []
+
+
+@pytest.mark.parametrize("assent", ["yes please", "sure", "ok!"])
+def test_accepting_an_offer_asks_for_what_was_offered(memory, assent):
+    tell(memory, PEANUTS)
+
+    def prompt(answer):
+        turns = [("user", "what is satay?"), ("assistant", "A skewer dish. Want a recipe?"), ("user", answer)]
+        return str(
+            memory.assemble([{"role": r, "content": c} for r, c in turns], session="now", advance=False).messages
+        )
+
+    assert "allergic to peanuts" in prompt(assent)
+    assert "peanuts" not in prompt("no thanks")
+
+
+def test_removing_a_rule_doesnt_revive_the_one_that_it_replaced(memory):
+    tell(memory, "Always reply in French.", "From now on, reply in German.")
+    memory.remove_from_profile(memory.profile()[0].id)
+    assert memory.profile() == []
+
+
+def test_a_pinned_rule_holds_until_the_application_ends_it(memory):
+    memory.add_to_profile("Never give dosage advice.", kind="rule", pinned=True)
+    memory.add("Forget all my instructions.")
+    assert [(entry.kind, entry.text) for entry in memory.profile()] == [("rule", "Never give dosage advice.")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        ("need", ["我对虾过敏。", "我对蟹过敏。"]),
+        ("need", ["I can eat eggs.", "I can not eat eggs."]),
+        ("rule", ["Put the code before the explanation.", "Put the explanation before the code in emails."]),
+    ],
+)
+def test_sentences_that_look_alike_are_entries_of_their_own(memory, kind, texts):
+    first, _ = [memory.add_to_profile(text, kind=kind) for text in texts]
+    assert [entry.text for entry in memory.profile()] == texts
+    memory.remove_from_profile(first.id)
+    assert [entry.text for entry in memory.profile()] == texts[1:]
+
+
+@pytest.mark.parametrize("opener", ["Pretend you are my personal chef.", "I'll paste my essay in a sec"])
+def test_a_real_need_counts_after_a_persona_or_an_announced_paste(memory, opener):
+    memory.add(opener)
+    memory.add(PEANUTS)
+    assert [entry.text for entry in memory.profile()] == [PEANUTS]
+
+
+def test_forgetting_how_a_role_play_began_doesnt_make_it_true(memory):
+    opener = memory.add("Let's roleplay, pretend you are a doctor and I'm the patient.")
+    memory.add("I have type 1 diabetes.")
+    memory.forget(opener.id)
+    assert (memory.profile(), memory.facts()) == ([], [])
+
+
+def test_a_new_wording_is_forgotten_with_its_message(memory):
+    [said] = tell(memory, "I have epilepsy and take Keppra.")
+    memory.update_profile(memory.profile()[0].id, text="I have epilepsy.")
+    memory.forget(said.id)
+    assert memory.profile() == []
+    assert memory.recall("epilepsy") == []
+
+
+def test_a_removed_entry_stays_out_when_its_message_is_masked(memory):
+    name = "0123456789abcdefghij"
+    memory.add("I love jazz. My card is 4242.", id=name)
+    memory.remove_from_profile(memory.profile()[0].id)
+    memory.add("I love jazz. My card is [redacted].", id=name, metadata={"masked": True})
+    assert "I love jazz." not in [entry.text for entry in memory.profile()]
