@@ -99,7 +99,8 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
                 needed = {rows[name]: name for name in question.evidence if rows.get(name) not in given}
                 few = random.random(index.size) < random.choice([4, 12, 40]) / index.size
                 few[list(needed)] = True
-                _add_messages(examples, view, query, few & everything, needed, f"{_family(data)}-few", str(fold))
+                if (few := few & everything).any():
+                    _add_messages(examples, view, query, few, needed, f"{_family(data)}-few", str(fold))
                 routes = _add_messages(examples, view, query, everything, needed, data, str(fold))
                 for row in needed.keys() & routes.rows.tolist():
                     units, counts = units_of(routes, np.array([row]))
@@ -125,9 +126,10 @@ def _rows(index: MemoryIndex, conversation: Conversation) -> dict[str, int]:
     """Messages are stored in their order, then the documents."""
     stored = [m for m in conversation.messages if m.role != "document" and m.text]
     stored += [m for m in conversation.messages if m.role == "document"]
-    if len(stored) > index.size:
+    rows = sorted(index.by_id.values(), key=index.rows.seq.item)  # A record that was read again has a later row.
+    if len(stored) > len(rows):
         sys.exit(f"error: the store of {conversation.id} lacks messages. Use a new --stores folder.")
-    return {message.id: row for row, message in enumerate(stored)}
+    return {message.id: row for row, message in zip(rows, stored, strict=False)}
 
 
 def _key_units(index: MemoryIndex, row: int, units: np.ndarray, question: Question, key: str) -> list[bool]:

@@ -21,6 +21,7 @@ from biomem.prompt._transcript import opening
 from biomem.recall._tuning import (
     LEAST_INSTRUCTION_TOKENS,
     LEAST_PROFILE_TOKENS,
+    LOOKUP_PROFILE_SHARE,
     MOST_PROFILE_SHARE,
     OPEN_QUESTION_SHARE,
     PERSONA_SHARE,
@@ -68,8 +69,10 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
 
 def _profile_room(request: Request) -> float:
     share, budget = request.view.engine.settings.profile_share, request.budget
-    if share and "about_self" in request.question.query.cues:
+    if share and "about_self" in (cues := request.question.query.cues):
         return budget
+    if share and "lookup" in cues and "advice" not in cues:  # Its answer is what the ranker finds.
+        return min(share, LOOKUP_PROFILE_SHARE) * budget
     return max(share * budget, min(LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE * budget) * bool(share))
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from biomem.reading._features import Seen
 from biomem.reading._heads import Chances, head, total
 from biomem.reading._kinds import FACTUAL
+from biomem.reading._parts import FIRST_PERSON
 
-SURE_WORDS, SURE_PREDICATE, SURE_CLAIM = 0.65, 0.6, 0.5
+SURE_WORDS, SURE_PREDICATE, SURE_CLAIM, SURE_TO_DISPLACE = 0.5, 0.6, 0.5, 0.8
 _ONE_AT_A_TIME = frozenset(
     """lives_in hometown born_in address works_at job name nickname pronouns age partner manager studies_at drives
     email phone""".split()  # noqa: SIM905
@@ -54,18 +55,22 @@ def find_claims(unit: int, sentence: Seen, kinds: Chances) -> list[Claim]:
             predicate, chance = next(iter(chances.items()))
             if predicate in ("lives_in", "country"):
                 chance = total(chances, "lives_in", "country")
+            if topic and chance < SURE_PREDICATE:  # The speaker's own word for it will do.
+                predicate, chance = "is", sure
             if predicate == "is":
                 # "My code is 4417" leaves no room for another value, as "my friend is Bob" does.
                 named, single = topic, news or topic.startswith("favorite") or any(map(str.isdigit, text))
             else:
                 named = "lives_in" if predicate == "country" else predicate
                 single = named in _ONE_AT_A_TIME or (named == "diet" and news)
+            # With nobody named, a place or a firm is more often just talked about.
+            is_owned = subject or topic or news or FIRST_PERSON.search(sentence.text)
             if (
                 chance >= SURE_PREDICATE
-                and sure * chance * total(kinds, *FACTUAL) >= SURE_CLAIM
+                and sure * chance * total(kinds, *FACTUAL) >= (SURE_CLAIM if is_owned else SURE_TO_DISPLACE)
                 and (named or kinds.get("fix", 0) > 0.5)
             ):
-                single = single and not _BESIDES.search(sentence.text)
+                single = single and total(kinds, *FACTUAL) >= SURE_TO_DISPLACE and not _BESIDES.search(sentence.text)
                 ended, wide = role == "ended", predicate == "country"
                 claims.append(Claim(unit, subject, owned, named, text, ended, single, wide, news))
     return claims

@@ -20,7 +20,7 @@ _QUOTATION = re.compile(r'(?<!\w)"[^"]*+"|[“„][^“”„]*+[”“]|«[^«�
 _BORROWED_LINE = re.compile(r"[ \t]*[>|]")
 _SPEAKER = re.compile(r"^[A-Z][\w.-]{1,20}(?: [A-Z]\w{1,20})?: ", re.MULTILINE)
 _CLAUSE_END = re.compile(r"[,;] (?:(?:and|but|so) )?| [-–—] ")
-_FIRST_PERSON = re.compile(r"\b(?:i|im|my|we|our)\b", re.IGNORECASE)
+FIRST_PERSON = re.compile(r"\b(?:i|im|me|my|we|our)\b", re.IGNORECASE)
 _LATIN, _LETTER = re.compile(r"[a-zA-Z]"), re.compile(r"[^\W\d_]")
 _NAMED = re.compile(r"(?!The |This |It |You |I |We )[A-Z][a-z]")
 
@@ -53,7 +53,7 @@ def parts_of(message: Message) -> Iterator[Part]:
             yield Part("lead", unit, lead)
         if message.personal and text.count(" ") >= _RUN_ON_WORDS and len(clauses := _CLAUSE_END.split(text)) > 1:
             own = (
-                clause for clause in clauses if clause.count(" ") >= _CLAUSE_WORDS - 1 and _FIRST_PERSON.search(clause)
+                clause for clause in clauses if clause.count(" ") >= _CLAUSE_WORDS - 1 and FIRST_PERSON.search(clause)
             )
             yield from (Part("clause", unit, clause) for clause in islice(own, _MOST_CLAUSES))
     if message.personal and 1 < len(sentences) <= SHORT_UNITS and len(message.text) <= _SHORT_CHARS:

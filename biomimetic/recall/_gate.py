@@ -95,8 +95,8 @@ def supported(routes: Routes) -> Array:
     tied: Array = direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > 0.12))
     if "impersonal" in routes.query.cues and "self" not in routes.query.cues:
         close = np.zeros(index.size + 1, bool)
-        close[rows] = (match(routes) >= min(HIGHEST_BAR, 0.7 * match(routes).max())) | (
-            index.rows.form[rows] != Form.MESSAGE
-        )
+        fit, only_asks = match(routes), (index.rows.marks[rows] & Mark.QUESTION > 0) & (index.rows.units[rows] == 1)
+        best = fit.max(where=~only_asks | only_asks.all(), initial=0)  # A question like this one answers nothing.
+        close[rows] = (fit >= min(HIGHEST_BAR, 0.7 * best)) | (index.rows.form[rows] != Form.MESSAGE)
         tied &= close[rows] | close[before]
     return tied

@@ -91,7 +91,7 @@ NEED_SCORE, BUDGET_PER_HEALTH_NEED = 0.45, 160
 # A long sentence is mostly a request of its day, and takes the room of several entries.
 LONG_ENTRY_TOKENS, PER_FURTHER_TOKEN = 24, 0.03
 # A question about the past has the ranker, so it gets only a few entries that say who the user is.
-MOST_LOOKED_UP = 2
+MOST_LOOKED_UP, LOOKUP_PROFILE_SHARE = 2, 0.08
 # An entry that has wholly decayed or habituated loses STALE of its score. A circumstance under FADED is over.
 CIRCUMSTANCE_HALF_LIFE_DAYS, STALE, FADED = 21, 0.2, 0.1
 # In a small budget, the profile's share would hold next to nothing.

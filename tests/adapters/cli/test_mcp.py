@@ -33,7 +33,7 @@ async def test_the_sdks_client_uses_every_tool_of_a_real_server(open_memory, tmp
         )
 
         context = await call("context", query="Which food can't my sister eat?", budget=100)
-        assert "[2024-03-02 Sat]\nuser: My sister is allergic to sesame." in context
+        assert "[2024-03-02 Sat]\nuser: My sister is allergic to sesame." in context.replace(" (profile)", "")
         assert "cats" not in context
         assert await call("context", query="Who composed Turandot?") == "Nothing in memory matches."
 
