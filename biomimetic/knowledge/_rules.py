@@ -15,7 +15,8 @@ from biomem.store._schema import Mark
 from biomem.text._terms import terms_of
 
 Terms = tuple[int, ...]
-SURE_RULE, SURE_IN_ANSWER, SURE_IN_GROUP = 0.5, 0.75, 0.85
+SURE_RULE, SURE_IN_ANSWER, SURE_AMID_WORK = 0.5, 0.75, 0.88
+_LONG_REPLY_TOKENS, _LONG_UNITS = 60, 3
 SURE_WITHDRAWAL, MAYBE_WITHDRAWAL = 0.6, 0.03
 # How well a withdrawal must match a rule, and by how much better than any other, to end it.
 _MATCH, _MARGIN, _SAME_WORD, _SAME_ASPECT = 0.55, 0.1, 0.25, 0.3
@@ -46,7 +47,13 @@ def is_rule(index: MemoryIndex, said: Said) -> bool:
     )
     # In the answer to a question, most of it is talk.
     answers = before >= 0 and not same_speaker(index, said.row, before) and _ends_in_question(index, before)
-    return binding and said.chance(*RULES) >= (SURE_IN_GROUP if to_person else SURE_IN_ANSWER if answers else SURE_RULE)
+    # After a long reply, most of it is about that reply, and in a long message, about its task.
+    revises = (
+        before >= 0 and not same_speaker(index, said.row, before) and index.rows.tokens[before] > _LONG_REPLY_TOKENS
+    )
+    in_group_or_task = to_person or revises or index.rows.units[said.row] > _LONG_UNITS
+    least = SURE_AMID_WORK if in_group_or_task else SURE_IN_ANSWER if answers else SURE_RULE
+    return binding and said.chance(*RULES) >= least
 
 
 def _ends_in_question(index: MemoryIndex, row: int) -> bool:

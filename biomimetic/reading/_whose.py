@@ -35,7 +35,7 @@ def own_sentences(message: Message, sentences: dict[int, Seen], kinds: dict[int,
     own, tasked, listing = {}, False, False
     for unit in _unborrowed(message, sentences, kinds):
         chances, text, is_item = kinds[unit], message.unit_text(unit), message.units[unit].kind == Kind.ITEM
-        is_heading = text.endswith(":") and total(chances, *RULES) > LIKELY
+        is_heading = text.endswith(":") and total(chances, *RULES) > SURE
         listing = is_heading or (listing and is_item)
         if listing and is_item:  # The items under "From now on:" are the rules.
             chances = dict.fromkeys(chances, 0.0) | {"standing": 1.0}

@@ -71,6 +71,8 @@ class Query:
         cues |= {cue for cue, wants in _WANTS.items() if intent.chance(*wants) >= 0.5} if text else set()
         if intent.broad >= 0.5 and intent.chance("impersonal", "advice", "personal", "remark") < 0.5:
             cues.add("overview")
+        if text and intent.chance("resume", "recap") >= 0.8:
+            cues.add("topicless")
         if asks_about_past(text):
             cues |= {"past", "own_past"} if "lookup" in cues and cues & {"self", "assistant"} else {"past"}
         return cls(

@@ -12,6 +12,7 @@ from biomem.recall._names import Names
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
 from biomem.recall._tuning import (
+    BESIDE_TOPIC,
     DERIVED_KEEPS,
     ECHO_KEEPS,
     FACT_LOGITS,
@@ -71,13 +72,17 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         )
     supported, surprise = _gate.supported(routes), index.rows.surprise[routes.rows]
     place = {row: i for i, row in enumerate(routes.rows.tolist())}
-    if routes.continuing:  # Its own words name no topic, so only a close match counts beside those rows.
+    topicless = "topicless" in routes.query.cues
+    if routes.continuing and topicless:  # Only a close match counts beside those rows.
         supported &= match >= TOPIC_MATCH
     if supported.any():
         chance /= chance[supported].max()
     for row in routes.continuing.keys() & place.keys():
         i = place[row]
-        chance[i], supported[i] = max(chance[i] * supported[i], routes.continuing[row]), True
+        chance[i], supported[i] = (
+            max(chance[i] * supported[i], routes.continuing[row] * (1 if topicless else BESIDE_TOPIC)),
+            True,
+        )
     chance[[place[row] for row in routes.echoes.tolist() if row in place]] *= ECHO_KEEPS
     chance[[place[row] for row in routes.triggered if row in place]] = 1
     _prefer_current(routes, place, chance, supported, surprise)

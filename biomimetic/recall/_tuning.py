@@ -32,6 +32,8 @@ WORDS_ALONE_BAR = 0.2
 SUPERSEDED_KEEPS = 0.2
 # Beside "where were we?" or a period, another record must match this well to count.
 TOPIC_MATCH = 0.5
+# If it may name a topic after all, the period's or thread's other records keep this much.
+BESIDE_TOPIC = 0.1
 # A record that only a link brings up stays behind the match that it came from.
 LINKED_KEEPS = 0.5
 # The public sets ask too seldom for a plain fact for this weight to be fitted.
