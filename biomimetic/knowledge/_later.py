@@ -136,7 +136,7 @@ class LaterWords(IndexState):
             changing &= ~alike
         later = np.flatnonzero((order > 0) & (restated | changing))
         nearest = later[np.argsort(-cosines[later])[: 4 * NEAREST]].tolist()
-        found = (other for other in nearest if alike[other] or cosines[other] >= self._bar(other))
+        found = (other for other in nearest if (alike[other] and not in_series) or cosines[other] >= self._bar(other))
         kept = [
             other for i, other in enumerate(islice(found, _MOST_EACH)) if not i or cosines[other] >= 2 * DOUBTFUL_COSINE
         ]

@@ -19,8 +19,8 @@ from biomem.store._index import MemoryIndex, PerIndex
 KINDS = ("rule", "need", "identity", "taste", "habit", "circumstance")
 # A missed need costs more than a wrong one, so it takes less to count as one.
 LIKELY_NEED, LIKELY = 0.3, 0.4
-# In a longer message, fewer of the sentences are about their writer.
-_SHORT_UNITS, _IN_LONGER = 2, 0.2
+# In a longer message, fewer of the sentences are about their writer. A run-on sentence is mostly a request of its day.
+_SHORT_UNITS, _IN_LONGER, _RUN_ON_TOKENS, _IN_RUN_ON = 2, 0.2, 28, 0.4
 _READ_AS = {"identity": ("identity",), "taste": ("taste",), "habit": ("habit",), "circumstance": ("passing", "change")}
 _NAMING = ("name", "nickname", "pronouns")
 
@@ -70,7 +70,8 @@ def _entry(index: MemoryIndex, said: Said) -> Entry | None:
         return None
     chances = {kind: said.chance(*kinds) for kind, kinds in _READ_AS.items()}
     kind, chance = max(chances, key=chances.__getitem__), sum(chances.values()) + said.chance("need")
-    doubt = _IN_LONGER * (index.rows.units[said.row] > _SHORT_UNITS)
+    tokens = index.units.values["tokens"][index.rows.first_unit[said.row] + said.statement.unit]
+    doubt = max(_IN_LONGER * (index.rows.units[said.row] > _SHORT_UNITS), _IN_RUN_ON * (tokens > _RUN_ON_TOKENS))
     if said.chance("need") >= LIKELY_NEED + doubt:
         kind = "need"
     elif chance < LIKELY + doubt and not said.edits.get("pinned"):

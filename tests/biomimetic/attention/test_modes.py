@@ -32,7 +32,7 @@ def test_the_embedding_decides_where_the_wording_gives_no_cue(embed):
 
 
 def test_under_the_threshold_it_is_conversational():
-    text = "Compare the two"
+    text = "Why does this query return duplicates?"
     confidence = ModeDetector().detect(text).confidence
     assert ModeDetector(threshold=confidence).detect(text).mode is Mode.ANALYTICAL
     assert ModeDetector(threshold=(1 + confidence) / 2).detect(text).mode is Mode.CONVERSATIONAL

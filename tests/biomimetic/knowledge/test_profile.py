@@ -232,3 +232,12 @@ def test_a_removed_entry_stays_out_when_its_message_is_masked(memory):
     memory.remove_from_profile(memory.profile()[0].id)
     memory.add("I love jazz. My card is [redacted].", id=name, metadata={"masked": True})
     assert "I love jazz." not in [entry.text for entry in memory.profile()]
+
+
+def test_a_run_on_request_about_one_day_of_work_is_no_entry(memory):
+    tell(
+        memory,
+        "I'm considering hiring more outside consultants for the warehouse audit after the board's meeting on Friday, "
+        "and I want to know if that is worth the money, given what we spent on the last one in the spring",
+    )
+    assert memory.profile() == []
