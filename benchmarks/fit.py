@@ -103,7 +103,7 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
                     _add_messages(examples, view, query, few, needed, f"{_family(data)}-few", str(fold))
                 routes = _add_messages(examples, view, query, everything, needed, data, str(fold))
                 for row in needed.keys() & routes.rows.tolist():
-                    units, counts = units_of(routes, np.array([row]))
+                    units, counts = units_of(routes, np.array([row]), np.array([-1]))
                     keys = _key_units(index, row, units, question, scorer.key_sentence(question, needed[row]))
                     of_units = unit_signals(routes, np.array([row]), units, counts)
                     examples.add("sentence", of_units, keys, np.zeros(len(units)), data, str(fold), 1 / len(needed))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from biomem._memory import Memory
     from biomem._results import (
         Candidate,
+        Citation,
         Context,
         Explanation,
         Fact,
@@ -32,6 +33,7 @@ __all__ = [
     "BiomemError",
     "BudgetError",
     "Candidate",
+    "Citation",
     "Consolidation",
     "Context",
     "Engram",

@@ -74,13 +74,33 @@ class Hit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Citation:
+    """Where in a document a text is. `source` has no folder of this machine. It prints as one line."""
+
+    source: str
+    section: tuple[str, ...] = ()
+    """The title, and the headings under it."""
+    location: str = ""
+    """Such as "page 3" or "lines 12-20", where that is known."""
+
+    def __str__(self) -> str:
+        name = " > ".join(self.section) or self.source
+        where = ", ".join(filter(None, [self.source * (self.source != name), self.location]))
+        return f"{name} ({where})" if where else name
+
+
+@dataclass(frozen=True, kw_only=True)
 class Item:
-    """A record as a context shows it: `text` is the part of it that is in the prompt."""
+    """A record as a context shows it: `text` is the part of it that is in the prompt.
+
+    Each section of a document is an item of its own, with a `citation`.
+    """
 
     record: Record
     level: Level
     text: str
     score: float
+    citation: Citation | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,21 +9,22 @@ from langchain_core.documents import Document
 from langchain_core.prompts import BasePromptTemplate, format_document
 
 from biomem._errors import InputError
-from biomem._results import Level, Record
+from biomem._results import Item, Level
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._retrieval import Passage, Retrieval, speaker_of
+from biomem.adapters.shared._retrieval import Passage, Retrieval, cited, speaker_of
 from biomem.prompt._transcript import day_name
 
 Template = BasePromptTemplate[str] | None
 
 
 class Documents(Retrieval[Document]):
-    def __init__(self, guard: Guard, budget: int, k: int | None, template: Template) -> None:
-        super().__init__(guard, budget, k)
+    def __init__(self, guard: Guard, budget: int, k: int | None, template: Template, *, shorten: bool) -> None:
+        super().__init__(guard, budget, k, shorten=shorten)
         self._template = template
 
-    def of_record(self, record: Record, text: str) -> Document:
+    def of_item(self, item: Item, own_id: str) -> Document:
         """A chain prints only the text, and what somebody said means little without who and when."""
+        record, text = item.record, item.text
         own: dict[str, Any] = {
             key: getattr(record, key) for key in ("role", "name", "session", "at", "source", "title")
         }
@@ -32,7 +33,7 @@ class Documents(Retrieval[Document]):
             text = f"{f'[{day_name(record.at.date())}] ' if record.at else ''}{speaker_of(record)}: {text}"
         # Every key is there for every record, so that one template can print them all.
         known = {key: value for key, value in own.items() if value is not None}
-        return Document(text, id=record.id, metadata={**dict.fromkeys(own, ""), **record.metadata, **known})
+        return Document(text, id=own_id, metadata={**dict.fromkeys(own, ""), **record.metadata, **known, **cited(item)})
 
     def of_passage(self, passage: Passage) -> Document:
         return Document(passage.text, id=passage.id, metadata=passage.metadata)

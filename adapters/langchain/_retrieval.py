@@ -22,7 +22,7 @@ from biomem.adapters.langchain._owner import Owner, tool_call_of
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._retrieval import Source
+from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT
 
 _PER_CALL = ("k", "budget", "where", "time_range")
@@ -39,6 +39,7 @@ class BiomemRetriever(BaseRetriever):
         user: as for `BiomemMiddleware`. Your own retriever or collection needs none.
         k: the most documents.
         budget: tokens for all of them, joined by blank lines. The default is `BIOMEM_CONTEXT_BUDGET`.
+        shorten: False reranks without cutting: each result is a whole record, section or document of yours.
         where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
@@ -59,6 +60,7 @@ class BiomemRetriever(BaseRetriever):
     collection: Any = Field(default=None, exclude=True)
     embedder: Any = Field(default=None, exclude=True)
     document_prompt: Any = None
+    shorten: Any = True
     on_error: Any = "raise"
     _owner: Owner = PrivateAttr()
 
@@ -76,13 +78,14 @@ class BiomemRetriever(BaseRetriever):
         collection: Any = None,
         embedder: Any = None,
         document_prompt: str | Template = None,
+        shorten: bool = True,
         on_error: OnError = "raise",
         **langchain_options: Any,
     ) -> None:
         # The fields are checked below and not by pydantic, which would wrap biomem's errors in its own.
         options = {"memory": memory, "user": user, "libraries": _arguments.names("libraries", libraries)}
         theirs = {"retriever": retriever, "collection": collection, "embedder": embedder}
-        call = {"k": k, "budget": budget, "where": where, "time_range": time_range}
+        call = {"k": k, "budget": budget, "where": where, "time_range": time_range, "shorten": checked_shorten(shorten)}
         fields: dict[str, Any] = {**options, **theirs, **call, "document_prompt": document_prompt, "on_error": on_error}
         super().__init__(**fields, **langchain_options)
         checked_on_error(self.on_error)
@@ -140,7 +143,9 @@ class BiomemRetriever(BaseRetriever):
         self, query: str, found: Sequence[Document] | None, options: dict[str, Any], config: RunnableConfig
     ) -> tuple[list[Document], list[Event]]:
         guard = Guard(Core(self._owner.memory if self._source.is_theirs else self._owner.view(config)), self.on_error)
-        retrieval = Documents(guard, options["budget"], options["k"], _template(self.document_prompt))
+        retrieval = Documents(
+            guard, options["budget"], options["k"], _template(self.document_prompt), shorten=self.shorten
+        )
         kept = retrieval.search(
             self._source, query, found, options["where"], options["time_range"], tool_call_of(config)
         )
@@ -158,6 +163,7 @@ class BiomemCompressor(BaseDocumentCompressor):
     memory: Any = Field(default=None, exclude=True)
     budget: Any = None
     k: Any = None
+    shorten: Any = True
     document_prompt: Any = None
 
     def __init__(
@@ -167,8 +173,10 @@ class BiomemCompressor(BaseDocumentCompressor):
         budget: int | None = None,
         k: int | None = None,
         document_prompt: str | Template = None,
+        shorten: bool = True,
     ) -> None:
         super().__init__()
+        self.shorten = checked_shorten(shorten)
         self.document_prompt = _template(document_prompt)
         self.k = None if k is None else _arguments.whole("k", k)
         self.memory = memory_or_default(memory)
@@ -178,7 +186,9 @@ class BiomemCompressor(BaseDocumentCompressor):
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
         guard = Guard(Core(self.memory), "raise")
-        kept = Documents(guard, self.budget, self.k, self.document_prompt).rerank(query, list(documents))
+        kept = Documents(guard, self.budget, self.k, self.document_prompt, shorten=self.shorten).rerank(
+            query, list(documents)
+        )
         send([retrieval_event(kept, guard.core.count, self.budget)], {"callbacks": callbacks})
         return kept
 

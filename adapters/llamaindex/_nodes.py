@@ -9,28 +9,36 @@ from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, NodeWithS
 from llama_index.core.vector_stores.utils import metadata_dict_to_node
 
 from biomem._errors import InputError
-from biomem._results import Level, Record
-from biomem.adapters.shared._retrieval import Passage, Retrieval, speaker_of
+from biomem._results import Item, Level
+from biomem.adapters.shared._retrieval import Passage, Retrieval, cited, speaker_of
 from biomem.prompt._transcript import day_name
 
 _LEVEL = "biomem_level"
 
 
 class Nodes(Retrieval[NodeWithScore]):
-    def of_record(self, record: Record, text: str) -> NodeWithScore:
+    def of_item(self, item: Item, own_id: str) -> NodeWithScore:
         """The model sees who said it and when, or where a document is from. The rest is for the application."""
+        record = item.record
         said = {"date": record.at and day_name(record.at.date()), "speaker": speaker_of(record)}
-        shown = {"source": record.source, "title": record.title} if record.role == "document" else said
+        shown = {"citation": str(item.citation)} if item.citation else said
         own = {
+            "source": record.source,
+            "title": record.title,
             "role": record.role,
             "name": record.name,
             "session": record.session,
             "at": record.at and record.at.isoformat(),
         }
-        metadata = {**record.metadata, **{key: value for key, value in (own | shown).items() if value}, _LEVEL: ""}
+        metadata = {
+            **record.metadata,
+            **{key: value for key, value in (own | shown).items() if value},
+            **cited(item),
+            _LEVEL: "",
+        }
         hidden = [key for key in metadata if not shown.get(key)]
         excluded = {"excluded_llm_metadata_keys": hidden, "excluded_embed_metadata_keys": hidden}
-        return NodeWithScore(node=TextNode(id_=record.id, text=text, metadata=metadata, **excluded))
+        return NodeWithScore(node=TextNode(id_=own_id, text=item.text, metadata=metadata, **excluded))
 
     def of_passage(self, passage: Passage) -> NodeWithScore:
         """LlamaIndex's own Chroma store keeps each node, with its exclusions, in the metadata."""

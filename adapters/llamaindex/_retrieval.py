@@ -23,7 +23,7 @@ from biomem.adapters.llamaindex._run import running_call
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._retrieval import Source
+from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT
 
 
@@ -39,6 +39,7 @@ class BiomemRetriever(BaseRetriever):
         session: with no user, the session whose private memory is read. To filter, use `where`.
         k: the most nodes.
         budget: tokens for all of them, joined by blank lines. The default is `BIOMEM_CONTEXT_BUDGET`.
+        shorten: False reranks without cutting: each result is a whole record, section or node of yours.
         where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
@@ -62,6 +63,7 @@ class BiomemRetriever(BaseRetriever):
         collection: Any = None,
         embedder: Any = None,
         if_empty: str | None = None,
+        shorten: bool = True,
         on_error: OnError = "raise",
         callback_manager: CallbackManager | None = None,
     ) -> None:
@@ -70,7 +72,7 @@ class BiomemRetriever(BaseRetriever):
         self._retriever, self._source = retriever, Source(retriever, collection, embedder)
         self._source.check(BaseRetriever, names_user=bool(owner.user or owner.session or owner.libraries))
         self._k, self._budget = _arguments.whole("k", k), context_budget_of(budget, owner.memory())
-        self._where, self._time_range = where, time_range
+        self._where, self._time_range, self._shorten = where, time_range, checked_shorten(shorten)
         self._if_empty = (
             None if if_empty is None else _arguments.string("if_empty", if_empty, _arguments.MAX_TEXT_CHARS)
         )
@@ -95,7 +97,7 @@ class BiomemRetriever(BaseRetriever):
     def _search(self, caller: Caller, query: str, found: Sequence[NodeWithScore] | None) -> list[NodeWithScore]:
         theirs = self._source.is_theirs
         guard = Guard(Core(self._owner.memory() if theirs else self._owner.view(caller)), self._owner.on_error)
-        retrieval = Nodes(guard, self._budget, self._k)
+        retrieval = Nodes(guard, self._budget, self._k, shorten=self._shorten)
         nodes = retrieval.search(self._source, query, found, self._where, self._time_range, running_call())
         report(
             "retriever",
@@ -115,6 +117,7 @@ class BiomemPostprocessor(BaseNodePostprocessor):
 
     budget: int
     k: int | None
+    shorten: bool
     on_error: OnError
     _memory: Memory = PrivateAttr()
 
@@ -124,11 +127,13 @@ class BiomemPostprocessor(BaseNodePostprocessor):
         memory: Memory | None = None,
         budget: int | None = None,
         k: int | None = None,
+        shorten: bool = True,
         on_error: OnError = "raise",
     ) -> None:
         options = {"k": None if k is None else _arguments.whole("k", k), "on_error": checked_on_error(on_error)}
         memory = memory_or_default(memory)
-        super().__init__(**{**options, "budget": context_budget_of(budget, memory)})  # type: ignore[arg-type]
+        options |= {"shorten": checked_shorten(shorten), "budget": context_budget_of(budget, memory)}
+        super().__init__(**options)  # type: ignore[arg-type]
         self._memory = memory
 
     @classmethod
@@ -140,7 +145,7 @@ class BiomemPostprocessor(BaseNodePostprocessor):
     ) -> list[NodeWithScore]:
         if query_bundle is None:
             raise InputError("BiomemPostprocessor needs the query. Give query_str= or query_bundle=.")
-        retrieval = Nodes(Guard(Core(self._memory), self.on_error), self.budget, self.k)
+        retrieval = Nodes(Guard(Core(self._memory), self.on_error), self.budget, self.k, shorten=self.shorten)
         kept = retrieval.rerank(query_bundle.query_str, nodes)
         report("postprocessor", retrieval.guard, budget=self.budget, tokens=retrieval.tokens(kept))
         return kept

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -10,13 +11,15 @@ from typing import Generic, NamedTuple, TypeVar
 from biomem import _arguments
 from biomem._errors import SettingsError
 from biomem._memory import TimeRange, Where
-from biomem._results import Level, Record
+from biomem._results import Citation, Item, Level, Record
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._provenance import note_recalled
+from biomem.compose._request import Wanted
 from biomem.prompt._transcript import label
+from biomem.store._arrays import Array
 from biomem.store._their_collection import Passage, candidates_for, check_collection, query_collection
 
-__all__ = ["Passage", "Retrieval", "Source", "speaker_of"]
+__all__ = ["Passage", "Retrieval", "Source", "checked_shorten", "cited", "speaker_of"]
 D = TypeVar("D")
 
 
@@ -55,11 +58,11 @@ class Source(NamedTuple):
 class Retrieval(ABC, Generic[D]):
     """One call's retrieval of at most `k` of a framework's documents, which fit `budget` when joined by blank lines."""
 
-    def __init__(self, guard: Guard, budget: int, k: int | None) -> None:
-        self.guard, self.core, self.budget, self.k = guard, guard.core, budget, k
+    def __init__(self, guard: Guard, budget: int, k: int | None, *, shorten: bool) -> None:
+        self.guard, self.core, self.budget, self.k, self._shorten = guard, guard.core, budget, k, shorten
 
     @abstractmethod
-    def of_record(self, record: Record, text: str) -> D: ...
+    def of_item(self, item: Item, own_id: str) -> D: ...
 
     @abstractmethod
     def of_passage(self, passage: Passage) -> D: ...
@@ -95,18 +98,21 @@ class Retrieval(ABC, Generic[D]):
             ask = partial(
                 query_collection, source.collection, query, limit=limit, embedder=source.embedder, where=where
             )
-            passages: list[Passage] = self.guard.attempt(ask, list)
-            found = list(map(self.of_passage, passages))
+            nothing: tuple[list[Passage], Array | None] = [], None
+            passages, vectors = self.guard.attempt(ask, lambda: nothing)
+            return self._reranked(query, list(map(self.of_passage, passages)), self.budget, vectors)
         if found is not None:
             return self.rerank(query, found)
 
-        def render(record: Record, text: str) -> str:
-            return self.printed(self.of_record(record, text))
-
         def recall() -> list[D]:
-            narrowed = self.core.filter(where, time_range)
-            items = self.core.retrieve(query, budget=self.budget, limit=self.k, where=narrowed, render=render)
-            return [self.scored(self.of_record(item.record, item.text), item.score, item.level) for item in items]
+            wanted = Wanted(self.budget, self.k, lambda item: self.printed(self.of_item(item, "")), self._shorten)
+            documents, seen = [], Counter[str]()
+            for item in self.core.retrieve(query, wanted, self.core.filter(where, time_range)):
+                seen[record_id := item.record.id] += 1
+                # The frameworks drop a result whose id they have seen.
+                own_id = record_id if seen[record_id] == 1 else f"{record_id}#{seen[record_id]}"
+                documents.append(self.scored(self.of_item(item, own_id), item.score, item.level))
+            return documents
 
         documents: list[D] = self.guard.attempt(recall, list, caught_up=True)
         if call:
@@ -115,18 +121,19 @@ class Retrieval(ABC, Generic[D]):
 
     def rerank(self, query: str, documents: Sequence[D], budget: int | None = None) -> list[D]:
         """Shortened copies, best first. In an outage, those that fit whole."""
-        room, query = self.budget if budget is None else budget, _arguments.query(query)
+        return self._reranked(_arguments.query(query), documents, self.budget if budget is None else budget, None)
+
+    def _reranked(self, query: str, documents: Sequence[D], room: int, vectors: Array | None) -> list[D]:
         contents = map(self.content, documents)
         passages = [(title if isinstance(title, str) and title.strip() else None, text) for title, text in contents]
 
-        def shortened(record: Record, text: str) -> D:
-            return self.with_text(documents[int(record.id)], text)
+        def shortened(item: Item) -> D:
+            return self.with_text(documents[int(item.record.id)], item.text)
 
         def compress() -> list[D]:
-            items = self.core.compress(
-                query, passages, budget=room, limit=self.k, render=lambda *part: self.printed(shortened(*part))
-            )
-            return [self.scored(shortened(item.record, item.text), item.score, item.level) for item in items]
+            wanted = Wanted(room, self.k, lambda item: self.printed(shortened(item)), self._shorten)
+            items = self.core.compress(query, passages, wanted, vectors)
+            return [self.scored(shortened(item), item.score, item.level) for item in items]
 
         return self.guard.attempt(compress, lambda: self.leading(documents, room))
 
@@ -145,3 +152,16 @@ class Retrieval(ABC, Generic[D]):
 def speaker_of(record: Record) -> str:
     speaker = f"{record.role} ({label(record.name)})" if record.name else record.role
     return speaker + " (written by an agent)" * (record.metadata.get("origin") == "agent")
+
+
+def cited(item: Item) -> dict[str, str]:
+    """A result's metadata about where it is from. It is empty text for what isn't a document."""
+    citation = item.citation or Citation(source="")
+    own = {"citation": str(citation), "section": " > ".join(citation.section), "location": citation.location}
+    return {**{f"biomem_{key}": value for key, value in own.items()}, "biomem_record": item.record.id}
+
+
+def checked_shorten(shorten: object) -> bool:
+    if not isinstance(shorten, bool):
+        raise SettingsError(f"shorten={shorten!r:.60} won't work. Give True or False.")
+    return shorten

@@ -142,7 +142,7 @@ class Admin:
         return Reindex(embedder=Embedder.recorded(engine.ledger), embedded=embedded, indexed=engine.chroma.rebuild())
 
     def reread(self, *, progress: Callable[[int, int], object] | None = None) -> int:
-        """Read every message that an older version's reader read, and return how many. It calls no embedder.
+        """Read again every message and document that an older version read, and return how many. It calls no embedder.
 
         It can be stopped and run again. `progress` is called with the messages read so far and their total.
         """

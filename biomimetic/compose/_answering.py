@@ -14,16 +14,17 @@ from biomem import _arguments
 from biomem._results import Context, Hit, Item
 from biomem.compose._background import load_background
 from biomem.compose._pipeline import rank, read
-from biomem.compose._question import burst_of, last_topic, read_question
-from biomem.compose._request import Render, Request
+from biomem.compose._question import burst_of, last_topic, plain_question, read_question
+from biomem.compose._request import Request, Wanted
 from biomem.compose._runtime import Reader
 from biomem.compose._scoring import Scored
 from biomem.compose._session import Session, load_session, save_session
-from biomem.compose._temporary import temporary_index
+from biomem.compose._temporary import analysed, temporary_index
 from biomem.knowledge._beliefs import Beliefs
 from biomem.prompt._messages import Message, content_text
 from biomem.reading._parts import MOST_SENTENCES
 from biomem.recall._query import Query
+from biomem.store._arrays import Array
 from biomem.store._filters import Filter
 from biomem.store._index import MemoryIndex, PerIndex, record_of
 from biomem.store._schema import Form
@@ -40,7 +41,7 @@ def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now:
     """The best records, each followed by its neighbours."""
     catch_up(view)
     question = read_question(text, now, view.engine).as_search()
-    request = Request(view=view, question=question, now=now, budget=0, where=where)
+    request = Request(view=view, question=question, now=now, budget=0, where=where, is_search=True)
 
     def work(indexes: list[MemoryIndex]) -> list[Hit]:
         if question.text:
@@ -65,7 +66,9 @@ def _with_later_words(scored: Scored, limit: int) -> dict[tuple[MemoryIndex, int
     """The best records and their scores, each followed by those that fixed or changed it."""
     best: dict[tuple[MemoryIndex, int], float] = {}
     allowed = {result.index: result.allowed for result in scored.results}
-    for i in scored.best_first()[:limit]:
+    for i in scored.best_first():
+        if len(best) >= limit:
+            break
         index, row, rows = scored.indexes[i], scored.rows[i], [scored.rows[i]]
         if index.rows.form[row] in (Form.MESSAGE, Form.NOTE):
             places = ((row, unit) for unit in range(min(index.rows.units[row], MOST_SENTENCES)))
@@ -158,24 +161,21 @@ def context_beside(
     return result
 
 
-def retrieve(view: Reader, text: str, *, budget: int, limit: int | None, where: Filter, render: Render) -> list[Item]:
-    """At most `limit` stored records, best first."""
+def retrieve(view: Reader, text: str, wanted: Wanted, where: Filter) -> list[Item]:
+    """Stored records and sections of documents, best first."""
     catch_up(view)
     question = read_question(text, now := view.now(), view.engine).as_search()
-    request = Request(view=view, question=question, now=now, budget=budget, limit=limit, where=where, render=render)
+    request = Request(view=view, question=question, now=now, where=where, is_search=True, **wanted._asdict())
     return list(view.read_all(lambda indexes: read(request, indexes))[0].items)
 
 
 def compress(
-    view: Reader,
-    text: str,
-    passages: Sequence[tuple[str | None, str]],
-    *,
-    budget: int,
-    limit: int | None,
-    render: Render,
+    view: Reader, text: str, passages: Sequence[tuple[str | None, str]], wanted: Wanted, vectors: Array | None = None
 ) -> list[Item]:
-    """Rerank and shorten another retriever's titles and texts. Each item's `record.id` is its place, as a string."""
+    """Rerank and shorten another retriever's titles and texts. Each item's `record.id` is its place, as a string.
+
+    `vectors` are that retriever's own: the question's, and then each passage's.
+    """
     bodies = [
         _arguments.string(f"Document {i}", body, _arguments.MAX_TEXT_CHARS, empty=True)
         for i, (_, body) in enumerate(passages)
@@ -184,11 +184,14 @@ def compress(
         Draft(text=body, title=passages[i][0], role="document", form=Form.DOCUMENT, id=str(i))
         for i, body in enumerate(bodies)
     ]
-    question = read_question(text, now := view.now(), view.engine).as_search(idle=False)
+    if not drafts:
+        return []
+    index = temporary_index(drafts, analysed(view, drafts, None if vectors is None else vectors[1:]))
+    question = plain_question(text, now := view.now(), view.engine.embed if vectors is None else lambda _: vectors[0])
     # The other retriever's order is evidence too: its embedder may suit the texts better than ours.
     prior = 1 / (3 + np.arange(len(drafts)))
-    request = Request(view=view, question=question, now=now, budget=budget, limit=limit, prior=prior, render=render)
-    return list(read(request, [temporary_index(view, drafts)])[0].items) if drafts else []
+    request = Request(view=view, question=question, now=now, prior=prior, **wanted._asdict())
+    return list(read(request, [index])[0].items)
 
 
 def topic_of(view: Reader, session: Session, now: datetime) -> Callable[[bool], Query | None]:

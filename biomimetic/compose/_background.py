@@ -20,6 +20,7 @@ from biomem.store._filters import Filter
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form
 from biomem.text._units import FENCE
+from biomem.write._commit import Analyses
 from biomem.write._drafts import Draft
 
 Kind = Literal["persona", "faq"]
@@ -78,7 +79,7 @@ def _index_of(view: Reader, section: Section) -> MemoryIndex:
             Draft(text=entry, role=section.kind, form=Form.DOCUMENT, id=f"{section.name}:{i}", source=section.name)
             for i, entry in enumerate(entries)
         ]
-        built = section.built = text, temporary_index(view, drafts)
+        built = section.built = text, temporary_index(drafts, Analyses(view).of(drafts))
     return built[1]
 
 

@@ -8,7 +8,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta, tzinfo
 from itertools import islice
+from pathlib import PurePosixPath
 
+from biomem._results import Citation
+from biomem.compose._citations import location, source_name
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._beliefs import Beliefs, Place
@@ -20,7 +23,8 @@ from biomem.prompt._transcript import day_name, label
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import Form, Mark
 from biomem.store._tables import Row
-from biomem.text._cuts import CUT
+from biomem.text._cuts import CUT, join_blocks
+from biomem.text._outline import Outline, trail
 from biomem.text._time import from_micros, to_micros
 
 SHORT_TOKENS = 16
@@ -37,6 +41,7 @@ _LONG_RESULT_TOKENS = 100
 # What a shortened result gets beyond its chosen sentences: its ends and errors, and a note with its call and id.
 _ENDS_TOKENS, _RESULT_NOTE_TOKENS = 40, 35
 _RESULT_SHARE = 1 / 3
+_LACKING, _LOCATION_TOKENS = "some numbered steps or items are missing", 7
 _CALL_CHARS, _MOST_CALLS = 80, 16
 
 
@@ -53,13 +58,23 @@ class RecordExcerpt(Excerpt):
     """The units that the prompt has in another message."""
     remarks: list[str] = field(default_factory=list)
     content: Row = None
+    outline: Outline
+    first: int = 0
+    """The number in its record of its first unit."""
 
     def note(self) -> str:
-        stale = self.superseded.keys() & self.chosen
-        if not stale:
-            return "; ".join(self.remarks)
-        mostly = 2 * len(stale) >= len(self.chosen)
-        return "; ".join(["superseded" if mostly else "partly superseded", *self.remarks])
+        stale, lacking = self.superseded.keys() & self.chosen, []
+        if self.outline.procedures and self.outline.lacks_steps({self.first + unit for unit in self.chosen}):
+            lacking = [_LACKING]
+        state = ["superseded" if 2 * len(stale) >= len(self.chosen) else "partly superseded"] if stale else []
+        return "; ".join([*state, *self.remarks, *lacking])
+
+    def citation(self) -> Citation | None:
+        return None
+
+    def own(self, units: Iterable[int]) -> set[int]:
+        """Those of its record's units that it has, by its own numbers."""
+        return {unit - self.first for unit in units if 0 <= unit - self.first < len(self.spans)}
 
     @property
     def is_pinned_otherwise(self) -> bool:
@@ -72,7 +87,7 @@ class RecordExcerpt(Excerpt):
     def wording(self, unit: int) -> tuple[int, bytes]:
         """The same for sentences that read the same, and known without their text."""
         index, (start, end) = self.index, self.spans[unit]
-        number = int(index.rows.first_unit[self.row]) + unit
+        number = int(index.rows.first_unit[self.row]) + self.first + unit
         first = index.unit_first_term.values[number]
         terms = index.postings.stream.values[first : first + index.units.values[number]["terms"]]
         return end - start, index.postings.hashes.values[terms].tobytes()
@@ -81,6 +96,35 @@ class RecordExcerpt(Excerpt):
         if text not in self.remarks:
             self.remarks.append(text)
             self.note_tokens += 2 + len(text) // 3
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class DocumentExcerpt(RecordExcerpt):
+    """A stored document, or one section of it. `text` starts at `offset` in the record's."""
+
+    trail: Sequence[str] = ()
+    above: str = ""
+    offset: int = 0
+
+    def citation(self) -> Citation:
+        labels = self.index.labels[self.row]
+        runs = [(self.offset + self.spans[u][0], self.offset + self.spans[u][1]) for u in sorted(self.chosen)]
+        where = location(self.content.text, runs, labels.get("metadata", {}))
+        return Citation(source=source_name(labels.get("source", "")), section=tuple(self.trail), location=where)
+
+    def shown(self) -> str:
+        """Its headings stand above it, since a chain may print nothing but the text."""
+        if not self.outline.sections:
+            return RecordExcerpt.shown(self)
+        spans = [(*self.spans[u], bool(self.marks[u] & (Mark.CODE | Mark.JSON))) for u in sorted(self.chosen)]
+        return f"{self.above}\n" * bool(self.above) + join_blocks(self.text, spans)
+
+    def note(self) -> str:
+        if not self.speaker:  # A retriever gives the citation apart.
+            return RecordExcerpt.note(self)
+        cited = self.citation()
+        where = ", ".join(filter(None, [cited.source * (label(cited.source) not in self.speaker), cited.location]))
+        return "; ".join(filter(None, [label(where), RecordExcerpt.note(self)]))
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -120,7 +164,7 @@ class Excerpts:
         self._zone, self._bare = zone, bare
         self._request: Request | None = None
         self._timed_since: int | None = None
-        self._excerpts: dict[tuple[MemoryIndex, int], RecordExcerpt] = {}
+        self._excerpts: dict[tuple[MemoryIndex, int, range | None], RecordExcerpt] = {}
         self._superseded: dict[MemoryIndex, dict[int, dict[int, Place]]] = {}
 
     @classmethod
@@ -132,32 +176,49 @@ class Excerpts:
             made._elsewhere.setdefault((found[0].index, row), set()).add(unit)
         return made
 
-    def get(self, index: MemoryIndex, row: int) -> RecordExcerpt:
-        if (excerpt := self._excerpts.get((index, row))) is None:
-            excerpt = self._excerpts[index, row] = self._make(index, row)
+    def get(self, index: MemoryIndex, row: int, unit: int | None = None) -> RecordExcerpt:
+        """With a unit of a stored document, the excerpt of its section."""
+        key = index, row, section_of(index, row, unit)
+        if (excerpt := self._excerpts.get(key)) is None:
+            excerpt = self._excerpts[key] = self._make(*key)
         return excerpt
 
-    def _make(self, index: MemoryIndex, row: int) -> RecordExcerpt:
+    def _make(self, index: MemoryIndex, row: int, section: range | None) -> RecordExcerpt:
         rows = index.rows
         first, count, at, form = (column.item(row) for column in (rows.first_unit, rows.units, rows.at, rows.form))
         role, name, session = (index.strings[column.item(row)] or "" for column in (rows.role, rows.name, rows.session))
-        starts, ends, _, tokens, _, marks = zip(*index.units.values[first : first + count].tolist(), strict=True)
+        own = section or range(count)
+        starts, ends, _, tokens, _, marks = zip(
+            *index.units.values[first + own.start : first + own.stop].tolist(), strict=True
+        )
         labels = index.labels.get(row, {})
         day, heading = _heading(None if at == UNDATED else at // _MINUTE, self._zone, _SECTIONS.get(form))
         timeline = index.timelines.get(session)
         # Only a person or the assistant speaks under a name alone, so that nothing else can pass for one.
         speaker = name if name and role in ("user", "assistant") else role
+        outline = Outline.of(index.findings.get(row, {}))
         if form == Form.DOCUMENT:
-            speaker = labels.get("title") or labels.get("source") or role
+            title, source = (source_name(labels.get(key, "")) for key in ("title", "source"))
+            speaker = (source if section else title) or source or title or role
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
         successors = self._successors(index)
         is_result = self._request and role in ("tool", "function") and sum(tokens) > _LONG_RESULT_TOKENS
         kind = functools.partial(ResultExcerpt, request=self._request) if self._request and is_result else RecordExcerpt
-        excerpt = kind(
+        superseded = superseded_in(index, row, successors) if form == Form.DERIVED else successors.get(row, {})
+        excerpt = (DocumentExcerpt if form == Form.DOCUMENT and index.number else kind)(
             heading="" if self._bare else heading,
             speaker="" if self._bare else label(speaker),
-            order=(1, day, heading, at, rows.seq.item(timeline[0]) if timeline else 0, index.positions[row], row),
+            order=(
+                1,
+                day,
+                heading,
+                at,
+                rows.seq.item(timeline[0]) if timeline else 0,
+                index.positions[row],
+                row,
+                own.start,
+            ),
             spans=list(zip(starts, ends, strict=True)),
             tokens=tokens,
             index=index,
@@ -165,9 +226,13 @@ class Excerpts:
             marks=marks,
             titled="title" in labels,
             elsewhere=self._elsewhere.get((index, row), ()),
-            superseded=superseded_in(index, row, successors) if form == Form.DERIVED else successors.get(row, {}),
+            superseded={unit - own.start: new for unit, new in superseded.items() if unit in own},
+            outline=outline,
+            first=own.start,
         )
         excerpt.note_tokens = 4 * bool(excerpt.superseded) + (_ENDS_TOKENS + _RESULT_NOTE_TOKENS if is_result else 0)
+        if isinstance(excerpt, DocumentExcerpt):
+            _cite(excerpt, is_section=section is not None)
         if self._bare and form != Form.DOCUMENT:  # The retriever says who spoke.
             return excerpt
         # Midnight stands for a day that was given with no time.
@@ -196,11 +261,11 @@ class Excerpts:
         own = set(range(len(excerpt.tokens)) if sum(excerpt.tokens) <= short else units)
         if isinstance(excerpt, ResultExcerpt) and not excerpt.chosen:
             excerpt.lead = min(own, default=0)
-        if not excerpt.titled:
+        if not excerpt.titled or excerpt.outline.sections:
             own.update(
                 [u - 1 for u in own if u and excerpt.marks[u] & Mark.LEANS and not excerpt.marks[u - 1] & Mark.FILLER]
             )
-        own.difference_update(excerpt.elsewhere)
+        own = excerpt.own(excerpt.outline.needs(excerpt.first + unit for unit in own)).difference(excerpt.elsewhere)
         parts = {excerpt: own}
         if own and not excerpt.chosen and len(own) < len(excerpt.tokens):
             self._tell_apart(excerpt, parts)
@@ -213,7 +278,9 @@ class Excerpts:
                 parts.setdefault(later, set()).update(units)
         return [(part, chosen.difference(part.elsewhere)) for part, chosen in parts.items()]
 
-    def later_words(self, excerpt: RecordExcerpt, units: Collection[int]) -> Iterator[tuple[RecordExcerpt, range]]:
+    def later_words(
+        self, excerpt: RecordExcerpt, units: Collection[int]
+    ) -> Iterator[tuple[RecordExcerpt, Iterable[int]]]:
         """What has fixed, changed or withdrawn these units. A short message comes whole, since it may be oblique."""
         index, places = excerpt.index, [excerpt.superseded[unit] for unit in units if unit in excerpt.superseded]
         if index.number and index.rows.form[excerpt.row] in (Form.MESSAGE, Form.NOTE):
@@ -221,9 +288,9 @@ class Excerpts:
             places += [place for unit in units for place in beliefs.later_words((excerpt.row, unit))]
         for row, unit in dict.fromkeys(places):
             if self._allowed[index][row]:
-                later = self.get(index, row)
+                later = self.get(index, row, unit)
                 is_short = sum(later.tokens) <= LATER_TOKENS and later is not excerpt
-                yield later, range(len(later.tokens)) if is_short else range(unit, unit + 1)
+                yield later, range(len(later.tokens)) if is_short else later.own([unit])
 
     def _tell_apart(self, excerpt: RecordExcerpt, parts: dict[RecordExcerpt, set[int]]) -> None:
         """Two records that would be cut to the same line each bring a sentence in which they differ."""
@@ -264,6 +331,29 @@ class Excerpts:
                 excerpt.content, excerpt.text = content, content.text
                 if isinstance(excerpt, ResultExcerpt):
                     excerpt.call = _call_of(excerpt)
+
+
+def _cite(excerpt: DocumentExcerpt, *, is_section: bool) -> None:
+    index, row, outline = excerpt.index, excerpt.row, excerpt.outline
+    [excerpt.content] = index.contents([row])
+    text, title = excerpt.content.text, source_name(excerpt.content.title or "")
+    units = index.units.values[index.rows.first_unit[row] :]
+    headings = [text[slice(*units[unit].item()[:2])] for unit in outline.headings(excerpt.first)] if is_section else []
+    # A title that is only the file's name says nothing new.
+    is_new = not (is_section and PurePosixPath(excerpt.content.source or "").stem == title)
+    excerpt.trail = [label(name) for name in trail(title * is_new, headings)]
+    start, end = (excerpt.spans[0][0], excerpt.spans[-1][1]) if is_section else (0, len(text))
+    excerpt.text, excerpt.offset = text[start:end], start
+    excerpt.spans = [(a - start, b - start) for a, b in excerpt.spans]
+    excerpt.above = " > ".join(excerpt.trail) if headings or (is_section and excerpt.speaker) else ""
+    located = _LOCATION_TOKENS * bool(is_section and excerpt.speaker)
+    excerpt.note_tokens += located + len(excerpt.above) // 4 + len(excerpt.note()) // 3
+
+
+def section_of(index: MemoryIndex, row: int, unit: int | None) -> range | None:
+    """Another retriever's document stays one result, so it has no sections."""
+    outline = Outline.of(index.findings.get(row, {}))
+    return outline.section(unit) if unit is not None and outline.sections and index.number else None
 
 
 def timed_since(request: Request) -> int | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from biomem._results import Candidate, Explanation, Item, Level
 from biomem.compose._background_entries import BackgroundEntry
+from biomem.compose._excerpts import section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.compose._selection import Selection
@@ -32,10 +33,15 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
     own = {entry.excerpt for entry in selection.background}
     background = [(_of_entry(entry), selection.items.get(entry.excerpt)) for entry in selection.background]
     inside = {
-        (e.index.space, e.row): (item, e.chosen, _PINNED if e.is_pinned_otherwise else selection.added.get(e))
+        (e.index.space, e.row, e.first): (
+            item,
+            {e.first + unit for unit in e.chosen},
+            _PINNED if e.is_pinned_otherwise else selection.added.get(e),
+        )
         for e, item in selection.items.items()
         if e not in own
     }
+    firsts = {i: (section_of(*scored.place(i)) or range(0)).start for i in scored.passages}
     scored = replace(scored, results=(), indexes=())
 
     def shown(candidate: Candidate, item: Item | None) -> Candidate:
@@ -44,7 +50,8 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
         return replace(candidate, text=item.text, score=item.score, level=item.level, tokens=count(item.text))
 
     def recalled() -> Iterator[Candidate]:
-        places = [(space, row) for space, _, _, ranking in sources for row in ranking.rows.tolist()]
+        rows = ((space, row) for space, _, _, ranking in sources for row in ranking.rows.tolist())
+        places = [(space, row, firsts.get(i, 0)) for i, (space, row) in enumerate(rows)]
         cramped = {i for i, unit in wanted if places[i] not in inside or unit not in inside[places[i]][1]}
         numbers = iter(range(len(places)))
         for space, ids, seqs, ranking in sources:
@@ -52,8 +59,9 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
             for (k, row), i in zip(enumerate(ranking.rows.tolist()), numbers, strict=False):
                 signals = {name: round(float(values[i]), 4) for name, values in scored.signals.items()}
                 signals |= {name: round(float(v[k]), 4) for name, v in ranking.signals.items() if name not in signals}
-                item, _, reason = inside.get((space, row), (None, (), None))
-                if item is None and ranking.strength < 0:
+                item, chosen, reason = inside.get(places[i], (None, set[int](), None))
+                item = None if i in scored.passages and chosen.isdisjoint(scored.passages[i]) else item
+                if item is None and ranking.strength < 0 and not scored.bears[i]:
                     reason = "nothing stored bears on the question"
                 reason = reason or _reason(scored, i, item.level if item else Level.DROPPED, focus, cramped)
                 text, score, group = previews.get(int(seqs[row]), ""), float(scored.score[i]), scored.groups.get(i)

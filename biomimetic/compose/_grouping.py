@@ -9,7 +9,7 @@ from datetime import tzinfo
 import numpy as np
 
 from biomem._results import Level
-from biomem.compose._excerpts import Excerpts
+from biomem.compose._excerpts import Excerpts, section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.recall._tuning import GROUP_KEEPS, RETOLD_COSINE
@@ -32,7 +32,12 @@ def without_shown(scored: Scored, request: Request) -> Scored:
 
 
 def limited(scored: Scored, limit: int | None) -> Scored:
-    return scored if limit is None else scored.without(dict.fromkeys(scored.best_first()[limit:], "over the limit"))
+    """The passages of one section are one result."""
+    if limit is None:
+        return scored
+    results = {i: (scored.indexes[i], scored.rows[i], section_of(*scored.place(i))) for i in scored.best_first()}
+    kept = set(list(dict.fromkeys(results.values()))[:limit])
+    return scored.without({i: "over the limit" for i, result in results.items() if result not in kept})
 
 
 def grouped(scored: Scored, request: Request) -> Scored:
@@ -49,10 +54,11 @@ def grouped(scored: Scored, request: Request) -> Scored:
             near = np.flatnonzero((cosines >= threshold).sum(axis=1) > 1)
             if scored.broad:
                 retold = np.tril(cosines >= max(threshold, RETOLD_COSINE), -1).sum(axis=1)
+                retold[ranking.pieces[: len(vectors)] >= 0] = 0
                 value[start : start + len(vectors)] /= (1 + retold) ** 2
         scored, kept = (
             replace(scored, value=value),
-            [k for k in near.tolist() if scored.caps[start + k] != Level.DROPPED],
+            [k for k in near.tolist() if scored.caps[start + k] != Level.DROPPED and ranking.pieces[k] < 0],
         )
         texts = [content.text for content in index.contents(ranking.rows[kept].tolist())] if len(kept) > 1 else []
         for group in mechanisms.chunker.group(texts, vectors[kept] if vectors.size else None) if texts else ():

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from biomem._results import Level
 from biomem.compose._excerpts import Excerpts, RecordExcerpt
 from biomem.compose._request import Render, Request
 from biomem.compose._scoring import Scored
 from biomem.compose._selection import Filler, Selection
 from biomem.prompt._packing import Excerpt
-from biomem.store._index import record_of
 
 
 def select_passages(scored: Scored, request: Request, render: Render) -> Selection:
@@ -18,14 +18,14 @@ def select_passages(scored: Scored, request: Request, render: Render) -> Selecti
     view = request.view
 
     def printed(excerpt: RecordExcerpt, text: str = "") -> str:
-        return render(record_of(excerpt.content, view.zone), text)
+        return render(filler.item(excerpt, text, Level.FULL, 0.0))
 
     def texts(chosen: Sequence[Excerpt]) -> dict[RecordExcerpt, str]:
         ordered = sorted(chosen, key=lambda excerpt: -scored.value[filler.offered[excerpt]])
         return {e: _passage(e, filler.excerpts) for e in ordered if isinstance(e, RecordExcerpt)}
 
     filler = Filler(scored, request, "", lambda excerpt: view.engine.count(printed(excerpt)))
-    selection = filler.fill()
+    selection = filler.fill() if request.shorten else filler.fill_uncut()
     text, tokens = filler.packer.settle(lambda chosen: "\n\n".join(printed(*each) for each in texts(chosen).items()))
     items = {
         excerpt: filler.item(excerpt, shown, scored.caps[i], float(scored.score[i]))

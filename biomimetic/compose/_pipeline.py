@@ -46,7 +46,15 @@ def rank(request: Request, indexes: Sequence[MemoryIndex], wanted: int, session:
     """Search each index for at least `wanted` records, and score them all on one scale."""
     engine, query = request.view.engine, None if request.question.idle else request.question.query
     results = [
-        search(engine, index, query, wanted, request.where, request.shown if index is indexes[0] else ())
+        search(
+            engine,
+            index,
+            query,
+            wanted,
+            request.where,
+            request.shown if index is indexes[0] else (),
+            is_theirs=request.prior is not None,
+        )
         for index in indexes
     ]
     return score(results, request, session)

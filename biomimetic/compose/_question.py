@@ -11,9 +11,10 @@ from biomem.attention import Mode
 from biomem.attention._modes import Detection
 from biomem.compose._runtime import Runtime
 from biomem.prompt._messages import Message, content_text, speaker
-from biomem.reading._request import Intent, of_burst
+from biomem.reading._request import Intent, of_burst, read_request
 from biomem.recall._query import Query, gist_of
 from biomem.recall._tuning import SAME_TOPIC_COSINE
+from biomem.store._arrays import Array
 from biomem.text._cues import is_assent, is_follow_up, is_question, is_small_talk, points_back
 
 _SHORT_WORDS, _BURST, _OFFER_CHARS = 10, 6, 300
@@ -43,10 +44,10 @@ class Question:
     def mode(self) -> Mode:
         return self.detection.mode
 
-    def as_search(self, *, idle: bool | None = None) -> Question:
+    def as_search(self) -> Question:
         """As a retriever is asked: for the best matches, whatever the manner of asking."""
         plain = Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
-        return replace(self, detection=plain, narrow=False, idle=self.idle if idle is None else idle)
+        return replace(self, detection=plain, narrow=False)
 
 
 def read_question(
@@ -70,6 +71,15 @@ def read_question(
     )
     return Question(
         text=text, query=query, intent=intent, detection=detection, idle=idle, narrow=narrow, continues=continues
+    )
+
+
+def plain_question(text: str, now: datetime, embed: Callable[[str], Array]) -> Question:
+    """For ranking what another retriever found, where the words alone say enough of what is wanted."""
+    intent, plain = read_request(gist_of(text), None), Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
+    query = Query.of(text, now, embed, intent)
+    return Question(
+        text=query.text, query=query, intent=intent, detection=plain, idle=False, narrow=False, continues=False
     )
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
-from biomem._results import Record
+from biomem._results import Item
 from biomem.compose._background import Background
 from biomem.compose._question import Question
 from biomem.compose._runtime import Reader
@@ -14,8 +15,17 @@ from biomem.knowledge._beliefs import Place
 from biomem.store._arrays import Array
 from biomem.store._filters import Filter
 
-Render = Callable[[Record, str], str]
-"""How a framework will print a record with this text. That is what counts toward the budget."""
+Render = Callable[[Item], str]
+"""How a framework will print an item. That is what counts toward the budget."""
+
+
+class Wanted(NamedTuple):
+    """What a retriever's results must keep to. Each is a field of `Request`."""
+
+    budget: int
+    limit: int | None
+    render: Render
+    shorten: bool = True
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,3 +52,6 @@ class Request:
     """Another retriever's opinion of each row. Its results pass no gate, and aren't grouped."""
     render: Render | None = None
     """Asks for separate passages, as a retriever gives them, instead of a transcript."""
+    is_search: bool = False
+    """The application asks for matches, rather than for what a chat should get unasked."""
+    shorten: bool = True

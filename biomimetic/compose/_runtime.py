@@ -26,7 +26,9 @@ from biomem.reading._request import Intent, read_request
 from biomem.store._engine import Engine, View
 from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Space
+from biomem.text._caches import Recently
 from biomem.text._time import instant
+from biomem.write._analysis import Analysis
 
 T = TypeVar("T")
 
@@ -116,6 +118,11 @@ class Runtime(Engine):
     def backgrounds(self) -> dict[Space | None, dict[str, Section]]:
         """Each user's sections, and under None those of every user."""
         return {}
+
+    @functools.cached_property
+    def analyses(self) -> Recently[Hashable, Analysis]:
+        """Of the documents that other retrievers gave lately."""
+        return Recently(4096)
 
     def intent(self, text: str) -> Intent:
         return read_request(text, self.encoder())

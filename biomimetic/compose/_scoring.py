@@ -16,6 +16,7 @@ from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.compose._session import Session
 from biomem.reading._kinds import TIERS
+from biomem.recall._passages import pieces_of
 from biomem.recall._ranking import Ranking
 from biomem.recall._tuning import (
     BROAD_POWER,
@@ -48,6 +49,8 @@ class Scored:
     results: Sequence[SearchResult]
     indexes: Sequence[MemoryIndex] = ()
     rows: Sequence[int] = ()
+    passages: Mapping[int, range] = field(default_factory=dict)
+    """The units of each candidate that is one passage of a document."""
     strength: float | None = None
     """How far the best candidate cleared the gate."""
     broad: bool = False
@@ -77,6 +80,10 @@ class Scored:
         """Those that aren't dropped."""
         return [i for i in np.argsort(-self.value, kind="stable").tolist() if self.caps[i] is not _DROPPED]
 
+    def place(self, i: int) -> tuple[MemoryIndex, int, int | None]:
+        """A candidate's index and row, and the last unit of its passage."""
+        return self.indexes[i], self.rows[i], self.passages[i][-1] if i in self.passages else None
+
     def without(self, reasons: Mapping[int, str]) -> Scored:
         """With these candidates dropped, each for its reason."""
         caps = [_DROPPED if i in reasons else cap for i, cap in enumerate(self.caps)] if reasons else self.caps
@@ -92,6 +99,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     parts = [_signals(index, ranking, strength, request, session) for index, ranking in ranked]
     signals = parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
     rows = [row for _, ranking in ranked for row in ranking.rows.tolist()]
+    passages = _passages(ranked)
     bears, broad = signals.pop("bears") | (request.prior is not None), question.query.broad and not by_importance
     worth = signals["importance"] if by_importance else signals["needed"] * np.maximum(signals["importance"], 0.01)
     worth = (worth * bears * (1 if request.prior is None else request.prior[rows])) ** (BROAD_POWER if broad else 1)
@@ -101,9 +109,10 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     value = own_value = worth / (worth.max() or 1)
     heats: dict[int, Heat] = {}
     working = session.working if session and question.continues and bears.any() else None
-    if working and (active := working.active()):
+    if working and (active := dict(working.active())):
         keys = [key for index, ranking in ranked for key in index.rows.seq[ranking.rows].tolist()]
-        signals["pressure"] = pressure = np.array([active.get(key, 0.0) for key in keys])
+        # A document is held in mind by its best passage.
+        signals["pressure"] = pressure = np.array([active.pop(key, 0.0) for key in keys])
         value = np.maximum(value, HELD_VALUE * pressure)
         heats = {i: working.heat(keys[i]) for i in np.flatnonzero(pressure).tolist()}
     forms = np.concatenate([index.rows.form[ranking.rows] for index, ranking in ranked])
@@ -117,6 +126,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         results=results,
         indexes=[index for index, ranking in ranked for _ in range(len(ranking.rows))],
         rows=rows,
+        passages=passages,
         strength=strength,
         broad=broad,
         signals=signals,
@@ -129,17 +139,29 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     )
 
 
+def _passages(ranked: Sequence[tuple[MemoryIndex, Ranking]]) -> dict[int, range]:
+    found, start = {}, 0
+    for index, ranking in ranked:
+        for k in np.flatnonzero(ranking.pieces >= 0).tolist():
+            first, count, *_ = pieces_of(index)[ranking.pieces[k]].item()
+            first -= index.rows.first_unit.item(ranking.rows[k])
+            found[start + k] = range(first, first + count)
+        start += len(ranking.rows)
+    return found
+
+
 def _signals(
     index: MemoryIndex, ranking: Ranking, strength: float, request: Request, session: Session | None
 ) -> dict[str, Array]:
     rows, mechanisms = ranking.rows, request.view.engine.mechanisms
-    own, noted = index.rows.importance[rows], index.rows.form[rows] == Form.NOTE
+    own, form = index.rows.importance[rows], index.rows.form[rows]
+    noted = form == Form.NOTE
     surprise = np.where(noted & (own >= 0), own, ranking.surprise)
     decay, habituation = np.ones(len(rows)), np.ones(len(rows))
     if mechanisms.decay:
         at = np.where(index.rows.at[rows] == UNDATED, index.rows.stored_at[rows], index.rows.at[rows])
         decay = mechanisms.decay.retention(
-            np.where(noted, 0, (to_micros(request.now) - at) / _MICROS_AN_HOUR),
+            np.where(noted | (ranking.pieces >= 0), 0, (to_micros(request.now) - at) / _MICROS_AN_HOUR),
             tier=_tiers(index, index.rows.type[rows]),
             importance=np.where(own >= 0, own, surprise),
             uses=index.rows.uses[rows],
@@ -148,11 +170,15 @@ def _signals(
         keys, versions = index.rows.seq[rows].tolist(), index.rows.written[rows].tolist()
         habituation = session.habituation.weights(keys, versions, floor=RECORD_HABITUATION_FLOOR)
     signals = {"surprise": surprise, "relevance": ranking.relevance, "decay": decay, "habituation": habituation}
+    # The gate is for what a chat gets unasked. One who searches documents wants the best that there are.
+    is_shelf = session is None and not index.timelines and bool((form == Form.DOCUMENT).all())
+    is_searched = (is_shelf and not request.view.libraries) or (request.is_search and index.space.kind == "library")
+    is_open = is_searched or ranking.strength >= 0 or (request.render is not None) & (form == Form.DOCUMENT)
     return {
         "needed": ranking.chance * np.exp(INDEX_CONTRAST * (ranking.strength - strength)),
         "importance": mechanisms.importance(**signals),
         **signals,
-        "bears": ranking.supported & (ranking.strength >= 0) | ranking.leads,
+        "bears": ranking.supported & is_open | ranking.leads,
     }
 
 

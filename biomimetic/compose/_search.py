@@ -31,7 +31,14 @@ class SearchResult:
 
 
 def search(
-    engine: Runtime, index: MemoryIndex, query: Query | None, wanted: int, where: Filter, hidden: Sequence[int] = ()
+    engine: Runtime,
+    index: MemoryIndex,
+    query: Query | None,
+    wanted: int,
+    where: Filter,
+    hidden: Sequence[int] = (),
+    *,
+    is_theirs: bool = False,
 ) -> SearchResult:
     """Rank at least `wanted` records in detail, leaving out the `hidden` rows."""
     allowed = where.narrow(index, index.rows.live & (index.rows.units > 0))
@@ -48,6 +55,8 @@ def search(
 
     def ranked() -> Ranking:
         width = min(max(CANDIDATES, wanted), _MOST_CANDIDATES)
+        if is_theirs:  # Its vectors may be of another embedder.
+            return rank(Routes(index, query, allowed, floor=0.0, chroma=None, width=width), detailed=wanted)
         chroma = engine.chroma if index.number else None
         routes = Routes(index, query, allowed, floor=engine.embedder.floor, chroma=chroma, width=width)
         return read_closely(routes, rank(routes, detailed=wanted), engine.embedder.texts)

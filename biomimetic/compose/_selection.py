@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from biomem.compose._excerpts import Excerpts, RecordExcerpt, ResultExcerpt
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.prompt._packing import Excerpt, Packer
-from biomem.recall._tuning import BROAD_FURTHER, CHUNK_SHARE, EVEN_SHARE, FOCUS_SHARE
+from biomem.recall._tuning import BROAD_FURTHER, CHUNK_SHARE, EVEN_SHARE, FOCUS_SHARE, PASSAGE_TOKENS, PROCEDURE_TOKENS
 from biomem.store._arrays import Array
 from biomem.store._index import record_of
 from biomem.store._schema import Mark
@@ -59,7 +60,7 @@ class Filler:
         self.packer = Packer(request.budget, engine.count, first_line, caps=caps, scale=scale)
 
     def _excerpt(self, i: int) -> RecordExcerpt:
-        excerpt = self.excerpts.get(self._scored.indexes[i], self._scored.rows[i])
+        excerpt = self.excerpts.get(*self._scored.place(i))
         if excerpt not in self.offered:
             self.offered[excerpt] = i
             if self._overhead:
@@ -86,18 +87,29 @@ class Filler:
             focus = mechanisms.spotlight.focus(scored.score * (_steps(scored) > 0), floor=floor)
         for i in focus:
             excerpt = self._excerpt(i)
-            if scored.caps[i] == Level.FULL and sum(excerpt.tokens) <= FOCUS_SHARE * self._request.budget:
+            if i in scored.passages:
+                self._offer_passage(i, scored.passages[i])
+            elif scored.caps[i] == Level.FULL and sum(excerpt.tokens) <= FOCUS_SHARE * self._request.budget:
                 self.offer(excerpt)
         self._offer_units(wanted := _by_density(scored, self._request.question.mode))
         return Selection(focus=focus, wanted=wanted)
+
+    def fill_uncut(self) -> Selection:
+        """Offer each record or section whole, the best first."""
+        for i in self._scored.best_first():
+            self._excerpt(i).capped = False
+            self.offer(self._excerpt(i))
+        return Selection()
 
     def _offer_units(self, wanted: Sequence[tuple[int, int]]) -> None:
         misses, analytical = 0, self._request.question.mode == Mode.ANALYTICAL
         for i, unit in wanted:
             excerpt = self._excerpt(i)
-            if unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
+            if i in self._scored.passages:
+                misses += not any(self._offer_passage(i, units) for units in self._stretches(i, unit))
+            elif unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
                 continue
-            if not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):
+            elif not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):
                 misses += not self.offer(excerpt, (unit,))
             # Each miss makes it less likely that anything still fits.
             if self.packer.left < OPENING_TOKENS + 2 * misses:
@@ -108,10 +120,31 @@ class Filler:
             if self._scored.caps[i] == Level.FULL and 0 < len(excerpt.chosen) < len(excerpt.tokens):
                 self.offer(excerpt)
 
+    def _stretches(self, i: int, unit: int) -> list[range]:
+        """The widest first: the passage, the unit's block and the unit, as far as the candidate's level allows."""
+        outline, cap = self._excerpt(i).outline, self._scored.caps[i]
+        while outline.opens(unit):
+            unit += 1
+        block = outline.block(unit)
+        return [self._scored.passages[i], block, range(unit, unit + 1)][_STEPS[Level.FULL] - _STEPS[cap] :]
+
+    def _offer_passage(self, i: int, units: range) -> bool:
+        """A step brings its whole procedure, if there is room."""
+        excerpt = self._excerpt(i)
+        ends = map(excerpt.outline.procedure, (units[0], units[-1]) if self._scored.caps[i] == Level.FULL else ())
+        steps = [own for own in ends if sum(excerpt.tokens[u] for u in excerpt.own(own)) <= PROCEDURE_TOKENS]
+        while len(units) > 1 and (
+            excerpt.outline.opens(units[-1]) or excerpt.marks[units[-1] - excerpt.first] & Mark.FILLER
+        ):
+            units = units[:-1]
+        wider = excerpt.own(chain(units, *steps))
+        return self.offer(excerpt, wider) or (any(steps) and self.offer(excerpt, excerpt.own(units)))
+
     def item(self, excerpt: RecordExcerpt, text: str, cap: Level, score: float) -> Item:
         """A short message is whole at every level, so its cap names the level."""
         level = cap.at_least(Level.SUMMARY) if excerpt.level == Level.FULL else excerpt.level
-        return Item(record=record_of(excerpt.content, self._request.view.zone), level=level, text=text, score=score)
+        record = record_of(excerpt.content, self._request.view.zone)
+        return Item(record=record, level=level, text=text, score=score, citation=excerpt.citation())
 
 
 def _steps(scored: Scored) -> Array:
@@ -128,6 +161,7 @@ def _by_density(scored: Scored, mode: Mode) -> list[tuple[int, int]]:
         owner, stored = ranking.unit_owner, index.units.values[ranking.units]
         tokens, marks = stored["tokens"].astype(np.float64), stored["marks"]
         filler = (marks & (Mark.FILLER | Mark.ANSWER)) == Mark.FILLER
+        in_passage = ranking.pieces[owner] >= 0
         share = np.where(filler, 0, ranking.unit_share)
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         top = np.maximum.reduceat(share, starts)[owner]
@@ -140,6 +174,7 @@ def _by_density(scored: Scored, mode: Mode) -> list[tuple[int, int]]:
         leaning = np.where((marks & Mark.LEANS > 0) & (number > 0), np.roll(tokens, 1) / 2, 0)
         cost = tokens + leaning + np.where(best, OPENING_TOKENS, JOINING_TOKENS)
         density = scored.value[start + owner] * (share + even * np.where(filler, 0.1, 1)) / cost
+        density = np.where(in_passage & best, scored.value[start + owner] / PASSAGE_TOKENS, density)
         # A message's best sentence is the one that stands for it, so no other goes in before it.
         lead = np.maximum.reduceat(density * best, starts)[owner]
         density = np.where(best, density, np.minimum(density, lead) * further)

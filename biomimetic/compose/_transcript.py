@@ -26,6 +26,7 @@ from biomem.recall._tuning import (
     OPEN_QUESTION_SHARE,
     PERSONA_SHARE,
 )
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
 
 
@@ -111,15 +112,17 @@ def _pass_turn(
     chosen = sorted(
         (i for excerpt, i in filler.offered.items() if excerpt.chosen), key=lambda i: (-scored.own_value[i], i)
     )
-    places = ((scored.indexes[i], scored.rows[i], float(scored.own_value[i])) for i in chosen)
-    shown = [Shown(index, row, value, (index, row) in named) for index, row, value in places]
+    values: dict[tuple[MemoryIndex, int], float] = {}
+    for i in chosen:
+        values.setdefault((scored.indexes[i], scored.rows[i]), float(scored.own_value[i]))
+    shown = [Shown(*place, value, place in named) for place, value in values.items()]
     session, added = attend(before, request, scored.results[0].index, shown), dict[RecordExcerpt, str]()
 
     def resurface(seq: int) -> bool:
         for result in scored.results:
             if (row := result.index.by_seq.get(seq)) is not None and result.allowed[row]:
                 excerpt = filler.excerpts.get(result.index, row)
-                if not excerpt.chosen and filler.offer(excerpt):
+                if not excerpt.chosen and not excerpt.outline.sections and filler.offer(excerpt):
                     added[excerpt] = "lighthouse: it is important, and had sunk from mind"
                     return True
         return False

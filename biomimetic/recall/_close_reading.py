@@ -21,7 +21,7 @@ _CONTRAST, _WEIGHT = 20, 0.8
 def read_closely(routes: Routes, ranking: Ranking, embed: Callable[[Sequence[str]], Array]) -> Ranking:
     """The ranking, with most of the best text's `unit_share` moved to its sentences that are nearest the question."""
     index, vector, row = routes.index, routes.query.vector, int(ranking.rows[0])
-    if not len(vector) or ranking.strength < 0 or index.rows.tokens[row] < LONG_TOKENS:
+    if not len(vector) or ranking.strength < 0 or ranking.pieces[0] >= 0 or index.rows.tokens[row] < LONG_TOKENS:
         return ranking
     own = np.flatnonzero(ranking.unit_owner == 0)
     if ranking.unit_coverage[own].max() * routes.words.known >= _FEW_WORDS:

@@ -9,6 +9,7 @@ import numpy as np
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _gate, _literals, _model
 from biomem.recall._names import Names
+from biomem.recall._passages import candidates
 from biomem.recall._routes import Routes
 from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
 from biomem.recall._tuning import (
@@ -35,6 +36,9 @@ class Ranking:
     strength: float
     """The gate is open from 0."""
     rows: Array
+    """A document is here once for each of its passages that is a candidate."""
+    pieces: Array
+    """Which passage, or -1 for a whole record."""
     chance: Array
     """Its share of the likelihood of being needed."""
     supported: Array
@@ -90,11 +94,14 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     for holding in _literals.holders(routes, gate_open=strength >= 0):
         leads[np.argmax(chance * holding)] |= holding.any()
     supported |= leads
-    chance /= chance.sum(where=supported) or 1
-
-    order = np.lexsort((index.rows.seq[routes.rows], -chance, ~supported, ~leads))
+    found = candidates(routes, chance / (chance.sum(where=supported) or 1), detailed)
+    # Of a document that holds a literal, only the best passage leads.
+    leading = leads[found.owner] & np.isin(np.arange(len(found.owner)), np.unique(found.owner, return_index=True)[1])
+    places = np.lexsort((index.rows.seq[routes.rows[found.owner]], -found.chance, ~supported[found.owner], ~leading))
+    order, pieces = found.owner[places], found.piece[places]
     rows = routes.rows[order]
-    units, counts = units_of(routes, rows[:detailed])
+    relevance = routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows]
+    units, counts = units_of(routes, rows[:detailed], pieces[:detailed])
     of_units = unit_signals(routes, rows[:detailed], units, counts)
     unit_logits, starts = models["sentence"](of_units), starts_of(counts)
     odds = np.exp(unit_logits - np.maximum.reduceat(unit_logits, starts).repeat(counts))
@@ -102,12 +109,13 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
         path=routes.near.path,
         strength=strength,
         rows=rows,
-        chance=chance[order],
+        pieces=pieces,
+        chance=found.chance[places],
         supported=supported[order],
-        leads=leads[order],
+        leads=leading[places],
         match=match[order],
-        relevance=np.clip(routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows], 0, 1),
-        surprise=surprise[order],
+        relevance=np.clip(np.where(pieces < 0, relevance, relevance.max(where=pieces >= 0, initial=0)), 0, 1),
+        surprise=np.where(pieces < 0, surprise[order], 1),
         vectors=vectors[order[:detailed]],
         signals={name: values[order] for name, values in signals.items()},
         named=[*routes.triggered, *rows[routes.titled[rows] > 0.5].tolist()],
@@ -139,6 +147,7 @@ def by_time(index: MemoryIndex, allowed: Array, count: int) -> Ranking:
         path="by time",
         strength=0.0,
         rows=rows,
+        pieces=np.full(len(rows), -1),
         chance=1 / np.arange(4, len(rows) + 4),
         supported=ones > 0,
         leads=ones < 0,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
+from biomem.recall._passages import pieces_of
 from biomem.recall._routes import Routes
 from biomem.recall._words import rarity
 from biomem.store._arrays import Array, ranges, starts_of
@@ -158,11 +159,11 @@ def _likeness(routes: Routes, vectors: Array) -> Signals:
     }
 
 
-def units_of(routes: Routes, rows: Array) -> tuple[Array, Array]:
-    """The units that these rows offer, and how many each row has among them."""
-    index = routes.index
-    counts = index.rows.units[rows]
-    units = ranges(index.rows.first_unit[rows], counts)
+def units_of(routes: Routes, rows: Array, passages: Array) -> tuple[Array, Array]:
+    """The units that these rows offer, or where it isn't -1 one passage of each, and how many each has among them."""
+    index, table = routes.index, pieces_of(routes.index)[passages]
+    counts = np.where(passages < 0, index.rows.units[rows], table["units"])
+    units = ranges(np.where(passages < 0, index.rows.first_unit[rows], table["first_unit"]), counts)
     if len(units) <= MAX_UNITS:
         return units, counts
     owners = np.arange(len(rows)).repeat(counts)

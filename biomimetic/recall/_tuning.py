@@ -43,6 +43,10 @@ MOST_DOUBT, FUSED_LOGITS = 0.6, 10
 # A gist repeats its sources, and a question asked before answers nothing.
 DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
 
+# A passage's score is its cosine plus this much of its words' score. The best in its section and document add to it.
+PASSAGE_WORDS, SECTION_WEIGHT, DOCUMENT_WEIGHT = 0.75, 0.5, 0.45
+PASSAGE_CONTRAST = 4
+
 # Scores and levels.
 SAME_TOPIC_COSINE = 0.5
 # A score is 1 + ln(value / best value) / span. At the default thresholds, 1/3,000 of the best value is the least
@@ -68,6 +72,10 @@ RETOLD_COSINE = 0.92
 FOCUS_SHARE = 0.25
 # A sentence bears on the question if it is this likely beside its message's best.
 CHUNK_SHARE = 0.12
+# Passages go by their score whatever their length, so each counts as this long beside a sentence.
+PASSAGE_TOKENS = 60
+# A longer numbered list is a contract's clauses or a catalogue, and one item doesn't bring the others.
+PROCEDURE_TOKENS = 700
 # Any sentence may matter for a reason that the ranker can't see.
 EVEN_SHARE = {Mode.CONVERSATIONAL: 0.05, Mode.ANALYTICAL: 0.2, Mode.CREATIVE: 0.0}
 # For a broad question, another message is worth more than another sentence of the same one.

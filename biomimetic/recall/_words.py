@@ -77,6 +77,7 @@ class WordMatches:
         kept = allowed[index.unit_row.values[units]]
         which, units = which[kept], units[kept]
 
+        self._which, self._units = which, units
         self.total = int(np.count_nonzero(allowed))
         pairs, self._times = _counted(index.unit_row.values[units].astype(np.int64) << 6 | which)
         self._rows, self._terms = pairs >> 6, pairs & 63
@@ -136,3 +137,11 @@ class WordMatches:
         idf = rarity(np.bincount(pairs & 63), total)[pairs & 63]
         relative = lengths[pairs >> 6] * total / max(lengths.sum(), 1)
         return np.bincount(pairs >> 6, _bm25(idf, times, relative), len(lengths))
+
+    def by_piece(self, lengths: Array) -> Array:
+        """Each piece's score, given each one's count of terms."""
+        index = self._index
+        pieces = index.rows.first_piece[index.unit_row.values[self._units]] + index.units.values["piece"][self._units]
+        pairs, times = _counted(pieces.astype(np.int64) << 6 | self._which)
+        idf = rarity(np.bincount(pairs & 63), len(lengths))[pairs & 63]
+        return np.bincount(pairs >> 6, _bm25(idf, times, lengths[pairs >> 6] / max(lengths.mean(), 1)), len(lengths))

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from biomem._errors import InputError, SettingsError, StoreError
+from biomem.store._arrays import Array
 
 _LEAST_CANDIDATES = 20
-_CANDIDATES_PER_RESULT = 4
+_CANDIDATES_PER_RESULT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,11 +23,24 @@ class Passage:
     metadata: dict[str, Any]
 
 
+def unwrapped(store: Any, embedder: Any) -> tuple[Any, Any]:
+    """The collection and the embedder of LangChain's `Chroma`, or of LlamaIndex's Chroma store or an index over it."""
+    inner = getattr(store, "vector_store", store)
+    if not hasattr(inner, "_collection"):
+        return store, embedder
+    own = (embedder, getattr(store, "embeddings", None), getattr(store, "_embed_model", None))
+    found = next((each for each in own if each is not None), None)
+    if found is None and not hasattr(store, "embeddings"):
+        raise SettingsError(f"A {type(store).__name__} doesn't know its embedder. Give embedder=, or give the index.")
+    return inner._collection, found
+
+
 def check_collection(collection: object, embedder: object) -> None:
     """Raise a `SettingsError` unless the two can be given to `query_collection`."""
+    collection, embedder = unwrapped(collection, embedder)
     if not (callable(getattr(collection, "query", None)) and callable(getattr(collection, "count", None))):
         raise SettingsError(
-            f"collection is a {type(collection).__name__}. Give an open Chroma collection: client.get_collection(name)."
+            f"collection is a {type(collection).__name__}. Give an open Chroma collection, or a Chroma vector store."
         )
     known = hasattr(embedder, "embed_query") or hasattr(embedder, "get_query_embedding") or callable(embedder)
     if embedder is not None and not known:
@@ -40,8 +57,8 @@ def candidates_for(k: int) -> int:
 
 def query_collection(
     collection: Any, query: str, *, limit: int, embedder: Any = None, where: Mapping[str, Any] | None = None
-) -> list[Passage]:
-    """The nearest `limit` entries that have text, nearest first.
+) -> tuple[list[Passage], Array | None]:
+    """The nearest `limit` entries that have text, nearest first, and the query's vector followed by theirs.
 
     Without `embedder`, the collection's own embedding function is used. `where` is a Chroma filter, or a dict of field
     to value or to a list of allowed values. Its key "$document" holds Chroma's `where_document`.
@@ -53,15 +70,17 @@ def query_collection(
     fields = dict(where or {})
     in_text = fields.pop("$document", None)
     if not limit or any(isinstance(value, list | tuple | set) and not value for value in fields.values()):
-        return []
-    asked = {"query_texts": [query]} if embedder is None else {"query_embeddings": [_vector(embedder, query)]}
+        return [], None
+    collection, embedder = unwrapped(collection, embedder)
     try:
+        # Chroma has no public way to the vector that it makes of a query.
+        vector = collection._embed(input=[query], is_query=True)[0] if embedder is None else _vector(embedder, query)
         found = collection.query(
-            **asked,
+            query_embeddings=[vector],
             n_results=limit,
             where=_chroma_filter(fields),
             where_document=in_text,
-            include=["documents", "metadatas"],
+            include=["documents", "metadatas", "embeddings"],
         )
     except (InvalidArgumentError, ValueError) as error:
         raise InputError(
@@ -70,7 +89,9 @@ def query_collection(
     except ChromaError as error:
         raise StoreError(f"The collection can't be searched: {error}") from error
     rows = zip(found["ids"][0], found["documents"][0], found["metadatas"][0], strict=True)
-    return [Passage(id=key, text=text, metadata=dict(metadata or {})) for key, text, metadata in rows if text]
+    passages = [Passage(id=key, text=text, metadata=dict(metadata or {})) for key, text, metadata in rows if text]
+    vectors = np.array([vector, *compress(found["embeddings"][0], found["documents"][0])], np.float32)
+    return passages, vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def _vector(embedder: Any, query: str) -> list[float]:

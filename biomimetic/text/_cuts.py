@@ -9,6 +9,8 @@ from biomem.text._units import FENCE
 
 CUT = "…"
 _WORD = re.compile(r"\S")
+_PADDING = re.compile(r"( ) +|(?<=[ |:])(---)-+")
+_CUT_AMID_LINES = re.compile(rf"(?<=\|) {CUT} ?| ?{CUT} (?=\||[-*] |\d{{1,3}}\. )")
 _UNPRINTABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -51,3 +53,20 @@ def _fenced(text: str, start: int, end: int, fences: list[tuple[int, int, str]])
 def printable(text: str) -> str:
     """Text of the same length without NULs and lone surrogates, which tokenizers and providers refuse."""
     return text if text.isascii() and "\0" not in text else _UNPRINTABLE.sub("\ufffd", text)
+
+
+def unpadded(unit: str) -> str:
+    """A sentence without its hard wrapping, or a table's row without the padding that lines up its columns."""
+    if unit.startswith("|") or "-|" in unit or "- |" in unit:
+        return _PADDING.sub(r"\1\2", unit)
+    return " ".join(line.strip().removeprefix("> ") for line in unit.split("\n")) if "\n" in unit else unit
+
+
+def join_blocks(text: str, spans: Sequence[tuple[int, int, bool]]) -> str:
+    """As `join_spans`, for a document. Each span says whether it is code, and the others lose their padding."""
+    parts, moved, position, size = [], [], 0, 0
+    for start, end, is_code in spans:
+        parts += [text[position:start], text[start:end] if is_code else unpadded(text[start:end])]
+        moved.append((size + len(parts[-2]), size := size + len(parts[-2]) + len(parts[-1])))
+        position = end
+    return _CUT_AMID_LINES.sub(f"\n{CUT}\n", join_spans("".join([*parts, text[position:]]), moved)).strip("\n")

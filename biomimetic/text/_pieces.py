@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from biomem.text._units import Unit
 
@@ -26,10 +26,9 @@ def group(text: str, units: Sequence[Unit]) -> list[int]:
     return numbers
 
 
-def texts(text: str, units: Sequence[Unit], numbers: Sequence[int], heading: str | None) -> list[str]:
-    """What is embedded for each piece: its text, after the speaker's name or the document's title."""
-    spans: dict[int, tuple[int, int]] = {}
-    for unit, number in zip(units, numbers, strict=True):
-        spans[number] = (spans.get(number, unit)[0], unit.end)
-    prefix = f"{heading}: " if heading else ""
-    return [prefix + " ".join(text[start:end].split()) for start, end in spans.values()]
+def texts(text: str, units: Sequence[Unit], numbers: Sequence[int], labels: Mapping[int, str]) -> list[str]:
+    """What is embedded for each piece: its text, after its first unit's label, such as a speaker or headings."""
+    spans: dict[int, tuple[str | None, int, int]] = {}
+    for i, (unit, number) in enumerate(zip(units, numbers, strict=True)):
+        spans[number] = (*spans.get(number, (labels.get(i), unit.start))[:2], unit.end)
+    return [f"{label}: " * bool(label) + " ".join(text[start:end].split()) for label, start, end in spans.values()]

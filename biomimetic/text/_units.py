@@ -6,9 +6,13 @@ import json
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
-MAX_SENTENCE_CHARS = 700
+from sentencex import get_sentence_boundaries
+
+# A contract's sentence can fill half a page. Text with no stop at all is no sentence, and is parted sooner.
+MAX_SENTENCE_CHARS, MAX_RUN_CHARS = 3000, 700
 MAX_CODE_CHARS = 1200
 MAX_MEMBER_CHARS = 240
 
@@ -33,9 +37,13 @@ class Unit(NamedTuple):
 
 FENCE = re.compile(r"^[ \t]{0,8}(```|~~~)[^\n`]*$", re.MULTILINE)
 _LINE = re.compile(r"[^\n]+")
-_MARKER = re.compile(r"\s{0,16}(?:(#{1,6})|[-*+•|>]|\d{1,3}[.)])\s")
+_MARKER = re.compile(r"\s{0,16}(?:(#{1,6})|[-*+•|>]|\d{1,3}(?:\.\d{1,2}){0,3}[.)])\s")
 _STOP = re.compile(r"[.!?…।؟][\"'”’)\]*_]{0,3}(?=\s)|[。！？][”’」』）]?")
-_ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|No|Fig|approx|e\.g|i\.e|[A-HJ-Z]))\.$")
+_ENDED = re.compile(r"[.!?…।؟。！？:;][\"'”’)\]*_」』）]{0,3}$")
+_WRAPPED = re.compile(r"^[^\n]{39,130}[^\W\d_],? ?\r?\n[ \t>]*[a-z]", re.MULTILINE)
+# A line of a log, a form or a table with no frame.
+_RECORD = re.compile(r"\s*(?:\[?\d{2,4}[-/:]\d\d|[A-Z][\w ]{0,24}: \S)|.* \| ")
+_FULL_LINE_CHARS, _PARAGRAPH_CHARS = 40, 20_000
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
 _CODE_LINE = re.compile(
     r"^[ \t]{0,40}(?:(?:async )?def \w+\(|class \w+[(:{ ]|import [\w{*]|from [\w.]+ import |return\b|#include|"
@@ -48,11 +56,24 @@ _TOP_LEVEL = re.compile(r"\n\r?\n(?=[^\s})\]])")
 def split_units(text: str) -> list[Unit]:
     """Cover all of `text` but its white space with units, in order, in linear time."""
     if _is_json(text):
-        spans = _json_members(text)
-    elif "```" not in text and _is_source(text):
-        spans = _definitions(text)
-    else:
-        spans = _markdown(text)
+        return _trimmed(text, _json_members(text))
+    return _trimmed(text, _definitions(text) if is_source(text) else _markdown(text))
+
+
+def block_units(text: str, start: int, end: int, kind: Kind | None) -> list[Unit]:
+    """The units of one block of a document. A table's row has no kind, and is not split at its sentences."""
+    if kind is None or kind in (Kind.HEADING, Kind.CODE):
+        limit = MAX_CODE_CHARS if kind == Kind.CODE else MAX_SENTENCE_CHARS
+        return _trimmed(text, _bounded(text, start, end, kind or Kind.ITEM, limit))
+    lines = _unwrapped(text, start, end, in_block=True)
+    return _trimmed(text, (unit for line in lines for unit in _sentences(text, *line, kind, is_formal=True)))
+
+
+def is_data(text: str) -> bool:
+    return _is_json(text) or is_source(text)
+
+
+def _trimmed(text: str, spans: Iterator[Unit]) -> list[Unit]:
     units = []
     for start, end, kind in spans:
         piece = text[start:end]
@@ -72,8 +93,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _is_source(text: str) -> bool:
-    sample = text[:20_000]
+def is_source(text: str) -> bool:
+    sample = "" if "```" in text or "::\n" in text else text[:20_000]
     lines = len(_LINE.findall(sample))
     return lines >= 4 and len(_CODE_LINE.findall(sample)) >= max(3, 0.25 * lines)
 
@@ -104,16 +125,55 @@ def _markdown(text: str) -> Iterator[Unit]:
 
 
 def _prose(text: str, first: int, last: int) -> Iterator[Unit]:
-    for line in _LINE.finditer(text, first, last):
-        start, end = line.span()
+    """In a message a new line is a new thought, unless the text is hard-wrapped."""
+    is_wrapped = len(list(islice(_WRAPPED.finditer(text, first, last), 2))) == 2 and _STOP.search(text, first, last)
+    lines = (line.span() for line in _LINE.finditer(text, first, last))
+    for start, end in _unwrapped(text, first, last, in_block=False) if is_wrapped else lines:
         marker = _MARKER.match(text, start, end)
         kind = Kind.PROSE if marker is None else Kind.HEADING if marker[1] else Kind.ITEM
-        for stop in _STOP.finditer(text, marker.end() if marker else start, end):
-            if stop[0] == "." and _ABBREVIATION.search(text, max(start, stop.end() - 8), stop.end()):
-                continue
-            yield from _bounded(text, start, stop.end(), kind, MAX_SENTENCE_CHARS)
-            start = stop.end()
-        yield from _bounded(text, start, end, kind, MAX_SENTENCE_CHARS)
+        yield from _sentences(text, start, end, kind, is_formal=bool(is_wrapped))
+
+
+def _unwrapped(text: str, first: int, last: int, *, in_block: bool) -> Iterator[tuple[int, int]]:
+    """Lines, with those joined that only the page's width has parted."""
+    start, end, before = first, first, ""
+    for found in _LINE.finditer(text, first, last):
+        if not (line := found[0].strip()):
+            continue
+        is_full, goes_on = (
+            len(before) >= _FULL_LINE_CHARS,
+            line.lstrip("> *" if line.endswith(" *") else "> ")[:1].islower(),
+        )
+        is_soft = goes_on or ((is_full or before.endswith(",")) and not (_RECORD.match(line) and _RECORD.match(before)))
+        if not in_block:
+            is_new = _MARKER.match(line.lstrip("> ")) or text.count("\n", end, found.start()) > 1
+            is_soft = is_soft and is_full and not is_new and not before.startswith(("#", "|"))
+        if before and not is_soft and (_ENDED.search(before[-4:]) or not in_block or not _is_open(text, found, last)):
+            yield start, end
+            start = found.start()
+        end, before = found.end(), line
+    yield start, end
+
+
+def _is_open(text: str, line: re.Match[str], last: int) -> bool:
+    """Whether a sentence ends on this line or the next, and so may have begun on a short line before."""
+    ahead = text[line.start() : min(line.end() + 2 * _FULL_LINE_CHARS, last)]
+    return not _RECORD.match(line[0]) and bool(_STOP.search(f"{ahead} "))
+
+
+def _sentences(text: str, first: int, last: int, kind: Kind, *, is_formal: bool) -> Iterator[Unit]:
+    """The library tells a full stop from an abbreviation's. In chat, "!" and "?" end a sentence whatever follows."""
+    for start, end, _ in _bounded(text, first, last, kind, _PARAGRAPH_CHARS):
+        marker = _MARKER.match(text, start, end)
+        stops = list(_STOP.finditer(text, marker.end() if marker else start, end))
+        line = re.sub(r"[\s\ud800-\udfff]", " ", text[start:end]) if stops else ""
+        ends = {start + len(s["text"].rstrip()) + s["start_index"] for s in get_sentence_boundaries("en", line)}
+        for stop in stops:
+            if not ends.isdisjoint(range(stop.start() + 1, stop.end() + 1)) or not (is_formal or stop[0][0] == "."):
+                yield from _bounded(text, start, stop.end(), kind, MAX_SENTENCE_CHARS)
+                start = stop.end()
+        is_sentence = _ENDED.search(text[start:end].rstrip()[-4:])
+        yield from _bounded(text, start, end, kind, MAX_SENTENCE_CHARS if is_sentence else MAX_RUN_CHARS)
 
 
 def _definitions(text: str) -> Iterator[Unit]:
@@ -134,7 +194,7 @@ def _json_members(text: str) -> Iterator[Unit]:
 
     def split(start: int, end: int, inside: list[tuple[int, int]], whole: bool) -> Iterator[Unit]:
         if not inside or (whole and end - start <= MAX_MEMBER_CHARS):
-            yield from _bounded(text, start, end, Kind.JSON, MAX_SENTENCE_CHARS)
+            yield from _bounded(text, start, end, Kind.JSON, MAX_RUN_CHARS)
             return
         outermost = min(level for level, _ in inside)
         deeper: list[tuple[int, int]] = []

@@ -17,9 +17,9 @@ from biomem.reading._message import Message, Reading, read
 from biomem.store._arrays import Array
 from biomem.store._index import UNIT
 from biomem.store._schema import Mark
-from biomem.text import _pieces
+from biomem.text import _outline, _pieces
 from biomem.text._cues import is_small_talk
-from biomem.text._cuts import printable
+from biomem.text._cuts import printable, unpadded
 from biomem.text._dates import find_periods
 from biomem.text._terms import key_of, terms_of
 from biomem.text._time import to_micros
@@ -29,6 +29,8 @@ from biomem.text._units import Kind, Unit, split_units
 # Tool output is long and mostly found by its words, so only this many of its pieces get a vector of their own.
 TOOL_PIECES = 12
 MAX_WIKI_LINKS = 200
+PARSED = "parsed"
+"""The finding that tells a document from one of format 1, whose units are its lines."""
 PROFILE_TAG = "profile"
 PERSONAL_ROLES = ("user", "note", "persona")
 
@@ -55,6 +57,9 @@ _LETTERS = re.compile(r"[a-z]+")
 _DIGIT = re.compile(r"\d")
 _INNER_CAPITAL = re.compile(r"[a-z,] [\"“']?[A-Z][A-Za-z]")
 _WIKI_LINK = re.compile(r"\[\[([^][|#\n]{1,200})")
+_LINK_TARGET = re.compile(r"\[[^]^]{1,200}\]: [^\s]*[./#][^\s]*(?: [\"']|$)", re.MULTILINE)
+# It says nothing, and would fill the embedder's window.
+_MARKUP = re.compile(r"\]\([^()\s]*\)|[-=~_]{3,}|[][|`*#]")
 _FILLER_WORDS = 8
 
 
@@ -83,22 +88,39 @@ def analyse(
 ) -> Analysis:
     """`heading` is embedded with each piece, and `labels` are searchable as if the text began with them."""
     text = printable(text)
-    units = split_units(text)
-    numbers = _pieces.group(text, units)
-    pieces = _pieces.texts(text, units, numbers, heading and printable(heading))
-    if role in ("tool", "function") and len(pieces) > TOOL_PIECES:
+    is_result, heading = role in ("tool", "function"), printable(heading or "")
+    if role == "document":
+        units, outline, numbers = _outline.of_document(text)
+    else:
+        units, numbers = split_units(text), []
+        outline = _outline.Outline() if is_result else _outline.of_message(text, units)
+    numbers = numbers or _pieces.group(text, units)
+    # Each passage is found by its headings too.
+    paths = {
+        i: [text[units[u].start : units[u].end] for u in outline.headings(i)] if outline.sections else []
+        for i in range(len(units))
+        if not i or numbers[i] != numbers[i - 1]
+    }
+    above = {i: " > ".join(_outline.trail(heading, path)) for i, path in paths.items()}
+    pieces = _pieces.texts(text, units, numbers, above)
+    if outline.sections:
+        pieces = [" ".join(_MARKUP.sub(" ", piece).split()) for piece in pieces]
+    if is_result and len(pieces) > TOOL_PIECES:
         scale = (TOOL_PIECES - 1) / (len(pieces) - 1)
         numbers, pieces = [round(n * scale) for n in numbers], [pieces[round(k / scale)] for k in range(TOOL_PIECES)]
     rows, stream = [], []
     for i, unit in enumerate(units):
         words = text[unit.start : unit.end]
-        terms = terms_of(words) if i or not labels else terms_of(" ".join((*labels, words)))[-60_000:]
-        tokens = min(count(f" {words}"), 65_535)
+        before = labels if not i else [above[i]] if outline.sections and i in above else ()
+        terms = terms_of(" ".join((*before, words)))[-60_000:]
+        tokens = min(count(f" {unpadded(words) if outline.sections and unit.kind < Kind.CODE else words}"), 65_535)
         rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit)))
         stream += terms
     findings = {
         "periods": [(to_micros(p.start), to_micros(p.end)) for p in find_periods(text, at)] if at else [],
         "wiki": list(dict.fromkeys(map(_wiki_key, _WIKI_LINK.findall(text))))[:MAX_WIKI_LINKS],
+        **outline._asdict(),
+        PARSED: role == "document",
     }
     return Analysis(
         np.array(rows, UNIT),
@@ -125,7 +147,7 @@ def with_reading(units: Array, findings: dict[str, Any], reading: Reading) -> tu
         Mark.DIRECTIVE
     )
     units["marks"][[claim.unit for claim in reading.claims]] |= Mark.CLAIM
-    kept = {name: findings[name] for name in ("periods", "wiki") if name in findings}
+    kept = {name: findings[name] for name in ("periods", "wiki", PARSED, *_outline.Outline._fields) if name in findings}
     return units, kept | {name: found for name, found in reading.findings().items() if found}
 
 
@@ -146,6 +168,6 @@ def _marks(text: str, unit: Unit) -> int:
         marks |= Mark.QUESTION
     if _INNER_CAPITAL.search(text):
         marks |= Mark.NAME
-    if len(words) <= _FILLER_WORDS and is_small_talk(text):
+    if (len(words) <= _FILLER_WORDS and is_small_talk(text)) or _LINK_TARGET.match(text):
         marks |= Mark.FILLER
     return marks

@@ -1,26 +1,36 @@
-"""Read again the messages that an older reader read. Their vectors stay, so the embedder is never called."""
+"""Read again the messages that an older reader read, and parse the documents of format 1. No embedder is called."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from biomem.reading._message import Message, read, reader_name
+from biomem.store._arrays import Array
 from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form, Mark, to_json
-from biomem.store._tables import Transaction
+from biomem.store._tables import Row, Transaction
 from biomem.text._cuts import printable
 from biomem.text._units import Kind, Unit
-from biomem.write._analysis import PERSONAL_ROLES, with_reading
-from biomem.write._commit import Change, commit, is_asserted
+from biomem.write._analysis import PARSED, PERSONAL_ROLES, with_reading
+from biomem.write._commit import Change, analyse_draft, commit, is_asserted
 from biomem.write._drafts import Draft
 
 BATCH = 200
 """What one call reads beyond the messages that held rules. It takes a second or two."""
+_BATCH_TOKENS = 200_000
 _KINDS = {Mark.ITEM: Kind.ITEM, Mark.HEADING: Kind.HEADING, Mark.CODE: Kind.CODE, Mark.JSON: Kind.JSON}
+
+
+class _Stored(NamedTuple):
+    content: Row
+    units: Array
+    findings: dict[str, Any]
+    vectors: Array
 
 
 class _Unread:
@@ -37,10 +47,11 @@ def _unread(view: View, index: MemoryIndex) -> list[int]:
     if known.seen < index.size:
         # What MiniLM has read is better than what words alone would make of it.
         current = (reader_name(view.engine.encoder()), reader_name(None).partition(" ")[0])
-        personal = [index.codes.get(role) for role in PERSONAL_ROLES]
+        document, *personal = [index.codes.get(role) for role in ("document", *PERSONAL_ROLES)]
         for row, role in enumerate(index.rows.role[known.seen :].tolist(), known.seen):
             found = index.findings.get(row, {})
-            if found.get("reader") not in current and (role in personal or "claims" in found or "facts" in found):
+            is_read = role in personal or "claims" in found or "facts" in found
+            if (is_read and found.get("reader") not in current) or (role == document and PARSED not in found):
                 known.rows.append(row)
         known.seen = index.size
     known.rows = [row for row in known.rows if index.rows.live[row] and index.rows.form[row] != Form.DERIVED]
@@ -58,9 +69,10 @@ def catch_up(view: View, *, facts: bool = False) -> None:
     def due(index: MemoryIndex) -> int:
         return sum(_need(index, row) > (not facts) for row in _unread(view, index))
 
-    if view.read(lambda index: _unread(view, index)):
-        for _ in range(-(-view.read(due) // BATCH) + 1):
-            _read_batch(view)
+    for own in (view, *(replace(view, space=library, libraries=()) for library in view.libraries)):
+        if unread_count(own):
+            for _ in range(-(-own.read(due) // BATCH) + 1):
+                _read_batch(own)
 
 
 def unread_count(view: View) -> int:
@@ -74,19 +86,28 @@ def batches(view: View) -> Iterator[int]:
 
 
 def _read_batch(view: View) -> int:
-    def gather(index: MemoryIndex) -> list[tuple[Any, ...]]:
+    def gather(index: MemoryIndex) -> list[_Stored]:
         rows = _unread(view, index)[:BATCH]
-        units = (index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]] for row in rows)
-        return list(zip(index.contents(rows), units, (index.findings.get(row, {}) for row in rows), strict=True))
+        rows = rows[: 1 + int(index.rows.tokens[rows].cumsum().searchsorted(_BATCH_TOKENS))]
+        return [
+            _Stored(
+                content,
+                index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]],
+                index.findings.get(row, {}),
+                index.vectors.take(index.rows.first_piece[row] + np.arange(index.rows.pieces[row])),
+            )
+            for row, content in zip(rows, index.contents(rows), strict=True)
+        ]
 
-    batch, values = view.read(gather), {}
+    batch, values = [_parsed(view, stored) for stored in view.read(gather)], {}
     messages = [
         Message(printable(c.text), list(map(_unit, units)), c.role in PERSONAL_ROLES, is_asserted(Draft.of(c)))
-        for c, units, _ in batch
+        for (c, units, *_), _ in batch
     ]
-    for (content, *stored), reading in zip(batch, read(messages, view.engine.encoder()), strict=True):
-        units, findings = with_reading(stored[0], stored[1], reading)
-        values[content.seq, content.written] = {"units": units.tobytes(), "findings": to_json(findings)}
+    for (stored, columns), reading in zip(batch, read(messages, view.engine.encoder()), strict=True):
+        units, findings = with_reading(stored.units, stored.findings, reading)
+        key = stored.content.seq, stored.content.written
+        values[key] = {**columns, "units": units.tobytes(), "findings": to_json(findings)}
 
     def plan(index: MemoryIndex) -> Change:
         # Another writer may have changed or forgotten a record meanwhile.
@@ -105,3 +126,16 @@ def _read_batch(view: View) -> int:
 def _unit(stored: np.void) -> Unit:
     kind = next((kind for mark, kind in _KINDS.items() if stored["marks"] & mark), Kind.PROSE)
     return Unit(int(stored["start"]), int(stored["end"]), kind)
+
+
+def _parsed(view: View, old: _Stored) -> tuple[_Stored, dict[str, bytes]]:
+    """A document in today's units, and its other changed columns. A passage's vector is made of those that cover it."""
+    if old.content.role != "document" or PARSED in old.findings:
+        return old, {}
+    new = analyse_draft(Draft.of(old.content), None, view.engine.count)
+    covering = old.units["piece"][(old.units["start"].searchsorted(new.units["start"], "right") - 1).clip(0)]
+    vectors = np.zeros((len(new.pieces), old.vectors.shape[1]), np.float32)
+    np.add.at(vectors, new.units["piece"], old.vectors[covering] * new.units["tokens"][:, None])
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    columns = {"terms": new.terms.tobytes(), "vectors": vectors.astype("<f2").tobytes()}
+    return old._replace(units=new.units, findings=old.findings | new.findings), columns

@@ -1,0 +1,187 @@
+"""A text's structure in terms of its units: blocks, procedures, sections, and the passages that are ranked."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from biomem.text._blocks import Layout, Shape, layout_of
+from biomem.text._cuts import unpadded
+from biomem.text._units import Kind, Unit, block_units, is_data, split_units
+
+PASSAGE_BYTES, SECTION_BYTES = 600, 2400
+# One paragraph of up to this size goes by sentence.
+_PARAGRAPH_BYTES = 2000
+_KINDS = {Shape.PARAGRAPH: Kind.PROSE, Shape.HEADING: Kind.HEADING, Shape.ITEM: Kind.ITEM, Shape.CODE: Kind.CODE}
+# How strongly a text parts before a unit.
+_NEVER, _SENTENCE, _BLOCK, _TOPIC, _SECTION = range(5)
+_START = itemgetter(0)
+
+
+class Outline(NamedTuple):
+    """It is stored with its record, under these names."""
+
+    blocks: Sequence[Sequence[int]] = ()
+    """Each block's first unit, shape, parent, and whether it leads into the next. The last has only the unit count."""
+    procedures: Sequence[Sequence[int]] = ()
+    """Each one's first unit, and the one after its last."""
+    sections: Sequence[int] = ()
+    """The first unit of each section, or part of a long one. Only a document that goes by passage has any."""
+
+    @classmethod
+    def of(cls, findings: Mapping[str, Any]) -> Outline:
+        return cls(*(findings.get(name, ()) for name in cls._fields))
+
+    def _number(self, unit: int) -> int:
+        return bisect_right(self.blocks, unit, key=_START) - 1
+
+    def _units(self, block: int) -> range:
+        return range(self.blocks[block][0], self.blocks[block + 1][0])
+
+    def block(self, unit: int) -> range:
+        return self._units(self._number(unit)) if self.blocks else range(unit, unit + 1)
+
+    def procedure(self, unit: int) -> range:
+        """The numbered list that a unit is in, which may be empty."""
+        at = bisect_right(self.procedures, unit, key=_START) - 1
+        return range(*self.procedures[at]) if at >= 0 and unit < self.procedures[at][1] else range(0)
+
+    def section(self, unit: int) -> range:
+        """Without its headings."""
+        at = bisect_right(self.sections, unit)
+        start, end = self.sections[at - 1], self.sections[at] if at < len(self.sections) else self.blocks[-1][0]
+        while self.blocks[block := self._number(start)][1] == Shape.HEADING:
+            start = self.blocks[block + 1][0]
+        return range(start, end)
+
+    def headings(self, unit: int) -> list[int]:
+        """The units of the headings that a unit stands under, the outermost first."""
+        found, block = [], self._number(unit)
+        while (block := self.blocks[block][2]) >= 0:
+            found += [self.blocks[block][0]] * (self.blocks[block][1] == Shape.HEADING)
+        return found[::-1]
+
+    def needs(self, units: Iterable[int]) -> set[int]:
+        """These units, with each item's opening and lead-in, each row's header, and what a lead-in leads into."""
+        found, waiting = set[int](), list(units)
+        while waiting and self.blocks:
+            if (unit := waiting.pop()) not in found:
+                found.add(unit)
+                waiting += self._needed_by(unit)
+        return found.union(waiting)
+
+    def _needed_by(self, unit: int) -> Iterator[int]:
+        block = self._number(unit)
+        own, (_, shape, parent, leads) = self._units(block), self.blocks[block]
+        if shape in (Shape.ROW, Shape.ITEM):
+            yield from own if shape == Shape.ROW else own[:1]
+        # A list's or a table's first entry is no more needed than another.
+        if leads and unit == own[-1] and self.blocks[block + 1][1] in (Shape.CODE, Shape.PARAGRAPH):
+            yield own.stop
+        if parent < 0 or shape == Shape.HEADING:
+            return
+        if self.blocks[parent][1] != Shape.HEADING:
+            yield self._units(parent)[-1]
+        elif shape != Shape.PARAGRAPH or self.sections or self.blocks[block + 1][2:3] == [block]:
+            yield self._units(parent)[0]
+
+    def opens(self, unit: int) -> bool:
+        """Whether a unit only announces what follows, as a heading, a table's header or a lead-in does."""
+        _, shape, _, leads = self.blocks[block := self._number(unit)]
+        return shape == Shape.HEADING or bool(leads and (shape == Shape.ROW or unit == self._units(block)[-1]))
+
+    def lacks_steps(self, chosen: Collection[int]) -> bool:
+        """Whether these units have part of a procedure, and not the opening of each of its steps."""
+        for steps in filter(None, set(map(self.procedure, chosen))):
+            blocks = self.blocks[self._number(steps.start) : self._number(steps[-1]) + 1]
+            if any(shape == Shape.ITEM and start not in chosen for start, shape, *_ in blocks):
+                return True
+        return False
+
+
+def of_message(text: str, units: Sequence[Unit]) -> Outline:
+    """Empty unless the message has a list, a table, code or a heading."""
+    if len(units) < 3 or len({unit.kind for unit in units} - {Kind.PROSE, Kind.JSON}) == 0 or is_data(text):
+        return Outline()
+    return _outline(text, units, layout_of(text, is_document=False))
+
+
+def of_document(text: str) -> tuple[list[Unit], Outline, list[int]]:
+    """Its units, its outline, and the number of each unit's passage. A lone paragraph has no outline or passages."""
+    layout = Layout([], []) if is_data(text) else layout_of(text, is_document=True)
+    if layout.blocks:
+        ends = [*(block.start for block in layout.blocks[1:]), len(text)]
+        spans = zip(layout.blocks, ends, strict=True)
+        units = [unit for block, end in spans for unit in block_units(text, block.start, end, _KINDS.get(block.shape))]
+        outline = _outline(text, units, layout)
+    else:
+        units = split_units(text)
+        outline = Outline([*([i, Shape.CODE, -1, 0] for i in range(len(units))), [len(units)]])
+    sizes = [0, *accumulate(len(unpadded(text[start:end]).encode()) + 1 for start, end, _ in units)]
+    if len(units) < 2 or (len(outline.blocks) <= 2 and sizes[-1] <= _PARAGRAPH_BYTES):
+        return units, Outline(), []
+    breaks = _breaks(outline)
+    sections = list(_cuts(range(len(units)), _SECTION, _TOPIC, breaks, sizes, SECTION_BYTES))
+    for unit in sections:
+        breaks[unit] = _SECTION
+    starts = set(_cuts(range(len(units)), _SECTION, _SENTENCE, breaks, sizes, PASSAGE_BYTES))
+    passages = list(accumulate((unit in starts for unit in range(1, len(units))), initial=0))
+    return units, outline._replace(sections=sections), passages
+
+
+def _outline(text: str, units: Sequence[Unit], layout: Layout) -> Outline:
+    firsts = [*(bisect_left(units, block.start, key=_START) for block in layout.blocks), len(units)]
+    blocks: list[list[int]] = []
+    numbers: list[int] = []  # A block that has no unit of its own stands for its parent.
+    for i, (_, shape, parent) in enumerate(layout.blocks):
+        above = numbers[parent] if parent >= 0 else -1
+        if firsts[i] == firsts[i + 1]:
+            numbers.append(above)
+            continue
+        has_body = i + 1 < len(layout.blocks) and layout.blocks[i + 1].parent == i and firsts[i + 1] < firsts[i + 2]
+        is_lead_in = shape != Shape.HEADING and text[units[firsts[i + 1] - 1].end - 1] == ":"
+        leads = has_body and (is_lead_in or shape == Shape.ROW)
+        numbers.append(len(blocks))
+        # A heading over nothing would be in no citation, so it is text.
+        blocks.append([firsts[i], Shape.PARAGRAPH if shape == Shape.HEADING and not has_body else shape, above, leads])
+    procedures = [[firsts[first], firsts[end]] for first, end in layout.procedures]
+    return Outline([*([int(n) for n in block] for block in blocks), [len(units)]] if blocks else [], procedures)
+
+
+def _breaks(outline: Outline) -> list[int]:
+    blocks, breaks = outline.blocks, [_SENTENCE] * outline.blocks[-1][0]
+    under = -1
+    for i, (unit, shape, parent, _) in enumerate(blocks[:-1]):
+        is_free = parent < 0 or blocks[parent][1] == Shape.HEADING
+        if i and blocks[i - 1][1] == Shape.HEADING:
+            breaks[unit] = _NEVER
+        elif shape == Shape.HEADING or (is_free and parent != under):
+            breaks[unit] = _SECTION
+        else:
+            breaks[unit] = _TOPIC if is_free and unit not in outline.procedure(unit)[1:] else _BLOCK
+        under = parent if is_free else under
+    return breaks
+
+
+def _cuts(units: range, level: int, weakest: int, breaks: list[int], sizes: list[int], limit: int) -> Iterator[int]:
+    """Where each stretch starts, if they are as long as `limit` allows and part at the strongest breaks."""
+    start = units.start
+    for first, end in pairwise([start, *(unit for unit in units[1:] if breaks[unit] >= level), units.stop]):
+        if first > start and (level == _SECTION or sizes[end] - sizes[start] > limit):
+            yield start
+            start = first
+        if sizes[end] - sizes[first] > limit and level > weakest:
+            yield from _cuts(range(first, end), level - 1, weakest, breaks, sizes, limit)
+            start = end
+    if start < units.stop:
+        yield start
+
+
+def trail(title: str | None, headings: Iterable[str]) -> list[str]:
+    """A title and the headings under it, without their markup, and each once."""
+    plain = (max(heading.split("\n"), key=lambda line: any(map(str.isalnum, line))) for heading in headings)
+    names = [title or "", *(name.strip("#=* \t\r\f") for name in plain)]
+    return list({name.casefold(): name for name in names if name}.values())
