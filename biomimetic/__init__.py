@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         ProfileEntry,
         Prompt,
         Record,
+        Synced,
         Version,
     )
     from biomem._settings import Settings
@@ -55,6 +56,7 @@ __all__ = [
     "SettingsError",
     "StoreError",
     "Suggestion",
+    "Synced",
     "Version",
 ]
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from biomem import _arguments
 from biomem._asynchronous import twin
 from biomem._errors import InputError, SettingsError, StoreError
-from biomem._results import Context, Fact, Hit, Instruction, ProfileEntry, Prompt, Record, Version
+from biomem._results import Context, Fact, Hit, Instruction, ProfileEntry, Prompt, Record, Synced, Version
 from biomem._settings import Settings
 from biomem.compose import _answering, _assembly
 from biomem.compose._background import set_background
@@ -24,7 +24,7 @@ from biomem.store._engine import by_ids
 from biomem.store._filters import Filter
 from biomem.store._ledger import Space
 from biomem.text._time import When, instant, zone
-from biomem.write import _changes, _edits, _profile_edits
+from biomem.write import _changes, _edits, _profile_edits, _syncing
 from biomem.write._commit import commit
 from biomem.write._rereading import catch_up
 
@@ -151,8 +151,19 @@ class Memory:
         at: When | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Record:
-        """Store a document. The same `source` again replaces it."""
-        return _edits.put(self._view, [_edits.document(self._view, text, source, title, at, metadata)])[0]
+        """Store a document. It replaces the one with the same `source`, and `page` and `start_index` in `metadata`."""
+        return _edits.add_document(self._view, _edits.document(self._view, text, source, title, at, metadata))
+
+    def add_documents(
+        self, documents: Iterable[Any], *, progress: Callable[[int, int | None], object] | None = None
+    ) -> Synced:
+        """Store LangChain's documents, or LlamaIndex's documents or nodes, in batches.
+
+        One call holds all of each source that it names: parts that are unchanged are skipped, and those that are gone
+        are removed. If `documents` raises or one is malformed, the batches before it stay, and nothing is removed.
+        `progress` is called with the parts dealt with and their total, which is None until a generator ends.
+        """
+        return _syncing.add_documents(self._view, documents, progress)
 
     def remember(
         self,
@@ -371,6 +382,7 @@ class Memory:
     aadd = twin(add)
     aadd_messages = twin(add_messages)
     aadd_document = twin(add_document)
+    aadd_documents = twin(add_documents)
     aremember = twin(remember)
     arecall = twin(recall)
     acontext = twin(context)

@@ -176,6 +176,18 @@ class ProfileEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Synced:
+    """What `add_documents` did, in parts. `textless` names the sources that were all `blank`, as a scan is."""
+
+    added: int
+    updated: int
+    unchanged: int
+    removed: int
+    blank: int
+    textless: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Version:
     """A text that a record had until `replaced_at`."""
 

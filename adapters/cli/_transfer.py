@@ -35,7 +35,7 @@ def import_(
     user: options.User = None,
     as_json: options.Json = False,
 ) -> None:
-    """Import a chat history, a folder of notes or an export.
+    """Import a chat history, notes, PDF, HTML or DOCX files, or an export.
 
     The format is told from the contents. Running it again adds only what is new, and so resumes it.
     """

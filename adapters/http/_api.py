@@ -91,7 +91,7 @@ def add_messages(memory: Named, body: given.AddMessages) -> Reply:
 
 @router.post("/documents", response_model=Record, status_code=201)
 def add_document(memory: Named, body: given.AddDocument) -> Reply:
-    """Store a document. The same `source` again replaces it."""
+    """Store a document. It replaces the one with the same `source`, and `page` and `start_index` in `metadata`."""
     with blaming("text"):
         return Reply(memory.add_document(**_arguments(body)), 201)
 

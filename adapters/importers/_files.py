@@ -123,7 +123,7 @@ def _passed_over(entry: os.DirEntry[str], ignores: list[tuple[Path, GitIgnoreSpe
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _GENERATED
+    return name.startswith((".", "~$")) or name in _GENERATED  # Word keeps a ~$ file beside one that is open.
 
 
 @contextmanager

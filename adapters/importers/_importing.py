@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,20 +13,22 @@ from pathlib import Path, PurePosixPath
 from biomem import _arguments
 from biomem._errors import InputError, LimitError
 from biomem._memory import Memory
-from biomem.adapters.importers import _dialogues, _documents, _files, _formats, _tables
+from biomem.adapters.importers import _conversion, _dialogues, _documents, _files, _formats, _moves, _tables
 from biomem.adapters.importers._chats import located
 from biomem.adapters.importers._definitions import LANGUAGES
 from biomem.adapters.importers._files import File
-from biomem.adapters.shared._core import Core, Draft
+from biomem.adapters.shared._core import Core, Draft, batched
 from biomem.admin import _portable
-from biomem.admin.imports._chats import batched
 from biomem.admin.imports._report import EMPTY, FORGOTTEN, PRESENT, Chat, DraftedChat, ImportReport, Tally
 from biomem.text._decoding import NotTextError, decoded, json_values
 
 MAX_MEGABYTES = 1024
 _JSON = ("json", "jsonl", "ndjson")
+_CONVERTED = {"pdf": "PDFs", "docx": "Word files", **dict.fromkeys(_documents.HTML, "web pages")}
+_SUFFIXES = {"zip", *_JSON, *_CONVERTED, *_tables.SUFFIXES, *_documents.PROSE, *LANGUAGES}
+_EXPORT = re.compile(r"/conversations(?:-\d+)?\.json$")  # ChatGPT repeats it all in chat.html.
 _MINIFIED_CHARS = 500  # to a line
-_KNOWN = "biomem reads chat exports, chats as JSON, CSV or text, notes, source files and its own exports"
+_KNOWN = "biomem reads chat exports, chats as JSON, CSV or text, notes, PDF, HTML, DOCX, code and its own exports"
 
 
 def import_path(
@@ -76,9 +79,9 @@ def _is_archive(path: Path) -> bool:
         raise InputError(f"{path} is a pipe or a device. Save its contents to a file first.")
     with path.open("rb") as file:
         archive = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-    if archive and path.suffix.lower() in (".docx", ".xlsx", ".pptx", ".odt", ".epub"):
+    if archive and path.suffix.lower() in (".xlsx", ".pptx", ".odt", ".epub"):
         raise InputError(f"{path.name} is not plain text. Save it as Markdown or text first.")
-    return archive
+    return archive and path.suffix.lower() != ".docx"
 
 
 @dataclass
@@ -105,14 +108,18 @@ class _Import:
     def take(self, files: list[File]) -> None:
         self._store_documents(self._documents(files, set()))
         self._store_owned()
-        self.tally.removed = self._core.remove_documents(self.root.as_posix(), self._gone)
+        self.tally.removed = self._core.remove_documents(self._gone)
+        if moved := _moves.moved_files(self._core, PurePosixPath(self.root.as_posix()), self.tally):
+            self.tally.removed += self._core.remove_documents(lambda source, _: source in moved)
         self._advance(self._total)
 
     def _gone(self, source: str, record_id: str) -> bool:
+        if not f"{source}/".startswith(f"{self.root.as_posix().rstrip('/')}/"):
+            return False
         if source in self._listed:
             return source in self._parts and record_id not in self._parts[source]
         archive = next((str(up) for up in PurePosixPath(source).parents if str(up) in self._listed), None)
-        return archive in self._parts if archive else _is_missing(source)
+        return archive in self._parts if archive else _moves.is_missing(source)
 
     def _advance(self, size: float) -> None:
         self._done = min(self._done + size, self._total)
@@ -125,12 +132,15 @@ class _Import:
         `around` has the suffixes of the files beside the archives that these are in.
         """
         wanted, top = [], self.root.as_posix()
+        exports = {PurePosixPath(f.source).with_name("chat.html").as_posix() for f in files if _EXPORT.search(f.source)}
         for file in files:
             self._listed.add(file.source)
-            if file.source == top or file.suffix in ("zip", *_JSON, *_tables.SUFFIXES, *_documents.PROSE, *LANGUAGES):
+            if file.source in exports:
+                self.tally.skip("file", "a copy of the conversations beside it", name=file.name)
+            elif file.source == top or file.suffix in _SUFFIXES:
                 wanted.append(file)
             else:
-                self.tally.skip("file", "not a chat, a note or source code", name=file.name)
+                self.tally.skip("file", "not a chat, a document or source code", name=file.name)
         self._total += sum(file.size for file in wanted)
         self._advance(0)
         around = around | {file.suffix for file in wanted if file.source != top}
@@ -149,6 +159,8 @@ class _Import:
 
     def _read(self, file: File, around: set[str]) -> list[Draft]:
         try:
+            if file.suffix in _CONVERTED:
+                return self._convert(file)
             text = decoded(file.read(), file.name)
         except NotTextError:
             return self._pass_over(file, "not text")
@@ -163,14 +175,36 @@ class _Import:
             self._take_chats(file, [chat])
             self._parts[file.source] = set()
             return []
-        if not self.single and file.suffix in _tables.SUFFIXES:
-            return self._pass_over(file, "a table, which is imported only by its own path")
         if not self.single and file.suffix in LANGUAGES and len(text) > _MINIFIED_CHARS * (text.count("\n") + 10):
             return self._pass_over(file, "minified code")
         with located(file.name):
             drafts = _documents.drafts_of(self._core, file, text, self.day_first)
+        kind = "source files" if file.suffix in LANGUAGES else "tables" if file.suffix in _tables.SUFFIXES else "notes"
+        return self._noted(file, drafts, kind)
+
+    def _convert(self, file: File) -> list[Draft]:
+        raw = file.read()
+        if file.suffix == "pdf":
+            pages = _conversion.pdf_pages(raw, file.name)
+            if not any(pages):
+                raise InputError(f"{file.name} has no text. If it is a scan, run OCR on it first.")
+            for number in (number for number, page in enumerate(pages, 1) if not page):
+                self.tally.skip("page", f"blank or scanned, in {file.name}", name=f"page {number}")
+            with located(file.name):
+                drafts = _documents.of_pdf(self._core, file, pages)
+        else:
+            is_word = file.suffix == "docx"
+            html = _conversion.docx_html(raw, file.name, self.megabytes) if is_word else decoded(raw, file.name)
+            with located(file.name):
+                drafts = _documents.of_html(self._core, file, html)
+        if not drafts:
+            self._parts[file.source] = set()
+            return self._pass_over(file, "without text")
+        return self._noted(file, drafts, _CONVERTED[file.suffix])
+
+    def _noted(self, file: File, drafts: list[Draft], kind: str) -> list[Draft]:
         self._parts[file.source] = {draft.id for draft in drafts}
-        self.tally.formats["source files" if file.suffix in LANGUAGES else "notes"] = None
+        self.tally.formats[kind] = None
         return drafts
 
     def _chat_in(self, file: File, text: str) -> Chat | None:
@@ -250,17 +284,8 @@ class _Import:
 
     def _store_documents(self, drafts: Iterator[tuple[Draft, datetime | None]]) -> None:
         for batch in batched(drafts, lambda entry: len(entry[0].text)):
-            added, written = self._core.store_documents(batch)
+            added, updated = self._core.store_documents(batch)
             self.tally.added += added
-            self.tally.updated += written - added
-            self.tally.skip("record", PRESENT, count=len(batch) - written)
+            self.tally.updated += updated
+            self.tally.skip("record", PRESENT, count=len(batch) - added - updated)
             self._advance(sum(len(draft.text) for draft, _ in batch))
-
-
-def _is_missing(source: str) -> bool:
-    """A file that can't be looked at is not gone."""
-    try:
-        os.lstat(source)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return False

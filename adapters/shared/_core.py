@@ -23,9 +23,10 @@ from biomem.store._ledger import Space
 from biomem.text._time import zone
 from biomem.text._tokens import Counter
 from biomem.write import _edits
-from biomem.write._drafts import Draft, checked, from_message, new_id
+from biomem.write._drafts import Draft, batched, checked, from_message, new_id
+from biomem.write._html import as_markdown
 
-__all__ = ["ChatHistory", "Core", "Draft", "Filter", "checked", "from_message", "new_id"]
+__all__ = ["ChatHistory", "Core", "Draft", "Filter", "as_markdown", "batched", "checked", "from_message", "new_id"]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -94,6 +95,7 @@ class Core:
     document_draft = _on_view(_edits.document)
     store_chats = _on_view(_chats.store_chats)
     store_documents = _on_view(_documents.store_documents)
+    imported_files = _on_view(_documents.imported_files)
     remove_documents = _on_view(_documents.remove_documents)
     restore = _on_view(_portable.restore_values)
 

@@ -16,8 +16,8 @@ from biomem.text._terms import terms_of
 from biomem.write import _changes
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft
+from biomem.write._parts import ITEM
 
-_KEY = "langgraph_item"
 Address = tuple[str, ...]
 """A namespace, and then a key."""
 
@@ -33,7 +33,7 @@ class Stored(NamedTuple):
 
 
 def get_item(view: View, address: Address) -> Stored | None:
-    return view.read(lambda index: _stored(index, held(index, hashed(_KEY, *address))))
+    return view.read(lambda index: _stored(index, held(index, hashed(ITEM, *address))))
 
 
 def find_items(view: View, wanted: Callable[[Stored], bool], query: str | None = None) -> list[Stored]:
@@ -57,12 +57,12 @@ def put_items(view: View, items: Mapping[Address, tuple[dict[str, Any], str] | N
     def plan(index: MemoryIndex) -> Change:
         now, drafts, gone = view.micros(), [], []
         for address, given in items.items():
-            row = held(index, record_id := hashed(_KEY, *address))
+            row = held(index, record_id := hashed(ITEM, *address))
             if given is not None:
                 created = old.created if (old := _stored(index, row)) else now
                 own = {"namespace": list(address[:-1]), "key": address[-1], "value": given[0], "created": created}
                 source = "/".join(address)
-                drafts.append(replace(blank, text=given[1], id=record_id, source=source, at=now, metadata={_KEY: own}))
+                drafts.append(replace(blank, text=given[1], id=record_id, source=source, at=now, metadata={ITEM: own}))
             elif row is not None:
                 gone.append(row)
         change = _changes.forget(index, gone)
@@ -75,7 +75,7 @@ def put_items(view: View, items: Mapping[Address, tuple[dict[str, Any], str] | N
 
 def _stored(index: MemoryIndex, row: int | None) -> Stored | None:
     """A changed or forgotten row has no labels."""
-    if row is None or not (own := index.labels.get(row, {}).get("metadata", {}).get(_KEY)):
+    if row is None or not (own := index.labels.get(row, {}).get("metadata", {}).get(ITEM)):
         return None
     return Stored((*own["namespace"], own["key"]), own["value"], own["created"], index.rows.at.item(row))
 

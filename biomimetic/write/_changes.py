@@ -154,10 +154,28 @@ def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
             raise InputError(f"The id {draft.id!r} belongs to a {old.form.name.lower()}. Choose another.")
         kept_time = old.at if old.text == draft.text else now
         new = replace(draft, seq=old.seq, at=kept_time if draft.at is None else draft.at, tags=draft.tags or old.tags)
-        new.links = draft.links or old.links
+        new.links, new.importance = draft.links or old.links, draft.metadata.get("importance", draft.importance)
         if new != old:
             change.drafts.append(replace(new, keep_version=True))
     return change
+
+
+def relabelling(index: MemoryIndex, change: Change) -> Change:
+    """The same change, in which a record that only gets new metadata keeps its analysis and its vectors."""
+    drafts, labels = [], {}
+    for draft in change.drafts:
+        old = None if draft.seq is None else Draft.of(index.contents([index.by_seq[draft.seq]])[0])
+        alike = old and old.metadata.get("prediction_error") == draft.metadata.get("prediction_error")
+        if old and old.seq and alike and replace(draft, metadata=old.metadata, keep_version=False) == old:
+            labels[old.seq] = to_json(draft.metadata)
+        else:
+            drafts.append(draft)
+
+    def write(transaction: Transaction) -> None:
+        for seq, metadata in labels.items():
+            transaction.rewrite([seq], {"metadata": metadata})
+
+    return replace(change, drafts=drafts, also=write if labels else None)
 
 
 def update(

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any
+from typing import Any, TypeVar
 
 from biomem import _arguments
 from biomem._errors import InputError, LimitError
@@ -16,6 +16,9 @@ from biomem.prompt._messages import OWN_KEYS, Message, check_message, speaker
 from biomem.store._schema import Form, State
 from biomem.store._tables import Row
 from biomem.text._time import instant, to_micros
+
+T = TypeVar("T")
+BATCH_RECORDS, BATCH_CHARS = 256, 30_000
 
 
 @dataclass(slots=True, kw_only=True)
@@ -57,6 +60,19 @@ class Draft:
             metadata=json.loads(row.metadata or "{}"),
             links=json.loads(row.links or "[]"),
         )
+
+
+def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Batches of a few seconds' work."""
+    batch, chars = list[T](), 0
+    for item in items:
+        batch.append(item)
+        chars += size(item)
+        if len(batch) >= BATCH_RECORDS or chars >= BATCH_CHARS:
+            yield batch
+            batch, chars = [], 0
+    if batch:
+        yield batch
 
 
 def new_id() -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +16,14 @@ from biomem.prompt._messages import is_blank, message_role
 from biomem.prompt._transcript import unfenced
 from biomem.store._engine import View, by_ids
 from biomem.store._filters import Filter
-from biomem.store._index import MemoryIndex
+from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form, State
 from biomem.text._hashes import hashed
 from biomem.text._time import When, instant, to_micros
-from biomem.write import _changes
+from biomem.write import _changes, _html
 from biomem.write._commit import ERASURE, Change, commit
 from biomem.write._drafts import Draft, checked, from_message
+from biomem.write._parts import Parts, first_id, ids_from, position_of
 
 Metadata = Mapping[str, Any] | None
 NESTED_PREFIX_CHARS = 400
@@ -58,18 +59,69 @@ def add_messages(view: View, messages: object, session: str, *, dated: bool = Tr
 
 
 def document(view: View, text: str, source: str, title: str | None, at: When | None, metadata: Metadata) -> Draft:
+    source = _arguments.string("source", source, _arguments.MAX_SOURCE_CHARS)
+    draft = document_of(text, source, title, _arguments.metadata(metadata))
+    if not draft.text:
+        fault = "is an HTML page with no text in it" if text.strip() else "is empty"
+        raise InputError(f"text {fault}. Give it some text.")
+    return replace(draft, at=None if at is None else to_micros(instant(at, view.zone)))
+
+
+def document_of(text: str, source: str | None, title: str | None, metadata: dict[str, Any]) -> Draft:
+    """A blank one has an empty text. Without a source, the same words are the same document."""
+    if isinstance(text, str) and _html.is_page(text):
+        text, own_title = _html.as_markdown(_arguments.string("text", text, _arguments.MAX_MESSAGE_CHARS))
+        title, metadata = title or own_title, {**metadata, "first_line": None}
+    elif metadata.get("start_index") is not None:
+        metadata = {"first_line": None, **metadata}
+    text = _text(text) if _arguments.string("text", text, _arguments.MAX_TEXT_CHARS, empty=True).strip() else ""
+    for what, label in (("source", source), ("title", title)):
+        _arguments.string(what, "" if label is None else label, _arguments.MAX_SOURCE_CHARS, empty=True)
     return Draft(
-        text=_text(text),
+        text=text,
         role="document",
         form=Form.DOCUMENT,
-        id=hashed("document", _arguments.string("source", source, _arguments.MAX_SOURCE_CHARS)),
+        id=first_id(source, position_of(metadata)) if source else hashed("text", text),
         source=source,
-        title=None
-        if title is None
-        else _arguments.string("title", title, _arguments.MAX_SOURCE_CHARS, empty=True) or None,
-        at=None if at is None else to_micros(instant(at, view.zone)),
-        metadata=_arguments.metadata(metadata),
+        title=title or None,
+        metadata=metadata,
     )
+
+
+def add_document(view: View, draft: Draft) -> Record:
+    """Store a document in place of all that its source has at its position."""
+    source, position = draft.source or "", position_of(draft.metadata)
+
+    def plan(index: MemoryIndex) -> Change:
+        rows, whole = Parts.of(index).at(source, position), held(index, first_id(source))
+        if position:
+            name = next((index.ids[row] for row in rows if row != whole), None)
+            name = name or next(other for other in ids_from(draft.id or "") if held(index, other) is None)
+            # An older store has the last page that it was given under the id of the whole.
+            old = None if whole is None else Draft.of(index.contents([whole])[0])
+            if whole is not None and old and (position_of(old.metadata) or old.text == draft.text):
+                rows = list({*rows, whole})
+        else:
+            name = draft.id
+        change = _changes.relabelling(index, _changes.put(index, [replace(draft, id=name)], view.micros()))
+        change.forget = [index.rows.seq.item(row) for row in rows if index.ids[row] != name]
+        return change
+
+    return _written(view, commit(view, plan).ids)[0]
+
+
+def put_documents(view: View, drafts_for: Callable[[MemoryIndex], Sequence[Draft]]) -> tuple[int, int]:
+    """Store documents by their ids, all or none. Returns how many were new, and how many had changed."""
+    added = written = 0
+
+    def plan(index: MemoryIndex) -> Change:
+        nonlocal added, written
+        change = _changes.put(index, drafts_for(index), view.micros())
+        added, written = sum(held(index, draft.id or "") is None for draft in change.drafts), len(change.drafts)
+        return _changes.relabelling(index, change)
+
+    commit(view, plan)
+    return added, written - added
 
 
 def note(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from biomem.admin.imports._ids import identify
 from biomem.admin.imports._report import FORGOTTEN, PRESENT, DraftedChat, Tally
@@ -19,23 +18,7 @@ from biomem.store._schema import State
 from biomem.store._tables import Transaction
 from biomem.write import _changes
 from biomem.write._commit import Change, commit
-from biomem.write._drafts import Draft
-
-T = TypeVar("T")
-BATCH_RECORDS, BATCH_CHARS = 256, 30_000
-
-
-def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Batches of a few seconds' work."""
-    batch, chars = list[T](), 0
-    for item in items:
-        batch.append(item)
-        chars += size(item)
-        if len(batch) >= BATCH_RECORDS or chars >= BATCH_CHARS:
-            yield batch
-            batch, chars = [], 0
-    if batch:
-        yield batch
+from biomem.write._drafts import Draft, batched
 
 
 def store_chats(

@@ -19,7 +19,7 @@ _EXAMPLES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Skipped:
-    """`what` is "message", "record", "file" or "folder". `examples` names the first few files or folders."""
+    """`what` is "message", "record", "page", "file" or "folder". `examples` names a few of the last three."""
 
     what: str
     reason: str

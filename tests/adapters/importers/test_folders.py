@@ -54,7 +54,7 @@ def test_a_second_import_updates_what_changed_and_removes_what_is_gone(words, sa
     gone.unlink()
     saved("notes/code.py", "def kept():\n    pass\n")
     report = import_path(words, same.parent)
-    assert (report.added, report.updated, report.removed) == (0, 1, 2)
+    assert (report.added, report.updated, report.removed) == (0, 2, 2)  # `kept` is on other lines.
     assert documents(words).keys() == {"same", "changed", "kept (code.py)", "other", "mine"}
     assert documents(words)["same"].at.year == 2023
     assert documents(words)["changed"].text == "New words."
