@@ -31,6 +31,7 @@ class Question:
     category: str
     evidence: tuple[str, ...]
     labelled_sentences: tuple[str, ...] = ()
+    all_or_nothing: bool = False
 
 
 @dataclass(frozen=True)
@@ -215,6 +216,27 @@ def madial(memories: Any, dialogues: Any, language: str) -> Conversation:
     return _conversation(f"madial-{language}", sorted(messages, key=lambda m: m.at), questions)
 
 
+def plain(name: str, data: Any) -> Conversation:
+    """Any set that has been converted to this module's own fields."""
+
+    def when(text: str) -> datetime:
+        return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+    messages = [
+        Message(m["id"], m["session"], m["role"], m.get("name"), when(m["at"]), m["text"]) for m in data["messages"]
+    ]
+    questions = [
+        Question(
+            *(q[key] for key in ("text", "answer", "category")),
+            *(tuple(q.get(key, ())) for key in ("evidence", "labelled_sentences")),
+            q.get("all_or_nothing", False),
+        )
+        for q in data["questions"]
+    ]
+    asked_at = data["questions"][0].get("asked_at")
+    return _conversation(name, messages, questions, asked_at and when(asked_at))
+
+
 def _read_file(path: Path) -> list[Conversation]:
     if named := _MADIAL.match(path.name):
         memories, dialogues = (_records(_file(path.parent, f"{named[1]}-{kind}")) for kind in ("memory", "dialogue"))
@@ -222,6 +244,8 @@ def _read_file(path: Path) -> list[Conversation]:
     items = _records(path)
     if "haystack_sessions" in items[0]:
         return [longmemeval(item) for item in items]
+    if "questions" in items[0]:
+        return [plain(path.name.split(".")[0], item) for item in items]
     if "supporting_facts" in items[0]:
         return [hotpotqa(items)]
     if "conversation" in items[0]:

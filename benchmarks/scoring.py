@@ -81,4 +81,4 @@ class Scorer:
             present(self.key_sentence(question, e), self._label[e]) for e in question.evidence
         ]
         whole = [present(self._text[e], self._label[e]) for e in question.evidence]
-        return sum(keys) / len(keys), sum(whole) / len(whole)
+        return float(all(keys)) if question.all_or_nothing else sum(keys) / len(keys), sum(whole) / len(whole)

@@ -11,7 +11,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -96,6 +96,19 @@ def _candidates(budget: int) -> int:
     return max(1, budget // TOKENS_PER_CANDIDATE)
 
 
+def chunked(conversation: Conversation) -> Conversation:
+    """Long documents in chunks of 1,000 characters, as the usual RAG pipeline splits them."""
+    from langchain_text_splitters import RecursiveCharacterTextSplitter
+
+    split = RecursiveCharacterTextSplitter(chunk_size=1000, chunk_overlap=200).split_text
+    messages = [
+        replace(m, text=text)
+        for m in conversation.messages
+        for text in (split(m.text) if m.role == "document" and len(m.text) > 2000 else [m.text])
+    ]
+    return replace(conversation, messages=messages)
+
+
 class _Transcript:
     """Fills a budget with whole messages, best first, and prints them in order under their dates."""
 
@@ -134,16 +147,8 @@ def recent(conversation: Conversation, folder: Path, stack: ExitStack, embedder:
 
 def chroma(conversation: Conversation, folder: Path, stack: ExitStack, embedder: str = MODEL) -> Answerer:
     """Nearest messages from a plain Chroma collection, as both frameworks' vector memories give."""
-    import chromadb
-
-    transcript = _Transcript(conversation)
-    client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
-    stack.callback(client.close)
-    collection = client.get_or_create_collection("messages", embedding_function=None, metadata={"hnsw:space": "cosine"})
-    for start in range(collection.count(), len(transcript.lines), 1000):
-        lines = transcript.lines[start : start + 1000]
-        ids = [str(start + k) for k in range(len(lines))]
-        collection.add(ids, [embed(line, embedder) for line in lines], documents=lines)
+    transcript = _Transcript(chunked(conversation))
+    collection = _collection(transcript, folder, stack, embedder)
 
     def answer(question: str, budget: int) -> Answer:
         found = collection.query([embed(question, embedder)], n_results=_candidates(budget), include=[])
@@ -152,12 +157,53 @@ def chroma(conversation: Conversation, folder: Path, stack: ExitStack, embedder:
     return answer
 
 
+def compressor(conversation: Conversation, folder: Path, stack: ExitStack, embedder: str = MODEL) -> Answerer:
+    """`BiomemCompressor` over the 20 chunks that `chroma` finds first."""
+    from langchain_core.documents import Document
+
+    from biomem import Memory
+    from biomem.adapters.langchain import BiomemCompressor
+
+    chunks = chunked(conversation)
+    collection = _collection(_Transcript(chunks), folder, stack, embedder)
+    memory = stack.enter_context(Memory(folder / "memory", embedder=embedder))
+    documents = [
+        Document(m.text, metadata={"title": m.name, "label": ""})
+        if m.role == "document"
+        else Document(m.text, metadata={"label": f"[{m.at:%Y-%m-%d}]\n{m.name or m.role}: "})
+        for m in chunks.messages
+    ]
+
+    def answer(question: str, budget: int) -> Answer:
+        nearest = collection.query([embed(question, embedder)], n_results=20, include=[])["ids"][0]
+        found = [documents[int(i)] for i in nearest]
+        own = BiomemCompressor(memory=memory, budget=budget, document_prompt="{label}{page_content}")
+        return Answer(
+            "\n\n".join(d.metadata["label"] + d.page_content for d in own.compress_documents(found, question))
+        )
+
+    return answer
+
+
+def _collection(transcript: _Transcript, folder: Path, stack: ExitStack, embedder: str) -> Any:
+    import chromadb
+
+    client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+    stack.callback(client.close)
+    collection = client.get_or_create_collection("messages", embedding_function=None, metadata={"hnsw:space": "cosine"})
+    for start in range(collection.count(), len(transcript.lines), 1000):
+        lines = transcript.lines[start : start + 1000]
+        ids = [str(start + k) for k in range(len(lines))]
+        collection.add(ids, [embed(line, embedder) for line in lines], documents=lines)
+    return collection
+
+
 def hybrid(conversation: Conversation, folder: Path, stack: ExitStack, embedder: str = MODEL) -> Answerer:
     """Stemmed BM25 (bm25s, PyStemmer) plus exact cosine, fused by score: a well-tuned usual stack."""
     import bm25s
     import Stemmer
 
-    transcript = _Transcript(conversation)
+    transcript = _Transcript(conversation := chunked(conversation))
     split = functools.partial(bm25s.tokenize, stemmer=Stemmer.Stemmer("english"), return_ids=False, show_progress=False)
     index = bm25s.BM25(b=0.5)
     index.index(split([_bigrams(m.text) for m in conversation.messages]), show_progress=False)
@@ -244,4 +290,4 @@ def agent(conversation: Conversation, folder: Path, stack: ExitStack, embedder: 
     return answer
 
 
-SYSTEMS = {system.__name__: system for system in (recent, chroma, hybrid, biomem, agent)}
+SYSTEMS = {system.__name__: system for system in (recent, chroma, hybrid, biomem, agent, compressor)}

@@ -10,7 +10,7 @@ from datetime import date, timedelta, tzinfo
 from itertools import islice
 from pathlib import PurePosixPath
 
-from biomem._results import Citation
+from biomem._results import Citation, Item, Level
 from biomem.compose._citations import location, source_name
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
@@ -20,7 +20,7 @@ from biomem.prompt._messages import message_calls
 from biomem.prompt._packing import Excerpt, Offer
 from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import day_name, label
-from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._index import UNDATED, MemoryIndex, record_of
 from biomem.store._schema import Form, Mark
 from biomem.store._tables import Row
 from biomem.text._cuts import CUT, join_blocks
@@ -68,6 +68,11 @@ class RecordExcerpt(Excerpt):
             lacking = [_LACKING]
         state = ["superseded" if 2 * len(stale) >= len(self.chosen) else "partly superseded"] if stale else []
         return "; ".join([*state, *self.remarks, *lacking])
+
+    def item(self, text: str, cap: Level, score: float, zone: tzinfo) -> Item:
+        """A short message is whole at every level, so its cap names the level."""
+        level = cap.at_least(Level.SUMMARY) if self.level == Level.FULL else self.level
+        return Item(record=record_of(self.content, zone), level=level, text=text, score=score, citation=self.citation())
 
     def citation(self) -> Citation | None:
         return None

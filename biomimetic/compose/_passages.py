@@ -18,7 +18,7 @@ def select_passages(scored: Scored, request: Request, render: Render) -> Selecti
     view = request.view
 
     def printed(excerpt: RecordExcerpt, text: str = "") -> str:
-        return render(filler.item(excerpt, text, Level.FULL, 0.0))
+        return render(excerpt.item(text, Level.FULL, 0.0, view.zone))
 
     def texts(chosen: Sequence[Excerpt]) -> dict[RecordExcerpt, str]:
         ordered = sorted(chosen, key=lambda excerpt: -scored.value[filler.offered[excerpt]])
@@ -28,7 +28,7 @@ def select_passages(scored: Scored, request: Request, render: Render) -> Selecti
     selection = filler.fill() if request.shorten else filler.fill_uncut()
     text, tokens = filler.packer.settle(lambda chosen: "\n\n".join(printed(*each) for each in texts(chosen).items()))
     items = {
-        excerpt: filler.item(excerpt, shown, scored.caps[i], float(scored.score[i]))
+        excerpt: excerpt.item(shown, scored.caps[i], float(scored.score[i]), view.zone)
         for excerpt, shown in texts(filler.packer.excerpts()).items()
         for i in [filler.offered[excerpt]]
     }

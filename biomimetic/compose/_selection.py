@@ -17,7 +17,6 @@ from biomem.compose._scoring import Scored
 from biomem.prompt._packing import Excerpt, Packer
 from biomem.recall._tuning import BROAD_FURTHER, CHUNK_SHARE, EVEN_SHARE, FOCUS_SHARE, PASSAGE_TOKENS, PROCEDURE_TOKENS
 from biomem.store._arrays import Array
-from biomem.store._index import record_of
 from biomem.store._schema import Mark
 
 # What a message's first sentence costs beyond itself, in speaker and date, and what a later one does.
@@ -139,12 +138,6 @@ class Filler:
             units = units[:-1]
         wider = excerpt.own(chain(units, *steps))
         return self.offer(excerpt, wider) or (any(steps) and self.offer(excerpt, excerpt.own(units)))
-
-    def item(self, excerpt: RecordExcerpt, text: str, cap: Level, score: float) -> Item:
-        """A short message is whole at every level, so its cap names the level."""
-        level = cap.at_least(Level.SUMMARY) if excerpt.level == Level.FULL else excerpt.level
-        record = record_of(excerpt.content, self._request.view.zone)
-        return Item(record=record, level=level, text=text, score=score, citation=excerpt.citation())
 
 
 def _steps(scored: Scored) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 
 from biomem._results import Level
 from biomem.compose import _standing
@@ -65,7 +66,7 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
         for taste in (each for each in profile if each.kind in ("taste", "habit")):
             if session.habituation and filler.excerpts.get(scored.results[0].index, taste.said.row).chosen:
                 session.habituation.show(_standing.habituation_key(taste), "")
-    return _written(filler, scored, replace(selection, added=added, background=entries)), session
+    return _written(filler, scored, replace(selection, added=added, background=entries), request.view.zone), session
 
 
 def _profile_room(request: Request) -> float:
@@ -135,7 +136,7 @@ def _pass_turn(
     return session, added
 
 
-def _written(filler: Filler, scored: Scored, selection: Selection) -> Selection:
+def _written(filler: Filler, scored: Scored, selection: Selection, zone: tzinfo) -> Selection:
     filler.excerpts.load(filler.packer.excerpts())
     text, tokens, texts = filler.packer.render(threaded)
     judged: Mapping[Excerpt, tuple[Level, float]] = {
@@ -146,5 +147,5 @@ def _written(filler: Filler, scored: Scored, selection: Selection) -> Selection:
     for excerpt, shown in texts.items():
         assert isinstance(excerpt, RecordExcerpt)
         cap, score = judged.get(excerpt, (Level.FULL, 0.0))
-        items[excerpt] = filler.item(excerpt, shown, Level.FULL if excerpt in selection.added else cap, score)
+        items[excerpt] = excerpt.item(shown, Level.FULL if excerpt in selection.added else cap, score, zone)
     return replace(selection, text=text, tokens=tokens, items=dict(sorted(items.items(), key=lambda e: -e[1].score)))

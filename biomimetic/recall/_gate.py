@@ -35,20 +35,21 @@ def strength(routes: Routes) -> float:
     """How far the best candidate clears the bar. The gate is shut below 0."""
     rows, words, query = routes.rows, routes.words, routes.query
     matched = words.coverage[rows] * words.known
+    # Among few records every word is common, and one that never occurs outweighs any that does.
+    by_count = int(np.bitwise_count(words.bits[rows]).max()) / max(len(words.numbers), 1)
     if len(query.vector):
         bar = min(BAR_OF_ONE + BAR_PER_TENFOLD * math.log10(words.total), _highest_bar(routes))
         if "impersonal" in query.cues and matched.max() < 0.5 and (routes.index.rows.form[rows] == Form.MESSAGE).all():
             bar = max(bar, IMPERSONAL_BAR)
         margin = float(match(routes).max()) - bar + LONG_ALLOWANCE * query.lengthiness
     else:
-        # Among few records every word is common, and one that never occurs outweighs any that does.
-        by_count = int(np.bitwise_count(words.bits[rows]).max()) / max(len(words.numbers), 1)
         margin = WORD_WEIGHT * (
             max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6
         )
     if "resume" in query.cues and not routes.continuing and not routes.triggered and not matched.max():
         return min(margin, -WORDS_ALONE_BAR)  # There is no thread to go on with, and no topic.
-    if routes.triggered or routes.continuing or matched.max() > 0.95 or is_open_ended(routes):
+    is_named = matched.max() > 0.95 or ("own_past" in query.cues and by_count >= 0.5)
+    if routes.triggered or routes.continuing or is_named or is_open_ended(routes):
         return max(margin, 0.0)
     return margin
 

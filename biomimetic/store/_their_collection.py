@@ -40,7 +40,7 @@ def check_collection(collection: object, embedder: object) -> None:
     collection, embedder = unwrapped(collection, embedder)
     if not (callable(getattr(collection, "query", None)) and callable(getattr(collection, "count", None))):
         raise SettingsError(
-            f"collection is a {type(collection).__name__}. Give an open Chroma collection, or a Chroma vector store."
+            f"collection is a {type(collection).__name__}. Give a Chroma vector store, or client.get_collection(name)."
         )
     known = hasattr(embedder, "embed_query") or hasattr(embedder, "get_query_embedding") or callable(embedder)
     if embedder is not None and not known:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from biomem.text._units import FENCE, is_source
+from biomem.text._units import FENCE, is_source, is_wrapped_in
 
 # Contracts and PDFs indent their prose, so an indent alone doesn't make code.
 _MARKDOWN = MarkdownIt().enable("table").disable(["code", "html_block", "reference"])
@@ -90,7 +90,7 @@ def _csv_rows(lines: list[str]) -> list[int]:
 
 
 def _respelled(lines: list[str], *, guess: bool) -> list[str]:
-    spelled, styles, fence, i = list(lines), list[str](), "", 0
+    spelled, styles, fence, in_list, i = list(lines), list[str](), "", False, 0
     while i < len(lines):
         line, bare, after = lines[i], lines[i].strip(), "".join(lines[i + 1 : i + 2]).strip()
         is_title = guess and _UNDERLINE.fullmatch(after) and 0 < len(bare) <= len(after) + 2
@@ -110,6 +110,10 @@ def _respelled(lines: list[str], *, guess: bool) -> list[str]:
             spelled[i] = _heading(len(styles) + level)
         else:
             spelled[i] = _STEP.sub(lambda step: f"{step[1]}{step[2] or 1}. ", _BULLET.sub(r"\1- ", line))
+            is_item, before = bool(_ITEM.match(spelled[i].lstrip())), lines[i - 1].strip() if i else ""
+            if is_item and guess and is_wrapped_in(before, bare, _BULLET.sub("- ", after), in_list=in_list):
+                spelled[i], is_item = f"{line[: _indent(line)]}x", False
+            in_list = is_item or (in_list and bool(bare))
         i += 1
     return spelled
 

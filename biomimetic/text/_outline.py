@@ -65,7 +65,7 @@ class Outline(NamedTuple):
         return found[::-1]
 
     def needs(self, units: Iterable[int]) -> set[int]:
-        """These units, with each item's opening and lead-in, each row's header, and what a lead-in leads into."""
+        """These units with their heading, an item's opening and lead-in, a row's header, and a lead-in's code."""
         found, waiting = set[int](), list(units)
         while waiting and self.blocks:
             if (unit := waiting.pop()) not in found:
@@ -81,12 +81,8 @@ class Outline(NamedTuple):
         # A list's or a table's first entry is no more needed than another.
         if leads and unit == own[-1] and self.blocks[block + 1][1] in (Shape.CODE, Shape.PARAGRAPH):
             yield own.stop
-        if parent < 0 or shape == Shape.HEADING:
-            return
-        if self.blocks[parent][1] != Shape.HEADING:
+        if parent >= 0 and shape != Shape.HEADING:
             yield self._units(parent)[-1]
-        elif shape != Shape.PARAGRAPH or self.sections or self.blocks[block + 1][2:3] == [block]:
-            yield self._units(parent)[0]
 
     def opens(self, unit: int) -> bool:
         """Whether a unit only announces what follows, as a heading, a table's header or a lead-in does."""

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from sentencex import get_sentence_boundaries
@@ -40,6 +40,11 @@ _LINE = re.compile(r"[^\n]+")
 _MARKER = re.compile(r"\s{0,16}(?:(#{1,6})|[-*+•|>]|\d{1,3}(?:\.\d{1,2}){0,3}[.)])\s")
 _STOP = re.compile(r"[.!?…।؟][\"'”’)\]*_]{0,3}(?=\s)|[。！？][”’」』）]?")
 _ENDED = re.compile(r"[.!?…।؟。！？:;][\"'”’)\]*_」』）]{0,3}$")
+_BEFORE_ITEM = re.compile(r"(?:[.!?:;][\"”)*_]{0,3}|[;,] (?:and|or)|\*\*)$")
+_IN_BRACKETS = re.compile(r"\(\w[^()]*\Z")
+# The stops that may be no end: in chat those after what looks like an abbreviation, and otherwise all but a URL's.
+_CHAT_DOUBT = re.compile(r"(?<![\w/])(?:[A-Z][a-z]{0,4}|(?:[a-z]\.)+[a-z]|vs|approx)\.\Z")
+_FORMAL_DOUBT = re.compile(r"(?<!\w/\w).\Z")
 _WRAPPED = re.compile(r"^[^\n]{39,130}[^\W\d_],? ?\r?\n[ \t>]*[a-z]", re.MULTILINE)
 # A line of a log, a form or a table with no frame.
 _RECORD = re.compile(r"\s*(?:\[?\d{2,4}[-/:]\d\d|[A-Z][\w ]{0,24}: \S)|.* \| ")
@@ -67,6 +72,14 @@ def block_units(text: str, start: int, end: int, kind: Kind | None) -> list[Unit
         return _trimmed(text, _bounded(text, start, end, kind or Kind.ITEM, limit))
     lines = _unwrapped(text, start, end, in_block=True)
     return _trimmed(text, (unit for line in lines for unit in _sentences(text, *line, kind, is_formal=True)))
+
+
+def is_wrapped_in(before: str, line: str, after: str, *, in_list: bool) -> bool:
+    """Whether a line that starts as a list's item does is only the middle of a hard-wrapped sentence."""
+    if len(before) < _FULL_LINE_CHARS or before.startswith(("#", "|")):
+        return False
+    is_bracketed = before.rfind("(") > before.rfind(")") and ")" in line
+    return is_bracketed or not (in_list or _MARKER.match(after) or _BEFORE_ITEM.search(before[-8:]))
 
 
 def is_data(text: str) -> bool:
@@ -136,18 +149,21 @@ def _prose(text: str, first: int, last: int) -> Iterator[Unit]:
 
 def _unwrapped(text: str, first: int, last: int, *, in_block: bool) -> Iterator[tuple[int, int]]:
     """Lines, with those joined that only the page's width has parted."""
-    start, end, before = first, first, ""
-    for found in _LINE.finditer(text, first, last):
-        if not (line := found[0].strip()):
-            continue
+    start, end, before, in_list = first, first, "", False
+    lines = [found for found in _LINE.finditer(text, first, last) if found[0].strip()]
+    for found, after in zip_longest(lines, lines[1:]):
+        line = found[0].strip()
         is_full, goes_on = (
             len(before) >= _FULL_LINE_CHARS,
             line.lstrip("> *" if line.endswith(" *") else "> ")[:1].islower(),
         )
         is_soft = goes_on or ((is_full or before.endswith(",")) and not (_RECORD.match(line) and _RECORD.match(before)))
         if not in_block:
-            is_new = _MARKER.match(line.lstrip("> ")) or text.count("\n", end, found.start()) > 1
-            is_soft = is_soft and is_full and not is_new and not before.startswith(("#", "|"))
+            above = before * (text.count("\n", end, found.start()) < 2)
+            is_item = bool(_MARKER.match(line.lstrip("> ")))
+            is_item = is_item and not is_wrapped_in(above, line, after[0] if after else "", in_list=in_list)
+            in_list = is_item or (in_list and bool(above))
+            is_soft = is_soft and is_full and bool(above) and not is_item and not before.startswith(("#", "|"))
         if before and not is_soft and (_ENDED.search(before[-4:]) or not in_block or not _is_open(text, found, last)):
             yield start, end
             start = found.start()
@@ -162,14 +178,18 @@ def _is_open(text: str, line: re.Match[str], last: int) -> bool:
 
 
 def _sentences(text: str, first: int, last: int, kind: Kind, *, is_formal: bool) -> Iterator[Unit]:
-    """The library tells a full stop from an abbreviation's. In chat, "!" and "?" end a sentence whatever follows."""
+    """The library tells a full stop from an abbreviation's. In chat, a sentence may start in lower case."""
     for start, end, _ in _bounded(text, first, last, kind, _PARAGRAPH_CHARS):
         marker = _MARKER.match(text, start, end)
         stops = list(_STOP.finditer(text, marker.end() if marker else start, end))
         line = re.sub(r"[\s\ud800-\udfff]", " ", text[start:end]) if stops else ""
         ends = {start + len(s["text"].rstrip()) + s["start_index"] for s in get_sentence_boundaries("en", line)}
         for stop in stops:
-            if not ends.isdisjoint(range(stop.start() + 1, stop.end() + 1)) or not (is_formal or stop[0][0] == "."):
+            if stop[0] == "." and _IN_BRACKETS.search(text, max(start, stop.start() - 80), stop.start()):
+                continue
+            doubt = _FORMAL_DOUBT if is_formal else _CHAT_DOUBT
+            may_go_on = doubt.search(text, max(start, stop.end() - 12), stop.start() + 1)
+            if not may_go_on or not ends.isdisjoint(range(stop.start() + 1, stop.end() + 1)):
                 yield from _bounded(text, start, stop.end(), kind, MAX_SENTENCE_CHARS)
                 start = stop.end()
         is_sentence = _ENDED.search(text[start:end].rstrip()[-4:])

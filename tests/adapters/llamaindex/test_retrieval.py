@@ -52,7 +52,7 @@ async def test_a_query_engine_answers_from_a_users_memory_and_libraries(memory):
     answer = await RetrieverQueryEngine.from_args(retriever, llm=model.llm).aquery(ASK_LOCKER)
 
     assert f"date: 2025-06-18 Wed\nspeaker: user\n\n{LOCKER}" in model.last.text
-    assert "source: rules.md\ntitle: Rules\n\nA gym locker" in model.last.text
+    assert "citation: Rules (rules.md, page 3)\n\nA gym locker" in model.last.text
     assert "9020" not in model.last.text
     assert "phone-77" not in model.last.text
     by_role = {found.metadata["role"]: found for found in answer.source_nodes}

@@ -3,6 +3,7 @@
 import pytest
 
 from biomem.compose._answering import retrieve
+from biomem.compose._request import Wanted
 from biomem.store._filters import Filter
 
 SETUP = "## Setup\nRun:\n```sh\n# install it\npip install fern\n```\nThen restart."
@@ -43,7 +44,7 @@ def test_a_superseded_passage_says_what_replaced_it(memory):
     old = "I live in Paris. The bakery downstairs is noisy. Its ovens start at four."
     memory.add(old, at="2024-01-01", session="a")
     memory.add("I moved to Oslo.", at="2024-06-01", session="b")
-    [item] = retrieve(memory._view, "noisy bakery", budget=100, limit=1, where=Filter(), render=lambda _, text: text)
+    [item] = retrieve(memory._view, "noisy bakery", Wanted(100, 1, lambda item: item.text), Filter())
     assert item.text == f"(partly superseded) {old} (later: I moved to Oslo.)"
 
 

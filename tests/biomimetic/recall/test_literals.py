@@ -5,11 +5,12 @@ import random
 import pytest
 
 from biomem.compose._answering import compress, retrieve
+from biomem.compose._request import Wanted
 from biomem.store._filters import Filter
 
 
-def plain(_, text):
-    return text
+def plain(item):
+    return item.text
 
 
 @pytest.mark.parametrize(
@@ -29,12 +30,12 @@ def test_the_record_with_the_literal_leads(memory, record, literal):
     assert [memory.recall(asked)[0].record.text for asked in texts] == list(texts.values())
     for asked, text in list(texts.items())[::5]:
         assert memory.context(f"any news on {asked}??").items[0].record.text == text
-        assert retrieve(memory._view, asked, budget=200, limit=1, where=Filter(), render=plain)[0].text == text
+        assert retrieve(memory._view, asked, Wanted(200, 1, plain), Filter())[0].text == text
 
 
 def test_it_leads_though_another_retriever_put_it_last(memory):
     passages = [(None, f"Parcel p{n}x went to depot d{n}x.") for n in range(30)]
-    [item] = compress(memory._view, "Where did parcel p29x go?", passages, budget=200, limit=1, render=plain)
+    [item] = compress(memory._view, "Where did parcel p29x go?", passages, Wanted(200, 1, plain))
     assert item.record.id == "29"
 
 
