@@ -189,7 +189,7 @@ def compress(
     index = temporary_index(drafts, analysed(view, drafts, None if vectors is None else vectors[1:]))
     question = plain_question(text, now := view.now(), view.engine.embed if vectors is None else lambda _: vectors[0])
     # The other retriever's order is evidence too: its embedder may suit the texts better than ours.
-    prior = 1 / (3 + np.arange(len(drafts)))
+    prior = (3 + np.arange(len(drafts))) ** -0.5
     request = Request(view=view, question=question, now=now, prior=prior, **wanted._asdict())
     return list(read(request, [index])[0].items)
 

@@ -272,7 +272,7 @@ class Excerpts:
             )
         own = excerpt.own(excerpt.outline.needs(excerpt.first + unit for unit in own)).difference(excerpt.elsewhere)
         parts = {excerpt: own}
-        if own and not excerpt.chosen and len(own) < len(excerpt.tokens):
+        if own and not excerpt.chosen and len(own) < len(excerpt.tokens) and not excerpt.outline.sections:
             self._tell_apart(excerpt, parts)
         if self._bare:
             return list(parts.items())

@@ -54,7 +54,7 @@ class Filler:
         for i, remark in scored.remarks.items():
             self._excerpt(i).remark(remark)
         engine, best = request.view.engine, scored.best_first()[:1]
-        scale = self._scale(self._excerpt(best[0])) if best else 1.0
+        self._ratio = scale = self._scale(self._excerpt(best[0])) if best else 1.0
         caps = engine.mechanisms.caps(request.budget)
         self.packer = Packer(request.budget, engine.count, first_line, caps=caps, scale=scale)
 
@@ -105,7 +105,8 @@ class Filler:
         for i, unit in wanted:
             excerpt = self._excerpt(i)
             if i in self._scored.passages:
-                misses += not any(self._offer_passage(i, units) for units in self._stretches(i, unit))
+                if unit - excerpt.first not in excerpt.chosen:
+                    misses += not any(self._offer_passage(i, units) for units in self._stretches(i, unit))
             elif unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
                 continue
             elif not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):
@@ -130,6 +131,8 @@ class Filler:
     def _offer_passage(self, i: int, units: range) -> bool:
         """A step brings its whole procedure, if there is room."""
         excerpt = self._excerpt(i)
+        if sum(excerpt.tokens[u] for u in excerpt.own(units) - excerpt.chosen) * self._ratio > self.packer.left:
+            return False
         ends = map(excerpt.outline.procedure, (units[0], units[-1]) if self._scored.caps[i] == Level.FULL else ())
         steps = [own for own in ends if sum(excerpt.tokens[u] for u in excerpt.own(own)) <= PROCEDURE_TOKENS]
         while len(units) > 1 and (
