@@ -135,6 +135,15 @@ def test_it_is_recalled_and_its_sessions_go_on(old):
     assert old.history("new-year")[-1] == old.recall("Who has learned to swim?")[0].record == added
 
 
+def test_its_documents_gain_sections_without_a_call_to_the_embedder(stored, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Embedder, "texts", None)
+        stored.admin.reread()
+    [item] = stored.context("Which run matters most?", where={"source": "plan.md"}).items
+    assert (str(item.citation), item.record.text) == ("Training (plan.md, line 3)", PLAN)
+    assert stored.admin.check().problems == ()
+
+
 def test_it_gains_a_profile_without_a_call_to_the_embedder(stored, monkeypatch):
     monkeypatch.setattr(_rereading, "BATCH", 4)
     monkeypatch.setattr(Embedder, "texts", None)

@@ -43,7 +43,7 @@ class BiomemRetriever(BaseRetriever):
         where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
-        document_prompt: how your chain prints a document, such as "{source}: {page_content}", so that it is counted.
+        document_prompt: how your chain prints a document, such as "{title}: {page_content}", so that it is counted.
         on_error: with "degrade", an outage gives no documents, or your own in their order, as many as fit.
     """
 

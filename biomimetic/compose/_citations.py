@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from biomem.store._index import MemoryIndex, PerIndex
 
 _URL = re.compile(r"(?!file:)([a-z][\w+.-]+://)(?:[^/]*@)?([^?]*)(.*)", re.IGNORECASE | re.DOTALL)
 _LOCAL = re.compile(r"[/\\~]|\.\.[/\\]|[a-z]:[/\\]|file:", re.IGNORECASE)
 _SIGNED = re.compile(r"sig|token|key|secret|credential|password", re.IGNORECASE)
-_MOST_RANGES = 3
+_MOST_RANGES, _MOST_FOLDERS = 6, 2
 
 
 def source_name(source: str) -> str:
@@ -17,6 +20,28 @@ def source_name(source: str) -> str:
     if url := _URL.match(source):
         return url[1] + url[2] + url[3] * (not _SIGNED.search(url[3]))
     return re.split(r"[/\\]", source.rstrip("/\\"))[-1] if _LOCAL.match(source) else source
+
+
+class _Sources:
+    def __init__(self, _: MemoryIndex) -> None:
+        self.seen, self.by_name = 0, defaultdict[str, set[str]](set)
+
+
+_SOURCES = PerIndex(_Sources)
+
+
+def distinct_name(index: MemoryIndex, row: int) -> str:
+    """A document's source, with as many folders as tell it from the others of its name, as in v2/terms.md."""
+    known, source = _SOURCES.of(index, until_erasure=True), index.labels.get(row, {}).get("source", "")
+    for other in range(known.seen, index.size):
+        if _LOCAL.match(path := index.labels.get(other, {}).get("source", "")) and index.rows.live[other]:
+            known.by_name[source_name(path)].add(path)
+    known.seen = index.size
+    if not _LOCAL.match(source) or len(namesakes := known.by_name[source_name(source)]) < 2:
+        return source_name(source)
+    own, *others = (re.split(r"[/\\]", path) for path in (source, *(namesakes - {source})))
+    unique = (n for n in range(2, _MOST_FOLDERS + 2) if all(other[-n:] != own[-n:] for other in others))
+    return "/".join(filter(None, own[-next(unique, 2) :]))
 
 
 def location(text: str, runs: Sequence[tuple[int, int]], metadata: Mapping[str, Any]) -> str:
@@ -30,6 +55,8 @@ def location(text: str, runs: Sequence[tuple[int, int]], metadata: Mapping[str, 
         return _counted("page", "\f", text, runs, page if isinstance(page, int) else 1)
     if (given := page if label is None else label) is not None:
         return f"page {given}"
+    if "imported" in metadata and text.startswith(("```", "~~~")):  # The importer put the fence around it.
+        runs = [(max(start, text.find("\n") + 1), min(end, text.rfind("\n"))) for start, end in runs]
     is_whole = "first_line" in metadata or not metadata.keys() & {"start_index", "imported"}
     return _counted("line", "\n", text, runs, line) if is_whole and isinstance(line, int) and "\n" in text else ""
 

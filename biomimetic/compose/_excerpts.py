@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from biomem._results import Citation, Item, Level
-from biomem.compose._citations import location, source_name
+from biomem.compose._citations import distinct_name, location, source_name
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._beliefs import Beliefs, Place
@@ -115,7 +115,7 @@ class DocumentExcerpt(RecordExcerpt):
         labels = self.index.labels[self.row]
         runs = [(self.offset + self.spans[u][0], self.offset + self.spans[u][1]) for u in sorted(self.chosen)]
         where = location(self.content.text, runs, labels.get("metadata", {}))
-        return Citation(source=source_name(labels.get("source", "")), section=tuple(self.trail), location=where)
+        return Citation(source=distinct_name(self.index, self.row), section=tuple(self.trail), location=where)
 
     def shown(self) -> str:
         """Its headings stand above it, since a chain may print nothing but the text."""
@@ -203,7 +203,7 @@ class Excerpts:
         speaker = name if name and role in ("user", "assistant") else role
         outline = Outline.of(index.findings.get(row, {}))
         if form == Form.DOCUMENT:
-            title, source = (source_name(labels.get(key, "")) for key in ("title", "source"))
+            title, source = source_name(labels.get("title", "")), distinct_name(index, row)
             speaker = (source if section else title) or source or title or role
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker

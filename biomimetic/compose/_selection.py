@@ -84,20 +84,25 @@ class Filler:
         if mechanisms.spotlight and scored.caps:
             floor = mechanisms.settings.gradient_threshold_chunks
             focus = mechanisms.spotlight.focus(scored.score * (_steps(scored) > 0), floor=floor)
+        wanted = _by_density(scored, self._request.question.mode)
+        best_units = dict(reversed(wanted)) if scored.passages else {}
         for i in focus:
             excerpt = self._excerpt(i)
             if i in scored.passages:
-                self._offer_passage(i, scored.passages[i])
+                if i in best_units:
+                    self._offer_stretch(i, best_units[i], Level.FULL)
             elif scored.caps[i] == Level.FULL and sum(excerpt.tokens) <= FOCUS_SHARE * self._request.budget:
                 self.offer(excerpt)
-        self._offer_units(wanted := _by_density(scored, self._request.question.mode))
+        self._offer_units(wanted)
         return Selection(focus=focus, wanted=wanted)
 
     def fill_uncut(self) -> Selection:
-        """Offer each record or section whole, the best first."""
+        """Offer each record or section whole, or else its passage, the best first."""
         for i in self._scored.best_first():
             self._excerpt(i).capped = False
-            self.offer(self._excerpt(i))
+            # A section may be a whole table. Another retriever's document is never parted.
+            if not self.offer(self._excerpt(i)) and i in self._scored.passages and self._request.prior is None:
+                self._offer_passage(i, self._scored.passages[i])
         return Selection()
 
     def _offer_units(self, wanted: Sequence[tuple[int, int]]) -> None:
@@ -106,7 +111,7 @@ class Filler:
             excerpt = self._excerpt(i)
             if i in self._scored.passages:
                 if unit - excerpt.first not in excerpt.chosen:
-                    misses += not any(self._offer_passage(i, units) for units in self._stretches(i, unit))
+                    misses += not self._offer_stretch(i, unit, self._scored.caps[i])
             elif unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
                 continue
             elif not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):
@@ -120,13 +125,13 @@ class Filler:
             if self._scored.caps[i] == Level.FULL and 0 < len(excerpt.chosen) < len(excerpt.tokens):
                 self.offer(excerpt)
 
-    def _stretches(self, i: int, unit: int) -> list[range]:
-        """The widest first: the passage, the unit's block and the unit, as far as the candidate's level allows."""
-        outline, cap = self._excerpt(i).outline, self._scored.caps[i]
+    def _offer_stretch(self, i: int, unit: int, cap: Level) -> bool:
+        """The widest that fits and that `cap` allows: the passage, the unit's block, or the unit."""
+        outline = self._excerpt(i).outline
         while outline.opens(unit):
             unit += 1
-        block = outline.block(unit)
-        return [self._scored.passages[i], block, range(unit, unit + 1)][_STEPS[Level.FULL] - _STEPS[cap] :]
+        stretches = self._scored.passages[i], outline.block(unit), range(unit, unit + 1)
+        return any(self._offer_passage(i, units) for units in stretches[_STEPS[Level.FULL] - _STEPS[cap] :])
 
     def _offer_passage(self, i: int, units: range) -> bool:
         """A step brings its whole procedure, if there is room."""

@@ -23,6 +23,11 @@ MAX_HEADING_CHARS = 120
 _ATX = re.compile(r"^#{1,6} \S", re.MULTILINE)
 _UNDERLINE = re.compile(r"([=\-~^\"'*+#])\1{2,}")
 _BOXED = re.compile(r"^\* (.*) \*$")
+# A rule of a reStructuredText table.
+_BORDER = re.compile(r"={2,}(?: +={2,})+|-{2,}(?: +-{2,})+|\+(?:[-=]+\+){2,}")
+_PROSE = re.compile(r"^[^#\n]*\w \w+[.!?;,](?:\s|$)|^\(\w+\) ", re.MULTILINE)
+_GOES_ON = re.compile(r"(?:[;,]|[;,] (?:and|or))$")
+_EMPTY_CELL = re.compile(r"\| +\|")
 _EQUALS = re.compile(r"((?:= ?){1,6}) \w")
 _BULLET = re.compile(r"^(\s*)(?:[•◦▪●‣–\uf0b7\x7f]|\(?(?:[a-z]|[ivx]{2,4})\)|\(\d\d?\))\s+")
 _STEP = re.compile(r"^(\s*)(?:Step (\d\d?)[.:]|#\.)\s+")
@@ -76,7 +81,8 @@ def _csv_rows(lines: list[str]) -> list[int]:
     for delimiter in ",;\t":
         reader, found, line = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter), [], 0
         header = lines[0].split(delimiter)
-        if len(header) < 2 or any(cell.count(" ") > 4 for cell in header) or lines[0].endswith((",", ";", ".")):
+        is_prose = f"{delimiter} " in lines[0] and any(cell.count(" ") > 4 for cell in header)
+        if len(header) < 2 or is_prose or lines[0].endswith((",", ";", ".")):
             continue
         try:
             for cells in reader:
@@ -96,6 +102,10 @@ def _respelled(lines: list[str], *, guess: bool) -> list[str]:
         is_title = guess and _UNDERLINE.fullmatch(after) and 0 < len(bare) <= len(after) + 2
         if fence or (FENCE.match(line) and not (guess and _UNDERLINE.fullmatch(bare) and len(bare) > 4)):
             fence = bare[:3] if not fence else "" if bare.startswith(fence) else fence
+        elif _BORDER.fullmatch(bare) or (bare and _BORDER.fullmatch(after)):
+            end = next((n for n in range(i, len(lines)) if not lines[n]), len(lines))
+            spelled[i:end] = ["|-|" if n == i + 1 else "|x|" for n in range(i, end)]
+            i = end - 1
         elif is_title and any(map(str.isalnum, bare)):
             styles += [after[0]] * (after[0] not in styles)
             spelled[i : i + 2] = _heading(styles.index(after[0]) + 1), ""
@@ -134,8 +144,9 @@ def _code_end(lines: list[str], i: int) -> int:
     while end < len(lines) and (not lines[end] or _indent(lines[end]) > outer):
         end += 1
     code = "\n".join(lines[i:end]).strip()
-    is_code = _CODE_DIRECTIVE.match(lead) or is_source(code) or (lead.endswith(":") and code.startswith(("$ ", ">>> ")))
-    return end if is_code else i
+    is_set_off = _indent(lines[i]) >= outer + 4 and not _ITEM.match(lead.lstrip()) and not _ITEM.match(code)
+    is_code = is_set_off and lead.endswith((":", ".")) and not _PROSE.search(code)
+    return end if is_code or _CODE_DIRECTIVE.match(lead) or is_source(code) else i
 
 
 def _guessed_level(lines: list[str], i: int) -> int:
@@ -145,6 +156,10 @@ def _guessed_level(lines: list[str], i: int) -> int:
         return equals[1].count("=")
     numbered = _NUMBERED.match(bare)
     title = bare[numbered.end() :] if numbered else bare
+    # A contract's clause has a title in capitals, with a stop. A step's text would be indented under it.
+    is_apart = i + 2 < len(lines) and not lines[i + 1] and _indent(lines[i + 2]) <= _indent(lines[i])
+    if numbered and is_apart and all(word[0].isupper() for word in title.split() if len(word) > 4):
+        title = title.removesuffix(".") or title
     if not title[:1].isupper() or title.count(" ") >= _TITLE_WORDS or not (title[-1].isalnum() or title[-1] in "?)"):
         return 0
     before = lines[i - 1].strip() if i else ""
@@ -171,7 +186,7 @@ class _Reader:
         self._blocks: list[Block] = []
         self._procedures: list[tuple[int, int]] = []
         self._headings: list[tuple[str, int]] = []
-        self._next_step = 0
+        self._next_step: int | None = None
 
     def read(self, tokens: list[Token]) -> Layout:
         self._siblings(iter(tokens), None)
@@ -200,7 +215,13 @@ class _Reader:
             elif token.type in ("paragraph_open", "heading_open"):
                 last = self._lines[last_line] if lead is not None else "."
                 # A page break parts a paragraph in mid-sentence.
-                if not ((last[-1:].isalpha() or last[-1:] in ",-") and self._lines[line].lstrip()[:1].islower()):
+                if not (
+                    (last[-1:].isalpha() or last[-1:] in ",-")
+                    and not last.endswith(("; and", "; or"))
+                    and self._lines[line].lstrip()[:1].islower()
+                ):
+                    if lead is not None and _GOES_ON.search(last[-8:]):  # A list with no marks.
+                        above = self._blocks[lead].parent
                     lead = self._add(line, Shape.PARAGRAPH, parent if last.endswith(":") else above)
                 last_line = token.map[1] - 1
             elif token.type == "blockquote_open":
@@ -213,7 +234,7 @@ class _Reader:
     def _heading(self, tag: str, line: int) -> None:
         self._headings = [heading for heading in self._headings if heading[0] < tag]
         self._headings.append((tag, self._add(line, Shape.HEADING, self._headings[-1][1] if self._headings else -1)))
-        self._next_step = 0
+        self._next_step = None
 
     def _compound(self, opening: Token, tokens: Iterator[Token], parent: int, *, is_outermost: bool) -> None:
         if opening.type == "fence" and opening.map:
@@ -230,7 +251,11 @@ class _Reader:
                 break
             if token.type == "tr_open" and token.map:
                 row = self._add(token.map[0], Shape.ROW, parent)
-                parent = row if row == first else parent
+                # A header cell that spans columns has their own names in the row below.
+                is_spanned = row == first + 1 and _EMPTY_CELL.search(
+                    self._lines[opening.map[0] if opening.map else 0], 1
+                )
+                parent = row if row == first or is_spanned else parent
             elif token.type == "list_item_open" and token.map:
                 self._siblings(tokens, self._add(token.map[0], Shape.ITEM, parent))
                 number += 1

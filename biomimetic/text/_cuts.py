@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from biomem.text._units import FENCE
 
 CUT = "…"
 _WORD = re.compile(r"\S")
+_WRAPPED_CHARS = 35
 _PADDING = re.compile(r"( ) +|(?<=[ |:])(---)-+")
-_CUT_AMID_LINES = re.compile(rf"(?<=\|) {CUT} ?| ?{CUT} (?=\||[-*] |\d{{1,3}}\. )")
+_CUT_AMID_LINES = re.compile(rf"\n? ?{CUT} \n|(?<=\|) {CUT} ?")
 _UNPRINTABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -59,14 +61,30 @@ def unpadded(unit: str) -> str:
     """A sentence without its hard wrapping, or a table's row without the padding that lines up its columns."""
     if unit.startswith("|") or "-|" in unit or "- |" in unit:
         return _PADDING.sub(r"\1\2", unit)
-    return " ".join(line.strip().removeprefix("> ") for line in unit.split("\n")) if "\n" in unit else unit
+    lines = unit.split("\n")
+    # A sentence may begin anywhere on its first line.
+    parts, lines[0] = lines[:1], lines[0].rjust(_WRAPPED_CHARS * unit.endswith((".", "?", "!", ":", ";")))
+    for before, line in pairwise(lines):
+        # Only a full line was wrapped. A short one, such as a command, ends where its writer ended it.
+        if (
+            len(before) >= _WRAPPED_CHARS
+            and not before.rstrip().endswith(("--", "==", "-+"))
+            and not line.startswith(("--", "=="))
+        ):
+            parts[-1] = parts[-1].rstrip().removesuffix(" *").rstrip()
+            parts += [" ", line.lstrip().removeprefix("> ").removeprefix("* ").lstrip()]
+        else:
+            parts += ["\n", line]
+    return "".join(parts)
 
 
 def join_blocks(text: str, spans: Sequence[tuple[int, int, bool]]) -> str:
     """As `join_spans`, for a document. Each span says whether it is code, and the others lose their padding."""
     parts, moved, position, size = [], [], 0, 0
     for start, end, is_code in spans:
-        parts += [text[position:start], text[start:end] if is_code else unpadded(text[start:end])]
+        gap, own = text[position:start], text[start:end] if is_code else unpadded(text[start:end])
+        is_new_line = gap.rstrip(" \t").endswith("\n") and not gap.isspace() and not own.startswith(("```", "~~~"))
+        parts += [gap, "\n" * is_new_line + own]
         moved.append((size + len(parts[-2]), size := size + len(parts[-2]) + len(parts[-1])))
         position = end
     return _CUT_AMID_LINES.sub(f"\n{CUT}\n", join_spans("".join([*parts, text[position:]]), moved)).strip("\n")

@@ -18,6 +18,8 @@ _PARAGRAPH_BYTES = 2000
 _KINDS = {Shape.PARAGRAPH: Kind.PROSE, Shape.HEADING: Kind.HEADING, Shape.ITEM: Kind.ITEM, Shape.CODE: Kind.CODE}
 # How strongly a text parts before a unit.
 _NEVER, _SENTENCE, _BLOCK, _TOPIC, _SECTION = range(5)
+_LEADS, _TITLED = 1, 2
+_TITLE_CHARS, _PROCEDURE_BYTES = 50, 3500
 _START = itemgetter(0)
 
 
@@ -25,7 +27,10 @@ class Outline(NamedTuple):
     """It is stored with its record, under these names."""
 
     blocks: Sequence[Sequence[int]] = ()
-    """Each block's first unit, shape, parent, and whether it leads into the next. The last has only the unit count."""
+    """Each block's first unit, shape, parent, and whether it leads into the next block (1) or has a title (2).
+
+    The last has only the count of units.
+    """
     procedures: Sequence[Sequence[int]] = ()
     """Each one's first unit, and the one after its last."""
     sections: Sequence[int] = ()
@@ -79,15 +84,16 @@ class Outline(NamedTuple):
         if shape in (Shape.ROW, Shape.ITEM):
             yield from own if shape == Shape.ROW else own[:1]
         # A list's or a table's first entry is no more needed than another.
-        if leads and unit == own[-1] and self.blocks[block + 1][1] in (Shape.CODE, Shape.PARAGRAPH):
+        if leads & _LEADS and unit == own[-1] and self.blocks[block + 1][1] in (Shape.CODE, Shape.PARAGRAPH):
             yield own.stop
         if parent >= 0 and shape != Shape.HEADING:
             yield self._units(parent)[-1]
 
     def opens(self, unit: int) -> bool:
-        """Whether a unit only announces what follows, as a heading, a table's header or a lead-in does."""
-        _, shape, _, leads = self.blocks[block := self._number(unit)]
-        return shape == Shape.HEADING or bool(leads and (shape == Shape.ROW or unit == self._units(block)[-1]))
+        """Whether a unit only announces what follows, as a title, a table's header or a lead-in does."""
+        first, shape, _, bits = self.blocks[block := self._number(unit)]
+        leads = bits & _LEADS and (shape == Shape.ROW or unit == self._units(block)[-1])
+        return bool(shape == Shape.HEADING or leads or (bits & _TITLED and unit == first))
 
     def lacks_steps(self, chosen: Collection[int]) -> bool:
         """Whether these units have part of a procedure, and not the opening of each of its steps."""
@@ -119,7 +125,7 @@ def of_document(text: str) -> tuple[list[Unit], Outline, list[int]]:
     sizes = [0, *accumulate(len(unpadded(text[start:end]).encode()) + 1 for start, end, _ in units)]
     if len(units) < 2 or (len(outline.blocks) <= 2 and sizes[-1] <= _PARAGRAPH_BYTES):
         return units, Outline(), []
-    breaks = _breaks(outline)
+    breaks = _breaks(outline, sizes)
     sections = list(_cuts(range(len(units)), _SECTION, _TOPIC, breaks, sizes, SECTION_BYTES))
     for unit in sections:
         breaks[unit] = _SECTION
@@ -138,26 +144,43 @@ def _outline(text: str, units: Sequence[Unit], layout: Layout) -> Outline:
             numbers.append(above)
             continue
         has_body = i + 1 < len(layout.blocks) and layout.blocks[i + 1].parent == i and firsts[i + 1] < firsts[i + 2]
-        is_lead_in = shape != Shape.HEADING and text[units[firsts[i + 1] - 1].end - 1] == ":"
-        leads = has_body and (is_lead_in or shape == Shape.ROW)
+        opening, mark = units[firsts[i]], text[units[firsts[i + 1] - 1].end - 1]
+        # A sentence may go on in a list with no colon.
+        leads = has_body and shape != Shape.HEADING and (mark == ":" or mark.isalpha() or shape == Shape.ROW)
+        is_numbered = shape in (Shape.ITEM, Shape.PARAGRAPH) and text[opening.start].isdigit()
+        titled = is_numbered and firsts[i + 1] - firsts[i] > 1 and _is_title(text[opening.start : opening.end])
+        bits = _LEADS * leads | _TITLED * titled
         numbers.append(len(blocks))
         # A heading over nothing would be in no citation, so it is text.
-        blocks.append([firsts[i], Shape.PARAGRAPH if shape == Shape.HEADING and not has_body else shape, above, leads])
+        blocks.append([firsts[i], Shape.PARAGRAPH if shape == Shape.HEADING and not has_body else shape, above, bits])
     procedures = [[firsts[first], firsts[end]] for first, end in layout.procedures]
     return Outline([*([int(n) for n in block] for block in blocks), [len(units)]] if blocks else [], procedures)
 
 
-def _breaks(outline: Outline) -> list[int]:
+def _is_title(sentence: str) -> bool:
+    return len(sentence) <= _TITLE_CHARS and not any(word.islower() for word in sentence.split() if len(word) > 4)
+
+
+def _breaks(outline: Outline, sizes: Sequence[int]) -> list[int]:
     blocks, breaks = outline.blocks, [_SENTENCE] * outline.blocks[-1][0]
-    under = -1
-    for i, (unit, shape, parent, _) in enumerate(blocks[:-1]):
-        is_free = parent < 0 or blocks[parent][1] == Shape.HEADING
+    # For each block, the earliest lead-in that it or any later block needs.
+    leads = [len(blocks) if p < 0 or blocks[p][1] == Shape.HEADING else p for _, _, p, _ in blocks[:-1]]
+    under, needed = -1, list(accumulate(reversed(leads), min))[::-1]
+    for i, (unit, shape, parent, bits) in enumerate(blocks[:-1]):
+        steps = outline.procedure(unit)
+        is_free = needed[i] >= i
         if i and blocks[i - 1][1] == Shape.HEADING:
             breaks[unit] = _NEVER
         elif shape == Shape.HEADING or (is_free and parent != under):
             breaks[unit] = _SECTION
+        elif not is_free:
+            breaks[unit] = _BLOCK
+        elif sizes[steps.stop] - sizes[steps.start] > _PROCEDURE_BYTES:  # These are a contract's clauses.
+            breaks[unit] = _SECTION if bits & _TITLED else _TOPIC
         else:
-            breaks[unit] = _TOPIC if is_free and unit not in outline.procedure(unit)[1:] else _BLOCK
+            breaks[unit] = _BLOCK if unit in steps[1:] else _TOPIC
+        if bits & _TITLED:
+            breaks[unit + 1] = _NEVER
         under = parent if is_free else under
     return breaks
 

@@ -52,7 +52,8 @@ _FULL_LINE_CHARS, _PARAGRAPH_CHARS = 40, 20_000
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
 _CODE_LINE = re.compile(
     r"^[ \t]{0,40}(?:(?:async )?def \w+\(|class \w+[(:{ ]|import [\w{*]|from [\w.]+ import |return\b|#include|"
-    r"(?:pub )?fn \w|func [\w(]|function\b|(?:export|const|let|var) \w|[\w.]{1,60} = \S)|[{};][ \t\r]?$",
+    r"(?:pub )?fn \w|func [\w(]|function\b|(?:export|const|let|var) \w|[\w.]{1,60} = \S)|[{}][ \t\r]?$|"
+    r"^(?!.*\b[a-z]+ [a-z]+,? [a-z]+,? [a-z]+\b).{0,300};[ \t\r]?$",  # A contract's lines end in semicolons too.
     re.MULTILINE,
 )
 _TOP_LEVEL = re.compile(r"\n\r?\n(?=[^\s})\]])")

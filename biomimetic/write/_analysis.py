@@ -60,6 +60,7 @@ _WIKI_LINK = re.compile(r"\[\[([^][|#\n]{1,200})")
 _LINK_TARGET = re.compile(r"\[[^]^]{1,200}\]: [^\s]*[./#][^\s]*(?: [\"']|$)", re.MULTILINE)
 # It says nothing, and would fill the embedder's window.
 _MARKUP = re.compile(r"\]\([^()\s]*\)|[-=~_]{3,}|[][|`*#]")
+_QUALIFIES = re.compile(r"(?:But|However|Otherwise|Instead|Such|In that case)\b")
 _FILLER_WORDS = 8
 
 
@@ -114,7 +115,8 @@ def analyse(
         before = labels if not i else [above[i]] if outline.sections and i in above else ()
         terms = terms_of(" ".join((*before, words)))[-60_000:]
         tokens = min(count(f" {unpadded(words) if outline.sections and unit.kind < Kind.CODE else words}"), 65_535)
-        rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit)))
+        leans = Mark.LEANS if outline.sections and _QUALIFIES.match(words) else 0
+        rows.append((unit.start, unit.end, numbers[i], tokens, len(terms), _marks(words, unit) | leans))
         stream += terms
     findings = {
         "periods": [(to_micros(p.start), to_micros(p.end)) for p in find_periods(text, at)] if at else [],

@@ -251,3 +251,16 @@ def test_what_only_an_unmounted_disk_has_is_kept_and_reported(words, notes, tmp_
     assert [(s.examples, "may be unmounted" in s.reason) for s in report.skipped] == [(("deleted.md",), True)]
     notes.mkdir()
     assert import_path(words, notes).removed == 1
+
+
+def test_a_pdfs_running_header_and_footer_stay_out_of_its_sentences(memory, tmp_path):
+    document = FPDF()
+    document.set_font("Helvetica")
+    for number, (first, last) in enumerate(
+        [("Terms.", "We may not"), ("keep it.", "Pets are"), ("welcome.", "Bye.")], 1
+    ):
+        document.add_page()
+        document.multi_cell(0, 10, f"Acme Lettings\n{first}\n{last}\nPage {number} of 3")
+    document.output(tmp_path / "terms.pdf")
+    import_path(memory, tmp_path / "terms.pdf")
+    assert memory.recall("")[0].record.text == "Acme Lettings\nTerms.\nWe may not\fkeep it.\nPets are\fwelcome.\nBye."

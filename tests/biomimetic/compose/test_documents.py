@@ -213,10 +213,85 @@ def test_no_stretch_of_hard_wrapped_text_starts_or_ends_in_mid_sentence(open_mem
 @pytest.mark.parametrize("seed", range(40))
 def test_any_mix_of_markup_is_stored_and_fits(open_memory, count, seed):
     rng, memory = random.Random(seed), open_memory(embedder="none")
-    parts = ["word", "Pump it.", "# ", "## H", "\n", "\n\n", "- ", "1. ", "2. ", "```", "~~~~", "===", "| a | b |", ":"]
+    parts = [
+        "word",
+        "Pump it.",
+        "# ",
+        "## H",
+        "\n",
+        "\n\n",
+        "- ",
+        "0. ",
+        "1. ",
+        "2. ",
+        "== ==",
+        "```",
+        "~~~~",
+        "===",
+        "| a | b |",
+        ":",
+    ]
     parts += ["|---|---|", "> ", "    ", "\f", "\r", "(a) ", "::", "TITLE", "a,b", '"', "[x]: a.md", "* box *", "\t"]
     memory.add_document(text := "pump " + "".join(rng.choices(parts, k=300)), source="odd")
     memory.add(text, role="assistant")
     context = memory.context("pump word", budget=200)
     assert count(context.text) <= 200
     assert context.explain().candidates
+
+
+CLAUSE = "The parties shall act in good faith on this matter, and shall each bear their own costs of doing so. " * 6
+EXCLUDED = "".join(f"\n\n{what} damage to the property, however it was caused;" for what in ["Frost", "Smoke"] * 9)
+LOADS = "".join(f"p{n},{n}\n" for n in range(200))
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "together"),
+    [
+        (
+            "The plan:\n\n0. Back up first.\n1. Stop the server.\n2. Upgrade it.",
+            "upgrade",
+            ["0. Back up", "2. Upgrade"],
+        ),
+        ("# Tool\n\nThen clean up:\n\n    cd build\n    rm -rf *\n", "clean up", ["cd build\n    rm -rf *"]),
+        (f"We will not pay for:{EXCLUDED}\n\nVermin damage.\n\n{CLAUSE}", "vermin", ["will not pay for:", "Vermin"]),
+        (f"part,Maximum load in kg when wall mounted\n{LOADS}", "p150", ["wall mounted", "\np150,150"]),
+        (
+            "==== ====\npart load\n==== ====\n" + LOADS.replace(",", "  ") + "==== ====",
+            "p150",
+            ["part load", "\np150  150"],
+        ),
+        (
+            "| Part | Load | |\n|-|-|-|\n| | Min | Max |\n" + "".join(f"| p{n} | 1 | {n} |\n" for n in range(200)),
+            "p150",
+            ["| Part | Load |", "| Min | Max |", "| p150 |"],
+        ),
+    ],
+    ids=[
+        "a list from 0",
+        "indented code",
+        "a list with no marks",
+        "a wordy header",
+        "a ruled table",
+        "two header rows",
+    ],
+)
+def test_what_belongs_together_comes_together(memory, text, asked, together):
+    memory.add_document(text, source="notes")
+    shown = memory.context(asked, budget=170).text
+    assert [part for part in together if part not in shown] == []
+
+
+@pytest.mark.parametrize("gap", [" ", "\n\n"])
+def test_a_contracts_clause_comes_under_its_own_title(memory, gap):
+    titles = ["Scope", "Fees", "Notices", "Additional Terms", "Audits", "Assignment", "Waiver"]
+    clauses = [f"{n}. {title}.{gap}{CLAUSE}" for n, title in enumerate(titles, 1)]
+    memory.add_document("\n\n".join([*clauses, f"8. Limits of Liability.{gap}{LIABILITY}"]), source="terms")
+    best = memory.context("Who pays for spoiled harvests?", budget=250).items[0].text
+    assert best.startswith("8. Limits of Liability.")
+    assert LIABILITY in best
+
+
+def test_files_of_one_name_are_told_apart(memory):
+    for version, days in (("v1", 30), ("v2", 14)):
+        memory.add_document(f"Refunds are given for {days} days.", source=f"/srv/docs/{version}/terms.md")
+    assert {item.citation.source for item in memory.context("refunds").items} == {"v1/terms.md", "v2/terms.md"}
