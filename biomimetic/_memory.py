@@ -151,7 +151,7 @@ class Memory:
         at: When | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Record:
-        """Store a document. It replaces the one with the same `source`, and `page` and `start_index` in `metadata`."""
+        """Store a document, in place of the one with its `source`, and its metadata's page, `start_index` and row."""
         return _edits.add_document(self._view, _edits.document(self._view, text, source, title, at, metadata))
 
     def add_documents(

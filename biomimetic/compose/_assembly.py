@@ -16,13 +16,14 @@ from biomem.attention import Mode
 from biomem.compose import _standing
 from biomem.compose._answering import LOOKED_BACK, topic_of
 from biomem.compose._background import load_background
-from biomem.compose._excerpts import Excerpts, RecordExcerpt
+from biomem.compose._excerpts import Excerpts
 from biomem.compose._pipeline import read
 from biomem.compose._question import Question, asked_in, burst_of, last_topic, read_question
 from biomem.compose._request import Request
 from biomem.compose._runtime import Reader
 from biomem.compose._search import search
 from biomem.compose._session import Session, load_session, save_session
+from biomem.compose._shown import RecordExcerpt
 from biomem.engrams._tools import likeliest
 from biomem.engrams._turns import learn
 from biomem.history._conversation import Conversation

@@ -10,8 +10,9 @@ import numpy as np
 from biomem._results import Level
 from biomem.attention import Habituation, Mode
 from biomem.compose._background import Background
-from biomem.compose._excerpts import Excerpts, RecordExcerpt
+from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Request
+from biomem.compose._shown import RecordExcerpt
 from biomem.knowledge._profile import LIKELY_NEED
 from biomem.prompt._packing import Packer
 from biomem.prompt._transcript import label

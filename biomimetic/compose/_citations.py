@@ -55,6 +55,8 @@ def location(text: str, runs: Sequence[tuple[int, int]], metadata: Mapping[str, 
         return _counted("page", "\f", text, runs, page if isinstance(page, int) else 1)
     if (given := page if label is None else label) is not None:
         return f"page {given}"
+    if "row" in metadata:  # A loader's text of a table's row has lines of its own.
+        return ""
     if "imported" in metadata and text.startswith(("```", "~~~")):  # The importer put the fence around it.
         runs = [(max(start, text.find("\n") + 1), min(end, text.rfind("\n"))) for start, end in runs]
     is_whole = "first_line" in metadata or not metadata.keys() & {"start_index", "imported"}

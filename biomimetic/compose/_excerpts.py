@@ -1,30 +1,32 @@
-"""Excerpts of records, and the sentences that must come along for one to be understood."""
+"""Make the excerpts of records, and find the sentences that must come along for one to be understood."""
 
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import date, timedelta, tzinfo
 from itertools import islice
-from pathlib import PurePosixPath
 
-from biomem._results import Citation, Item, Level
-from biomem.compose._citations import distinct_name, location, source_name
+from biomem.compose._citations import distinct_name, source_name
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
+from biomem.compose._shown import (
+    ENDS_TOKENS,
+    LONG_RESULT_TOKENS,
+    RESULT_NOTE_TOKENS,
+    DocumentExcerpt,
+    RecordExcerpt,
+    ResultExcerpt,
+    call_of,
+    cite,
+)
 from biomem.knowledge._beliefs import Beliefs, Place
 from biomem.knowledge._gist import superseded_in
-from biomem.prompt._messages import message_calls
 from biomem.prompt._packing import Excerpt, Offer
-from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import day_name, label
-from biomem.store._index import UNDATED, MemoryIndex, record_of
+from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import Form, Mark
-from biomem.store._tables import Row
-from biomem.text._cuts import CUT, join_blocks
-from biomem.text._outline import Outline, trail
+from biomem.text._outline import Outline
 from biomem.text._time import from_micros, to_micros
 
 SHORT_TOKENS = 16
@@ -37,124 +39,6 @@ _ROLES = ("user", "assistant", "system", "developer", "tool", "note")
 _SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
 _MINUTE = 60_000_000
 _LATELY = timedelta(hours=36)
-_LONG_RESULT_TOKENS = 100
-# What a shortened result gets beyond its chosen sentences: its ends and errors, and a note with its call and id.
-_ENDS_TOKENS, _RESULT_NOTE_TOKENS = 40, 35
-_RESULT_SHARE = 1 / 3
-_LACKING, _LOCATION_TOKENS = "some numbered steps or items are missing", 7
-_CALL_CHARS, _MOST_CALLS = 80, 16
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class RecordExcerpt(Excerpt):
-    """The part of a stored record that is shown."""
-
-    index: MemoryIndex
-    row: int
-    marks: Sequence[int]
-    titled: bool
-    superseded: dict[int, Place] = field(default_factory=dict)
-    elsewhere: Collection[int] = ()
-    """The units that the prompt has in another message."""
-    remarks: list[str] = field(default_factory=list)
-    content: Row = None
-    outline: Outline
-    first: int = 0
-    """The number in its record of its first unit."""
-
-    def note(self) -> str:
-        stale, lacking = self.superseded.keys() & self.chosen, []
-        if self.outline.procedures and self.outline.lacks_steps({self.first + unit for unit in self.chosen}):
-            lacking = [_LACKING]
-        state = ["superseded" if 2 * len(stale) >= len(self.chosen) else "partly superseded"] if stale else []
-        return "; ".join([*state, *self.remarks, *lacking])
-
-    def item(self, text: str, cap: Level, score: float, zone: tzinfo) -> Item:
-        """A short message is whole at every level, so its cap names the level."""
-        level = cap.at_least(Level.SUMMARY) if self.level == Level.FULL else self.level
-        return Item(record=record_of(self.content, zone), level=level, text=text, score=score, citation=self.citation())
-
-    def citation(self) -> Citation | None:
-        return None
-
-    def own(self, units: Iterable[int]) -> set[int]:
-        """Those of its record's units that it has, by its own numbers."""
-        return {unit - self.first for unit in units if 0 <= unit - self.first < len(self.spans)}
-
-    @property
-    def is_pinned_otherwise(self) -> bool:
-        """Whether all that it leaves out is among the standing instructions."""
-        return bool(self.elsewhere) and len(self.chosen) + len(self.elsewhere) == len(self.spans)
-
-    def unit_text(self, unit: int) -> str:
-        return self.text[slice(*self.spans[unit])]
-
-    def wording(self, unit: int) -> tuple[int, bytes]:
-        """The same for sentences that read the same, and known without their text."""
-        index, (start, end) = self.index, self.spans[unit]
-        number = int(index.rows.first_unit[self.row]) + self.first + unit
-        first = index.unit_first_term.values[number]
-        terms = index.postings.stream.values[first : first + index.units.values[number]["terms"]]
-        return end - start, index.postings.hashes.values[terms].tobytes()
-
-    def remark(self, text: str) -> None:
-        if text not in self.remarks:
-            self.remarks.append(text)
-            self.note_tokens += 2 + len(text) // 3
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class DocumentExcerpt(RecordExcerpt):
-    """A stored document, or one section of it. `text` starts at `offset` in the record's."""
-
-    trail: Sequence[str] = ()
-    above: str = ""
-    offset: int = 0
-
-    def citation(self) -> Citation:
-        labels = self.index.labels[self.row]
-        runs = [(self.offset + self.spans[u][0], self.offset + self.spans[u][1]) for u in sorted(self.chosen)]
-        where = location(self.content.text, runs, labels.get("metadata", {}))
-        return Citation(source=distinct_name(self.index, self.row), section=tuple(self.trail), location=where)
-
-    def shown(self) -> str:
-        """Its headings stand above it, since a chain may print nothing but the text."""
-        if not self.outline.sections:
-            return RecordExcerpt.shown(self)
-        spans = [(*self.spans[u], bool(self.marks[u] & (Mark.CODE | Mark.JSON))) for u in sorted(self.chosen)]
-        return f"{self.above}\n" * bool(self.above) + join_blocks(self.text, spans)
-
-    def note(self) -> str:
-        if not self.speaker:  # A retriever gives the citation apart.
-            return RecordExcerpt.note(self)
-        cited = self.citation()
-        where = ", ".join(filter(None, [cited.source * (label(cited.source) not in self.speaker), cited.location]))
-        return "; ".join(filter(None, [label(where), RecordExcerpt.note(self)]))
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class ResultExcerpt(RecordExcerpt):
-    """A tool's long result. The ranker decides its room, and it is shortened to that as the live window would."""
-
-    request: Request
-    lead: int = 0
-    """The unit that was chosen first."""
-    call: str = ""
-
-    @property
-    def is_full(self) -> bool:
-        return self.cost >= max(_RESULT_SHARE * self.request.budget, _LONG_RESULT_TOKENS)
-
-    def shown(self) -> str:
-        if len(self.chosen) == len(self.spans):
-            return self.text
-        count, (start, end) = self.request.view.engine.count, self.spans[self.lead]
-        room = count(RecordExcerpt.shown(self)) + _ENDS_TOKENS
-        return shorten(self.text, room, count, query=f"{self.request.question.query.text} {self.text[start:end]}")
-
-    def note(self) -> str:
-        cut = f"shortened from record {label(self.content.id)}" if len(self.chosen) < len(self.spans) else ""
-        return "; ".join(filter(None, [RecordExcerpt.note(self), self.call, cut]))
 
 
 class Excerpts:
@@ -208,7 +92,7 @@ class Excerpts:
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
         successors = self._successors(index)
-        is_result = self._request and role in ("tool", "function") and sum(tokens) > _LONG_RESULT_TOKENS
+        is_result = self._request and role in ("tool", "function") and sum(tokens) > LONG_RESULT_TOKENS
         kind = functools.partial(ResultExcerpt, request=self._request) if self._request and is_result else RecordExcerpt
         superseded = superseded_in(index, row, successors) if form == Form.DERIVED else successors.get(row, {})
         excerpt = (DocumentExcerpt if form == Form.DOCUMENT and index.number else kind)(
@@ -235,9 +119,9 @@ class Excerpts:
             outline=outline,
             first=own.start,
         )
-        excerpt.note_tokens = 4 * bool(excerpt.superseded) + (_ENDS_TOKENS + _RESULT_NOTE_TOKENS if is_result else 0)
+        excerpt.note_tokens = 4 * bool(excerpt.superseded) + (ENDS_TOKENS + RESULT_NOTE_TOKENS if is_result else 0)
         if isinstance(excerpt, DocumentExcerpt):
-            _cite(excerpt, is_section=section is not None)
+            cite(excerpt, is_section=section is not None)
         if self._bare and form != Form.DOCUMENT:  # The retriever says who spoke.
             return excerpt
         # Midnight stands for a day that was given with no time.
@@ -335,24 +219,7 @@ class Excerpts:
             for excerpt, content in zip(own, index.contents([excerpt.row for excerpt in own]), strict=True):
                 excerpt.content, excerpt.text = content, content.text
                 if isinstance(excerpt, ResultExcerpt):
-                    excerpt.call = _call_of(excerpt)
-
-
-def _cite(excerpt: DocumentExcerpt, *, is_section: bool) -> None:
-    index, row, outline = excerpt.index, excerpt.row, excerpt.outline
-    [excerpt.content] = index.contents([row])
-    text, title = excerpt.content.text, source_name(excerpt.content.title or "")
-    units = index.units.values[index.rows.first_unit[row] :]
-    headings = [text[slice(*units[unit].item()[:2])] for unit in outline.headings(excerpt.first)] if is_section else []
-    # A title that is only the file's name says nothing new.
-    is_new = not (is_section and PurePosixPath(excerpt.content.source or "").stem == title)
-    excerpt.trail = [label(name) for name in trail(title * is_new, headings)]
-    start, end = (excerpt.spans[0][0], excerpt.spans[-1][1]) if is_section else (0, len(text))
-    excerpt.text, excerpt.offset = text[start:end], start
-    excerpt.spans = [(a - start, b - start) for a, b in excerpt.spans]
-    excerpt.above = " > ".join(excerpt.trail) if headings or (is_section and excerpt.speaker) else ""
-    located = _LOCATION_TOKENS * bool(is_section and excerpt.speaker)
-    excerpt.note_tokens += located + len(excerpt.above) // 4 + len(excerpt.note()) // 3
+                    excerpt.call = call_of(excerpt)
 
 
 def section_of(index: MemoryIndex, row: int, unit: int | None) -> range | None:
@@ -367,21 +234,6 @@ def timed_since(request: Request) -> int | None:
     if "clock" in cues:
         return UNDATED + 1
     return to_micros(request.now - _LATELY) if cues & {"time", "latest"} else None
-
-
-def _call_of(excerpt: RecordExcerpt) -> str:
-    """The arguments of the call that a result answers, after the tool's name if the result has none."""
-    index, row = excerpt.index, excerpt.row
-    for _ in range(_MOST_CALLS):
-        if (row := int(index.rows.before[row])) < 0 or index.rows.role[row] != index.rows.role[excerpt.row]:
-            break
-    reply = json.loads(index.contents([row])[0].message or "{}") if row >= 0 else {}
-    answered = excerpt.content.message or ""
-    calls = [call for call in message_calls(reply) if not call.id or json.dumps(call.id) in answered] if reply else []
-    if not calls:
-        return ""
-    text = f"{'' if excerpt.content.name else calls[0].name} {calls[0].arguments}"
-    return label(text if len(text) <= _CALL_CHARS else text[:_CALL_CHARS] + CUT).replace("(", "").replace(")", "")
 
 
 def _difference(excerpt: RecordExcerpt, other: RecordExcerpt, shown: Collection[int]) -> set[int]:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from biomem._results import Level
-from biomem.compose._excerpts import Excerpts, RecordExcerpt
+from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Render, Request
 from biomem.compose._scoring import Scored
 from biomem.compose._selection import Filler, Selection
+from biomem.compose._shown import RecordExcerpt
 from biomem.prompt._packing import Excerpt
 
 

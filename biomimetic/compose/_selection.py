@@ -11,9 +11,10 @@ import numpy as np
 from biomem._results import Item, Level
 from biomem.attention import Mode
 from biomem.compose._background_entries import BackgroundEntry
-from biomem.compose._excerpts import Excerpts, RecordExcerpt, ResultExcerpt
+from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
+from biomem.compose._shown import RecordExcerpt, ResultExcerpt
 from biomem.prompt._packing import Excerpt, Packer
 from biomem.recall._tuning import BROAD_FURTHER, CHUNK_SHARE, EVEN_SHARE, FOCUS_SHARE, PASSAGE_TOKENS, PROCEDURE_TOKENS
 from biomem.store._arrays import Array

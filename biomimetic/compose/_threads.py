@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from biomem.compose._excerpts import RecordExcerpt
+from biomem.compose._shown import RecordExcerpt
 from biomem.prompt._packing import Excerpt
 from biomem.store._schema import Form, Mark
 from biomem.text._cuts import CUT

@@ -9,12 +9,13 @@ from datetime import tzinfo
 from biomem._results import Level
 from biomem.compose import _standing
 from biomem.compose._background_entries import BackgroundEntry, entries_of, offer_entry
-from biomem.compose._excerpts import RecordExcerpt, timed_since
+from biomem.compose._excerpts import timed_since
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.compose._search import SearchResult
 from biomem.compose._selection import Filler, Selection
 from biomem.compose._session import Session, Shown, attend
+from biomem.compose._shown import RecordExcerpt
 from biomem.compose._threads import threaded
 from biomem.knowledge._profile import Entry
 from biomem.prompt._packing import Excerpt

@@ -12,7 +12,7 @@ from biomem.store._schema import Form
 from biomem.text._hashes import hashed
 
 Position = tuple[str, ...]
-"""A part's page and offset. It is empty for a whole document, and for a chunk that doesn't say where it is."""
+"""A part's page, offset and row. It is empty for a whole document, and for a chunk that doesn't say where it is."""
 PARENT = "ref_doc_id"
 """The key of the metadata that ties together the parts of a document that has no source."""
 ITEM = "langgraph_item"
@@ -21,8 +21,8 @@ ITEM = "langgraph_item"
 
 def position_of(metadata: Mapping[str, Any]) -> Position:
     page = metadata.get("page_label") if metadata.get("page") is None else metadata["page"]
-    given = page, metadata.get("start_index")
-    return () if given == (None, None) else tuple("" if value is None else str(value) for value in given)
+    given = page, metadata.get("start_index"), metadata.get("row")
+    return () if given == (None, None, None) else tuple("" if value is None else str(value) for value in given)
 
 
 def owner_of(source: str | None, metadata: Mapping[str, Any]) -> str | None:

@@ -241,3 +241,9 @@ def test_a_whole_html_page_is_stored_as_markdown(words):
     assert words.add_document("<p>A fragment.</p>", source="c").text == "<p>A fragment.</p>"
     with pytest.raises(InputError, match="HTML page with no text"):
         words.add_document("<html><script>start()</script></html>", source="d")
+
+
+def test_a_loop_over_a_tables_rows_keeps_them_all(words):
+    for row, text in [(0, "name: otter"), (1, "name: lynx"), (0, "name: stoat")]:
+        words.add_document(text, source="zoo.csv", metadata={"row": row})
+    assert sorted(record.text for record in records(words)) == ["name: lynx", "name: stoat"]
