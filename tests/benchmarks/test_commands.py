@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from benchmarks import evidence, latency, plot, silence, systems
+from benchmarks import evidence, latency, plot, silence, systems, wrapping
 from benchmarks._command import Stores
 from benchmarks.corpora import load
 
@@ -97,3 +97,9 @@ def test_the_plot_has_a_panel_for_each_set_and_a_line_for_each_system(tmp_path):
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     plot.main([str(tmp_path / "rows.jsonl"), "--out", str(tmp_path / "chart.png")])
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_wrapping_times_each_size(locomo, capsys):
+    wrapping.main([str(locomo), "--sizes", "30", "60"])
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [(row.split()[1], row.count(" times)")) for row in rows] == [("30", 2), ("60", 2)]
