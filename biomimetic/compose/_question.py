@@ -20,6 +20,7 @@ from biomem.text._cues import is_assent, is_follow_up, is_question, is_small_tal
 _SHORT_WORDS, _BURST, _OFFER_CHARS = 10, 6, 300
 _LAST_QUESTION = re.compile(r"[^.!?\n]+\?\W*$")
 _LEANING, _NEW_SUBJECT = 0.5, 0.7
+_NO_MODE = Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
 _CONTINUES = re.compile(r"(?i:(?:and|but|(?:what|how) about)\b)")
 _WHOLE_QUESTION = re.compile(r"(?i:(?:and|but),? (?:wh\w+|how|is|are|was|were|do|does|did|can)\b(?! about))")
 _NAMES_SOMETHING = re.compile(r"\s(?:[A-Z][a-z]|(?:my|our)\s)")
@@ -46,8 +47,7 @@ class Question:
 
     def as_search(self) -> Question:
         """As a retriever is asked: for the best matches, whatever the manner of asking."""
-        plain = Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
-        return replace(self, detection=plain, narrow=False)
+        return replace(self, detection=_NO_MODE, narrow=False)
 
 
 def read_question(
@@ -76,10 +76,10 @@ def read_question(
 
 def plain_question(text: str, now: datetime, embed: Callable[[str], Array]) -> Question:
     """For ranking what another retriever found, where the words alone say enough of what is wanted."""
-    intent, plain = read_request(gist_of(text), None), Detection(mode=Mode.CONVERSATIONAL, confidence=0.0)
+    intent = read_request(gist_of(text), None)
     query = Query.of(text, now, embed, intent)
     return Question(
-        text=query.text, query=query, intent=intent, detection=plain, idle=False, narrow=False, continues=False
+        text=query.text, query=query, intent=intent, detection=_NO_MODE, idle=False, narrow=False, continues=False
     )
 
 

@@ -99,7 +99,6 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     parts = [_signals(index, ranking, strength, request, session) for index, ranking in ranked]
     signals = parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
     rows = [row for _, ranking in ranked for row in ranking.rows.tolist()]
-    passages = _passages(ranked)
     bears, broad = signals.pop("bears") | (request.prior is not None), question.query.broad and not by_importance
     worth = signals["importance"] if by_importance else signals["needed"] * np.maximum(signals["importance"], 0.01)
     worth = (worth * bears * (1 if request.prior is None else request.prior[rows])) ** (BROAD_POWER if broad else 1)
@@ -126,7 +125,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         results=results,
         indexes=[index for index, ranking in ranked for _ in range(len(ranking.rows))],
         rows=rows,
-        passages=passages,
+        passages=_passages(ranked),
         strength=strength,
         broad=broad,
         signals=signals,
@@ -142,8 +141,9 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
 def _passages(ranked: Sequence[tuple[MemoryIndex, Ranking]]) -> dict[int, range]:
     found, start = {}, 0
     for index, ranking in ranked:
+        pieces = pieces_of(index)
         for k in np.flatnonzero(ranking.pieces >= 0).tolist():
-            first, count, *_ = pieces_of(index)[ranking.pieces[k]].item()
+            first, count, *_ = pieces[ranking.pieces[k]].item()
             first -= index.rows.first_unit.item(ranking.rows[k])
             found[start + k] = range(first, first + count)
         start += len(ranking.rows)

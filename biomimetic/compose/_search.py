@@ -55,11 +55,12 @@ def search(
 
     def ranked() -> Ranking:
         width = min(max(CANDIDATES, wanted), _MOST_CANDIDATES)
-        if is_theirs:  # Its vectors may be of another embedder.
-            return rank(Routes(index, query, allowed, floor=0.0, chroma=None, width=width), detailed=wanted)
         chroma = engine.chroma if index.number else None
-        routes = Routes(index, query, allowed, floor=engine.embedder.floor, chroma=chroma, width=width)
-        return read_closely(routes, rank(routes, detailed=wanted), engine.embedder.texts)
+        # Another retriever's vectors may be of another embedder than ours.
+        floor = 0.0 if is_theirs else engine.embedder.floor
+        routes = Routes(index, query, allowed, floor=floor, chroma=chroma, width=width)
+        ranking = rank(routes, detailed=wanted)
+        return ranking if is_theirs else read_closely(routes, ranking, engine.embedder.texts)
 
     if not index.number:
         return SearchResult(index, allowed, ranked())

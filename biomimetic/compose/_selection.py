@@ -100,9 +100,10 @@ class Filler:
     def fill_uncut(self) -> Selection:
         """Offer each record or section whole, or else its passage, the best first."""
         for i in self._scored.best_first():
-            self._excerpt(i).capped = False
+            excerpt = self._excerpt(i)
+            excerpt.capped = False
             # A section may be a whole table. Another retriever's document is never parted.
-            if not self.offer(self._excerpt(i)) and i in self._scored.passages and self._request.prior is None:
+            if not self.offer(excerpt) and i in self._scored.passages and self._request.prior is None:
                 self._offer_passage(i, self._scored.passages[i])
         return Selection()
 

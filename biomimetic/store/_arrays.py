@@ -55,3 +55,9 @@ def best(scores: Array, count: int) -> Array:
         near = np.flatnonzero(scores >= np.partition(bounding, -count)[-count])
         return near[np.argsort(-scores[near], kind="stable")[:count]]
     return np.argsort(-scores, kind="stable")[:count]
+
+
+def normalised(vectors: Array) -> Array:
+    """Each row at length 1. A row of zeros stays one."""
+    unit: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return unit

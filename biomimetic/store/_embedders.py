@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from biomem._errors import SettingsError, StoreError
 from biomem.store import _onnx
+from biomem.store._arrays import normalised
 from biomem.store._ledger import Ledger
 from biomem.store._model_files import Recipe, refusal
 
@@ -170,5 +171,4 @@ def _unit(name: str, result: Any, count: int, dimensions: int = 0) -> Vectors:
     size = dimensions or (vectors.shape[-1] if vectors.ndim else 0)
     if not size or vectors.shape != (count, size) or not np.isfinite(vectors).all():
         raise SettingsError(f"The embedder {name} gave shape {vectors.shape} for {count} texts. {advice}")
-    unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return unit
+    return normalised(vectors)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from biomem._errors import InputError, SettingsError, StoreError
-from biomem.store._arrays import Array
+from biomem.store._arrays import Array, normalised
 
 _LEAST_CANDIDATES = 20
 _CANDIDATES_PER_RESULT = 2
@@ -72,9 +72,10 @@ def query_collection(
     if not limit or any(isinstance(value, list | tuple | set) and not value for value in fields.values()):
         return [], None
     collection, embedder = unwrapped(collection, embedder)
+    vector = None if embedder is None else _vector(embedder, query)
     try:
         # Chroma has no public way to the vector that it makes of a query.
-        vector = collection._embed(input=[query], is_query=True)[0] if embedder is None else _vector(embedder, query)
+        vector = collection._embed(input=[query], is_query=True)[0] if vector is None else vector
         found = collection.query(
             query_embeddings=[vector],
             n_results=limit,
@@ -91,7 +92,7 @@ def query_collection(
     rows = zip(found["ids"][0], found["documents"][0], found["metadatas"][0], strict=True)
     passages = [Passage(id=key, text=text, metadata=dict(metadata or {})) for key, text, metadata in rows if text]
     vectors = np.array([vector, *compress(found["embeddings"][0], found["documents"][0])], np.float32)
-    return passages, vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return passages, normalised(vectors)
 
 
 def _vector(embedder: Any, query: str) -> list[float]:

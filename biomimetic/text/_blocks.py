@@ -19,7 +19,7 @@ from biomem.text._units import FENCE, is_source, is_wrapped_in
 
 # Contracts and PDFs indent their prose, so an indent alone doesn't make code.
 _MARKDOWN = MarkdownIt().enable("table").disable(["code", "html_block", "reference"])
-MAX_HEADING_CHARS = 120
+_HEADING_CHARS = 120
 _ATX = re.compile(r"^#{1,6} \S", re.MULTILINE)
 _UNDERLINE = re.compile(r"([=\-~^\"'*+#])\1{2,}")
 _BOXED = re.compile(r"^\* (.*) \*$")
@@ -113,7 +113,7 @@ def _respelled(lines: list[str], *, guess: bool) -> list[str]:
         elif guess and _UNDERLINE.fullmatch(bare):
             spelled[i] = ""
         elif (end := _code_end(lines, i)) > i:
-            spelled[i:end] = [f"{line[: _indent(line)]}```{'```' * 9}", *[""] * (end - i - 1)]
+            spelled[i:end] = [line[: _indent(line)] + "`" * 30, *[""] * (end - i - 1)]
             spelled[end - 1] = spelled[i] if end - i > 1 else "`"
             i = end - 1
         elif guess and (level := _guessed_level(lines, i)):
@@ -209,7 +209,7 @@ class _Reader:
                 continue
             line, above = token.map[0], owner if owner is not None else self._headings[-1][1] if self._headings else -1
             parent = above if lead is None else lead
-            if token.type == "heading_open" and owner is None and len(self._lines[line]) <= MAX_HEADING_CHARS:
+            if token.type == "heading_open" and owner is None and len(self._lines[line]) <= _HEADING_CHARS:
                 self._heading(token.tag, line)
                 lead = None
             elif token.type in ("paragraph_open", "heading_open"):

@@ -47,7 +47,7 @@ class Outline(NamedTuple):
         return range(self.blocks[block][0], self.blocks[block + 1][0])
 
     def block(self, unit: int) -> range:
-        return self._units(self._number(unit)) if self.blocks else range(unit, unit + 1)
+        return self._units(self._number(unit))
 
     def procedure(self, unit: int) -> range:
         """The numbered list that a unit is in, which may be empty."""
@@ -106,7 +106,7 @@ class Outline(NamedTuple):
 
 def of_message(text: str, units: Sequence[Unit]) -> Outline:
     """Empty unless the message has a list, a table, code or a heading."""
-    if len(units) < 3 or len({unit.kind for unit in units} - {Kind.PROSE, Kind.JSON}) == 0 or is_data(text):
+    if len(units) < 3 or all(unit.kind in (Kind.PROSE, Kind.JSON) for unit in units) or is_data(text):
         return Outline()
     return _outline(text, units, layout_of(text, is_document=False))
 

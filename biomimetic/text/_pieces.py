@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from biomem.text._units import Unit
 
@@ -26,9 +27,7 @@ def group(text: str, units: Sequence[Unit]) -> list[int]:
     return numbers
 
 
-def texts(text: str, units: Sequence[Unit], numbers: Sequence[int], labels: Mapping[int, str]) -> list[str]:
-    """What is embedded for each piece: its text, after its first unit's label, such as a speaker or headings."""
-    spans: dict[int, tuple[str | None, int, int]] = {}
-    for i, (unit, number) in enumerate(zip(units, numbers, strict=True)):
-        spans[number] = (*spans.get(number, (labels.get(i), unit.start))[:2], unit.end)
-    return [f"{label}: " * bool(label) + " ".join(text[start:end].split()) for label, start, end in spans.values()]
+def texts(text: str, units: Sequence[Unit], labels: Mapping[int, str]) -> list[str]:
+    """What is embedded for each piece: its text, after a speaker or headings. `labels` has each piece's first unit."""
+    spans = ((labels[first], units[first].start, units[end - 1].end) for first, end in pairwise([*labels, len(units)]))
+    return [f"{label}: " * bool(label) + " ".join(text[start:end].split()) for label, start, end in spans]

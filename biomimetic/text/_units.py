@@ -180,21 +180,26 @@ def _is_open(text: str, line: re.Match[str], last: int) -> bool:
 
 def _sentences(text: str, first: int, last: int, kind: Kind, *, is_formal: bool) -> Iterator[Unit]:
     """The library tells a full stop from an abbreviation's. In chat, a sentence may start in lower case."""
+    doubt = _FORMAL_DOUBT if is_formal else _CHAT_DOUBT
     for start, end, _ in _bounded(text, first, last, kind, _PARAGRAPH_CHARS):
         marker = _MARKER.match(text, start, end)
-        stops = list(_STOP.finditer(text, marker.end() if marker else start, end))
-        line = re.sub(r"[\s\ud800-\udfff]", " ", text[start:end]) if stops else ""
-        ends = {start + len(s["text"].rstrip()) + s["start_index"] for s in get_sentence_boundaries("en", line)}
-        for stop in stops:
+        opening, ends = start, None
+        for stop in _STOP.finditer(text, marker.end() if marker else start, end):
             if stop[0] == "." and _IN_BRACKETS.search(text, max(start, stop.start() - 80), stop.start()):
                 continue
-            doubt = _FORMAL_DOUBT if is_formal else _CHAT_DOUBT
-            may_go_on = doubt.search(text, max(start, stop.end() - 12), stop.start() + 1)
-            if not may_go_on or not ends.isdisjoint(range(stop.start() + 1, stop.end() + 1)):
-                yield from _bounded(text, start, stop.end(), kind, MAX_SENTENCE_CHARS)
-                start = stop.end()
+            if doubt.search(text, max(start, stop.end() - 12), stop.start() + 1):
+                ends = _sentence_ends(text, opening, end) if ends is None else ends
+                if ends.isdisjoint(range(stop.start() + 1, stop.end() + 1)):
+                    continue
+            yield from _bounded(text, start, stop.end(), kind, MAX_SENTENCE_CHARS)
+            start = stop.end()
         is_sentence = _ENDED.search(text[start:end].rstrip()[-4:])
         yield from _bounded(text, start, end, kind, MAX_SENTENCE_CHARS if is_sentence else MAX_RUN_CHARS)
+
+
+def _sentence_ends(text: str, start: int, end: int) -> set[int]:
+    line = re.sub(r"[\s\ud800-\udfff]", " ", text[start:end])
+    return {start + s["start_index"] + len(s["text"].rstrip()) for s in get_sentence_boundaries("en", line)}
 
 
 def _definitions(text: str) -> Iterator[Unit]:

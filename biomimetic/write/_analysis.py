@@ -96,14 +96,11 @@ def analyse(
         units, numbers = split_units(text), []
         outline = _outline.Outline() if is_result else _outline.of_message(text, units)
     numbers = numbers or _pieces.group(text, units)
-    # Each passage is found by its headings too.
-    paths = {
-        i: [text[units[u].start : units[u].end] for u in outline.headings(i)] if outline.sections else []
-        for i in range(len(units))
-        if not i or numbers[i] != numbers[i - 1]
-    }
-    above = {i: " > ".join(_outline.trail(heading, path)) for i, path in paths.items()}
-    pieces = _pieces.texts(text, units, numbers, above)
+    above = {}
+    for i in (i for i in range(len(units)) if not i or numbers[i] != numbers[i - 1]):
+        path = outline.headings(i) if outline.sections else ()  # Each passage is found by its headings too.
+        above[i] = " > ".join(_outline.trail(heading, (text[units[u].start : units[u].end] for u in path)))
+    pieces = _pieces.texts(text, units, above)
     if outline.sections:
         pieces = [" ".join(_MARKUP.sub(" ", piece).split()) for piece in pieces]
     if is_result and len(pieces) > TOOL_PIECES:

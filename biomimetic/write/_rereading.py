@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biomem.reading._message import Message, read, reader_name
-from biomem.store._arrays import Array
+from biomem.store._arrays import Array, normalised
 from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form, Mark, to_json
@@ -71,8 +71,10 @@ def catch_up(view: View, *, facts: bool = False) -> None:
 
     for own in (view, *(replace(view, space=library, libraries=()) for library in view.libraries)):
         if unread_count(own):
-            for _ in range(-(-own.read(due) // BATCH) + 1):
-                _read_batch(own)
+            left = own.read(due)
+            while left > 0 and (count := _read_batch(own)):  # Long texts make a batch smaller.
+                left -= count
+            _read_batch(own)
 
 
 def unread_count(view: View) -> int:
@@ -136,6 +138,5 @@ def _parsed(view: View, old: _Stored) -> tuple[_Stored, dict[str, bytes]]:
     covering = old.units["piece"][(old.units["start"].searchsorted(new.units["start"], "right") - 1).clip(0)]
     vectors = np.zeros((len(new.pieces), old.vectors.shape[1]), np.float32)
     np.add.at(vectors, new.units["piece"], old.vectors[covering] * new.units["tokens"][:, None])
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    columns = {"terms": new.terms.tobytes(), "vectors": vectors.astype("<f2").tobytes()}
+    columns = {"terms": new.terms.tobytes(), "vectors": normalised(vectors).astype("<f2").tobytes()}
     return old._replace(units=new.units, findings=old.findings | new.findings), columns

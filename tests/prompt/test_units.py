@@ -4,7 +4,7 @@ import random
 import pytest
 
 from biomem.text._cuts import join_spans
-from biomem.text._units import MAX_SENTENCE_CHARS, Kind, split_units
+from biomem.text._units import MAX_CODE_CHARS, MAX_SENTENCE_CHARS, Kind, split_units
 from tests.conversations import is_excerpt, tool_output
 
 FRAGMENTS = ["word", " ", "\n", "\n\n", "\r\n", ". ", "。", "```", "\n```\n", "\n~~~\n", "# ", "- ", "1. ", "Dr. "]
@@ -44,8 +44,8 @@ def test_units_cover_everything_but_white_space_in_order():
     for seed in range(600):
         text = generated(seed)
         position = 0
-        for start, end, _ in split_units(text):
-            assert position <= start < end <= start + MAX_SENTENCE_CHARS
+        for start, end, kind in split_units(text):
+            assert position <= start < end <= start + (MAX_CODE_CHARS if kind >= Kind.CODE else MAX_SENTENCE_CHARS)
             assert not text[position:start].strip()
             assert text[start:end] == text[start:end].strip()
             position = end
