@@ -108,12 +108,15 @@ class Filler:
         return Selection()
 
     def _offer_units(self, wanted: Sequence[tuple[int, int]]) -> None:
-        misses, analytical = 0, self._request.question.mode == Mode.ANALYTICAL
+        misses, mode = 0, self._request.question.mode
+        analytical = mode == Mode.ANALYTICAL
         for i, unit in wanted:
             excerpt = self._excerpt(i)
             if i in self._scored.passages:
                 if unit - excerpt.first not in excerpt.chosen:
-                    misses += not self._offer_stretch(i, unit, self._scored.caps[i])
+                    # Outside its focus, a creative request gets more sections in less detail.
+                    cap = Level.SUMMARY if mode == Mode.CREATIVE else self._scored.caps[i]
+                    misses += not self._offer_stretch(i, unit, cap)
             elif unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
                 continue
             elif not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):

@@ -9,7 +9,7 @@ import csv
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -65,13 +65,19 @@ class Layout(NamedTuple):
 
 def layout_of(text: str, *, is_document: bool) -> Layout:
     """Only a document's headings are guessed. A message has those that its writer marked."""
-    raw = text.split("\n")
+    raw = text.replace("\f", "\n").split("\n")
     starts = [0, *accumulate(len(line) + 1 for line in raw)]
-    lines = [_BOXED.sub(r"\1", line.rstrip().replace("\f", "").replace("\r", " ")).rstrip() for line in raw]
+    lines = [_BOXED.sub(r"\1", line.rstrip().replace("\r", " ")).rstrip() for line in raw]
     if is_document and (rows := _csv_rows(lines)):
         return Layout([Block(starts[row], Shape.ROW, 0 if i else -1) for i, row in enumerate(rows)], [])
     tokens: list[Token] = []
-    spelled = _respelled(lines, guess=not _ATX.search(text)) if is_document else lines
+    is_plain = is_document and not _ATX.search(text)
+    spelled = _respelled(lines, guess=is_plain) if is_document else lines
+    if is_plain:
+        # A PDF has no blank lines, and Markdown needs one before a list that is indented or doesn't start at 1.
+        order = [n for n, line in enumerate(spelled) for _ in range(1 + bool(_ITEM.match(line.lstrip())))]
+        spelled = ["" if n == following else spelled[n] for n, following in pairwise([*order, -1])]
+        lines, starts = [lines[n] for n in order], [starts[n] for n in order]
     _MARKDOWN.block.parse("\n".join(spelled), _MARKDOWN, {}, tokens)
     return _Reader(lines, starts).read(tokens)
 

@@ -80,7 +80,7 @@ def is_wrapped_in(before: str, line: str, after: str, *, in_list: bool) -> bool:
     if len(before) < _FULL_LINE_CHARS or before.startswith(("#", "|")):
         return False
     is_bracketed = before.rfind("(") > before.rfind(")") and ")" in line
-    return is_bracketed or not (in_list or _MARKER.match(after) or _BEFORE_ITEM.search(before[-8:]))
+    return is_bracketed or not (in_list or before.isupper() or _MARKER.match(after) or _BEFORE_ITEM.search(before[-8:]))
 
 
 def is_data(text: str) -> bool:

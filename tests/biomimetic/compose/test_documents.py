@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from biomem import Citation, Level
+from biomem import Citation, Level, Mode, Settings
 
 PADDING = "\n\n".join(
     f"## {topic.title()}\n\nThe {topic} is looked after by volunteers. They meet on the first Monday of each month."
@@ -295,3 +295,31 @@ def test_files_of_one_name_are_told_apart(memory):
     for version, days in (("v1", 30), ("v2", 14)):
         memory.add_document(f"Refunds are given for {days} days.", source=f"/srv/docs/{version}/terms.md")
     assert {item.citation.source for item in memory.context("refunds").items} == {"v1/terms.md", "v2/terms.md"}
+
+
+@pytest.mark.parametrize("marks", [["      (a)", "      (b)", "      (c)"], ["4.", "5.", "6."]])
+def test_a_list_with_no_blank_line_above_it_keeps_its_lead_in(memory, marks):
+    items = [f"{mark} {CLAUSE[:400]}" for mark in marks[:2]] + [f"{marks[2]} Damage by vermin."]
+    memory.add_document("\n".join([CLAUSE.strip(), "We will not pay for:", *items]), source="terms.pdf")
+    shown = memory.context("vermin", budget=110).text
+    assert "Damage by vermin." in shown
+    assert "We will not pay for:" in shown
+
+
+def test_a_creative_request_gets_more_sections_in_less_detail(open_memory):
+    sections = "".join(f"## Garden {n}\n\nParties in garden {n} are fun. {CLAUSE[:400]}\n\n" for n in range(20))
+    open_memory().add_document(sections, source="gardens.md")
+    asked = "Brainstorm some fun ideas for a garden party"
+    creative = open_memory().context(asked, budget=800)
+    plain = open_memory(settings=Settings(processing_modes_enabled=False)).context(asked, budget=800)
+    assert creative.mode == Mode.CREATIVE
+    assert len(creative.items) > len(plain.items)
+
+
+def test_a_clause_at_the_top_of_a_page_is_not_part_of_the_one_before(memory):
+    memory.add_document(
+        f"1. Scope. {CLAUSE}\n2. Fees. {CLAUSE.strip()}\f3. Pests. Vermin is not covered.", source="t.pdf"
+    )
+    shown = memory.context("vermin", budget=90).text
+    assert "3. Pests. Vermin is not covered." in shown
+    assert "2. Fees." not in shown
