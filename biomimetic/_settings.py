@@ -94,6 +94,10 @@ class Settings(_Mechanisms):
     timezone: str = "UTC"
     search: Literal["auto", "chroma", "scan"] = "auto"
     cache_megabytes: Positive = 512
+    encryption_key: SecretStr | None = None
+    mask_credentials: bool = True
+    lifetime_days: Annotated[float, Field(ge=0, le=36500)] = 0
+    unstored_tools: str = ""
     database_url: SecretStr | None = None
     database_timeout: Annotated[float, Field(gt=0, le=86400)] = 60
     chroma_url: SecretStr | None = None
