@@ -27,8 +27,8 @@ from biomem.recall._query import Query
 from biomem.recall._routes import Routes
 from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.recall._tuning import CANDIDATES
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
+from biomem.store._view import View
 
 FOLDS = 5
 MESSAGE = {"hidden": 8, "penalty": 0.008}

@@ -8,23 +8,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from biomem import _arguments
 from biomem._asynchronous import twin
 from biomem._errors import InputError, SettingsError, StoreError
-from biomem._results import Context, Fact, Hit, Instruction, ProfileEntry, Prompt, Record, Synced, Version
+from biomem._results import Context, Fact, Hit, Instruction, Page, ProfileEntry, Prompt, Record, Synced, Version
 from biomem._settings import Settings
 from biomem.compose import _answering, _assembly
 from biomem.compose._background import set_background
 from biomem.compose._runtime import Reader, Runtime
 from biomem.compose._session import crystallize
 from biomem.recall import _lookups
-from biomem.store._engine import by_ids
 from biomem.store._filters import Filter
-from biomem.store._ledger import Space
+from biomem.store._ledger import EVERY_SCOPE, Space
+from biomem.store._view import Access, Expires, by_ids
 from biomem.text._time import When, instant, zone
-from biomem.write import _changes, _edits, _profile_edits, _syncing
+from biomem.write import _changes, _edits, _hiding, _profile_edits, _syncing
 from biomem.write._commit import commit
 from biomem.write._rereading import catch_up
 
@@ -55,6 +55,8 @@ class Memory:
             vectors, or a LangChain or LlamaIndex embedding.
         token_counter: a function from a text to its tokens, which budgets are then in.
         clock: a function that gives the time now.
+        unstored_tools: the names of tools whose results are never stored, beside those in `BIOMEM_UNSTORED_TOOLS`.
+        allow_rule: a function from a sentence that sets a rule to whether prompts may have it. Its answers are cached.
         settings: in place of those from the environment and `.env`.
     """
 
@@ -67,6 +69,8 @@ class Memory:
         embedder: Any = None,
         token_counter: Callable[[str], int] | None = None,
         clock: Callable[[], datetime] | None = None,
+        unstored_tools: Iterable[str] = (),
+        allow_rule: Callable[[str], bool] | None = None,
         settings: Settings | None = None,
     ) -> None:
         if settings is not None and not isinstance(settings, Settings):
@@ -79,8 +83,13 @@ class Memory:
         folder = Path(settings.path if path is None else path).expanduser().absolute()
         if path is not None:
             settings.check_names_no_other_store(folder)
-        engine = Runtime(settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock)
+        if unstored := _arguments.names("unstored_tools", unstored_tools):
+            settings = settings.model_copy(update={"unstored_tools": ",".join((settings.unstored_tools, *unstored))})
+        engine = Runtime(
+            settings, path=folder, embedder=embedder, token_counter=token_counter, clock=clock, allow_rule=allow_rule
+        )
         self._view, self._named, self._owner = Reader(engine, space, local), user is not _LEFT_OUT, True
+        self._where: Where = None
 
     @staticmethod
     def _space(kind: str, name: object) -> Space:
@@ -88,23 +97,56 @@ class Memory:
             raise InputError(f"{kind} is None, as after a failed login. Give a name: all who gave None would share it.")
         return Space(kind, "default" if name is _LEFT_OUT else _arguments.name(kind, name))
 
-    def _as(self, space: Space, libraries: Iterable[str] = (), *, inherit: bool = True) -> Self:
-        shared = [self._space("library", name) for name in _arguments.names("libraries", libraries)]
-        shared = [*self._view.libraries, *shared] if inherit else shared
-        other = copy.copy(self)
-        other._view = replace(self._view, space=space, libraries=tuple(s for s in dict.fromkeys(shared) if s != space))
-        other._named, other._owner = True, False
+    def _as(
+        self,
+        space: Space,
+        libraries: Iterable[str] = (),
+        scope: str | None = None,
+        where: Where = None,
+        access: Access = "full",
+    ) -> Self:
+        """Another view of this store. It takes only the time zone from this one."""
+        if access not in get_args(Access):
+            raise InputError(f"access={_arguments.shown(access)} won't work. Use 'full', 'read' or 'none'.")
+        if scope is not None and _arguments.name("scope", scope) != EVERY_SCOPE:
+            space = space._replace(scope=scope)
+        shared = tuple(
+            own for name in _arguments.names("libraries", libraries) if (own := Space("library", name)) != space
+        )
+        other, view = copy.copy(self), self._view
+        narrowed = Filter() if where is None else Filter.of(where, None, view.now())
+        other._view = Reader(view.engine, space, view.zone, shared, scope == EVERY_SCOPE, narrowed, access)
+        other._named, other._owner, other._where = True, False, copy.deepcopy(where and dict(where))
         return other
 
-    def for_user(self, user: str, *, libraries: Iterable[str] = (), timezone: str | tzinfo | None = None) -> Self:
-        """Another user's memory in this store, which also reads the named libraries. A view is cheap."""
-        other = self._as(self._space("user", user), libraries, inherit=False)
+    def for_user(
+        self,
+        user: str,
+        *,
+        scope: str | None = None,
+        libraries: Iterable[str] = (),
+        where: Where = None,
+        access: Access = "full",
+        timezone: str | tzinfo | None = None,
+    ) -> Self:
+        """Another user's memory in this store. A view is cheap.
+
+        Args:
+            user: whose it is.
+            scope: a project or an agent. What is stored in it is recalled only there, and what is stored outside any
+                scope is recalled in all. "*" reads all of the user's scopes, and writes outside any.
+            libraries: the names of those that it also reads.
+            where: a filter on all that it recalls.
+            access: "read" stores nothing, and "none" also recalls nothing of the user's.
+            timezone: in place of this memory's.
+        """
+        other = self._as(self._space("user", user), libraries, scope, where, access)
         other._view = replace(other._view, zone=self._view.zone if timezone is None else zone(timezone))
         return other
 
     def library(self, name: str) -> Self:
         """A set of documents that users can be given to read."""
-        return self._as(self._space("library", name), inherit=False)
+        return self._as(self._space("library", name))
 
     @property
     def settings(self) -> Settings:
@@ -134,13 +176,21 @@ class Memory:
         at: When | None = None,
         id: str | None = None,  # noqa: A002
         metadata: Mapping[str, Any] | None = None,
+        expires: Expires = None,
     ) -> Record:
-        """Store a message at the end of a session. Giving an `id` makes a retry safe."""
-        return _edits.add(self._view, text, role=role, name=name, session=session, at=at, id=id, metadata=metadata)
+        """Store a message at the end of a session. Giving an `id` makes a retry safe.
 
-    def add_messages(self, messages: Iterable[Mapping[str, Any]], *, session: str = "default") -> list[Record]:
-        """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id` and `metadata`."""
-        return by_ids(self._view, _edits.add_messages(self._view, messages, _arguments.name("session", session)))
+        `expires` is a time, a `timedelta` from now, or "never". The default is `BIOMEM_LIFETIME_DAYS`.
+        """
+        labels = {"name": name, "at": at, "id": id, "metadata": metadata, "expires": expires}
+        return _edits.add(self._view, text, role=role, session=session, **labels)
+
+    def add_messages(
+        self, messages: Iterable[Mapping[str, Any]], *, session: str = "default", expires: Expires = None
+    ) -> list[Record]:
+        """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id`, `metadata` and `expires`."""
+        ids = _edits.add_messages(self._view, messages, _arguments.name("session", session), expires)
+        return by_ids(self._view, ids)
 
     def add_document(
         self,
@@ -150,12 +200,18 @@ class Memory:
         title: str | None = None,
         at: When | None = None,
         metadata: Mapping[str, Any] | None = None,
+        expires: Expires = None,
     ) -> Record:
         """Store a document, in place of the one with its `source`, and its metadata's page, `start_index` and row."""
-        return _edits.add_document(self._view, _edits.document(self._view, text, source, title, at, metadata))
+        draft = _edits.document(self._view, text, source, title, at, metadata)
+        return _edits.add_document(self._view, replace(draft, expires=self._view.expiry(expires)))
 
     def add_documents(
-        self, documents: Iterable[Any], *, progress: Callable[[int, int | None], object] | None = None
+        self,
+        documents: Iterable[Any],
+        *,
+        progress: Callable[[int, int | None], object] | None = None,
+        expires: Expires = None,
     ) -> Synced:
         """Store LangChain's documents, or LlamaIndex's documents or nodes, in batches.
 
@@ -163,7 +219,7 @@ class Memory:
         are removed. If `documents` raises or one is malformed, the batches before it stay, and nothing is removed.
         `progress` is called with the parts dealt with and their total, which is None until a generator ends.
         """
-        return _syncing.add_documents(self._view, documents, progress)
+        return _syncing.add_documents(self._view, documents, progress, self._view.expiry(expires))
 
     def remember(
         self,
@@ -174,9 +230,11 @@ class Memory:
         triggers: Iterable[str] = (),
         id: str | None = None,  # noqa: A002
         metadata: Mapping[str, Any] | None = None,
+        expires: Expires = None,
     ) -> Record:
         """Store a note that never decays. A question with one of its `triggers` in it always recalls it."""
-        return _edits.put(self._view, [_edits.note(text, importance, tags, triggers, id, metadata)])[0]
+        note = _edits.note(text, importance, tags, triggers, id, metadata)
+        return _edits.put(self._view, [replace(note, expires=self._view.expiry(expires))])[0]
 
     def set_background(
         self, name: str, text_or_loader: str | Callable[[], str] | None, *, kind: Literal["persona", "faq"] = "persona"
@@ -201,10 +259,10 @@ class Memory:
 
         With `context_window`, each is followed by that many messages from before and after it, whose score is 0.
         """
-        moment, window = self._view.now(now), _arguments.whole("context_window", context_window)
+        (view, moment), window = self._view.at(now), _arguments.whole("context_window", context_window)
         narrowed = Filter.of(where, time_range, moment)
         return _answering.recall(
-            self._view, _arguments.query(query), _arguments.whole("limit", limit), narrowed, window, moment
+            view, _arguments.query(query), _arguments.whole("limit", limit), narrowed, window, moment
         )
 
     def context(
@@ -219,11 +277,11 @@ class Memory:
         now: When | None = None,
     ) -> Context:
         """The best text for `query` in `budget` tokens. With a session, its attention moves on a turn."""
-        moment = self._view.now(now)
+        view, moment = self._view.at(now)
         budget = self.settings.context_budget if budget is None else _arguments.whole("budget", budget)
         name = None if session is None else _arguments.name("session", session)
         narrowed = Filter.of(where, time_range, moment)
-        return _answering.context(self._view, _arguments.query(query), budget, name, advance, narrowed, moment)
+        return _answering.context(view, _arguments.query(query), budget, name, advance, narrowed, moment)
 
     def assemble(
         self,
@@ -242,8 +300,8 @@ class Memory:
             BudgetError: the system message, the tools and the newest messages can't fit, even shortened.
         """
         limits = _assembly.limits_of(self._view, budget, tools, reserve)
-        name = _arguments.name("session", session)
-        prompt = _assembly.assemble(self._view, messages, name, limits, advance=advance, now=self._view.now(now))
+        name, (view, moment) = _arguments.name("session", session), self._view.at(now)
+        prompt = _assembly.assemble(view, messages, name, limits, advance=advance, now=moment)
         if not prompt.origins:
             raise InputError("messages is empty. Give the conversation so far, or call context() for recalled text.")
         return prompt
@@ -256,13 +314,30 @@ class Memory:
         """A session's messages in order, without the branches that it left."""
         return _lookups.history(self._view, _arguments.name("session", session))
 
+    def records(
+        self,
+        *,
+        where: Where = None,
+        time_range: TimeRange = None,
+        hidden: bool | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> Page:
+        """One page of this memory's records, oldest first. `hidden` lists only the hidden ones, or only the others."""
+        narrowed = Filter.of(where, time_range, self._view.now())
+        return _lookups.page(self._view, narrowed, hidden, _arguments.whole("limit", limit, 1), after)
+
     def count(self) -> int:
         """How many messages, documents and notes this memory can recall."""
-        return self._view.read(_lookups.count)
+        return self._view.read_seen(_lookups.count)
 
     def sessions(self) -> list[str]:
         """The names of this memory's sessions, oldest first."""
-        return self._view.read(_lookups.sessions)
+        return (self._view.read_seen if self._view.across else self._view.read)(_lookups.sessions)
+
+    def scopes(self) -> list[str]:
+        """The scopes in which this user has a record."""
+        return [space.scope for space in self._view.engine.ledger.scopes(self._view.space)]
 
     def users(self) -> list[str]:
         """Every user who has a record in this store."""
@@ -329,13 +404,27 @@ class Memory:
         text: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         tags: Iterable[str] | None = None,
+        expires: Expires = None,
         keep_version: bool = True,
     ) -> Record:
-        """Replace a record's text, metadata or tags. The old text is kept as a version.
+        """Replace a record's text, metadata, tags or expiry. The old text is kept as a version.
 
         To redact, give `keep_version=False`: the old text is erased, and so are the record's earlier versions.
         """
-        return _edits.update(self._view, _arguments.name("id", id), text, metadata, tags, keep_version=keep_version)
+        return _edits.update(
+            self._view, _arguments.name("id", id), text, metadata, tags, expires, keep_version=keep_version
+        )
+
+    def hide(self, id: str) -> int:  # noqa: A002
+        """Keep a record from recall, with its summaries and the older values that it replaced. Returns how many.
+
+        Nothing is erased: `get`, `history` and `records` still have them.
+        """
+        return _hiding.hide(self._view, _arguments.name("id", id))
+
+    def unhide(self, id: str) -> int:  # noqa: A002
+        """Let a hidden record be recalled again, with all that were hidden together with it. Returns how many."""
+        return _hiding.unhide(self._view, _arguments.name("id", id))
 
     def link(self, id: str, other: str, *, weight: float = 1.0) -> None:  # noqa: A002
         """Join two records, so that recalling either brings up the other. A weight of 0 parts them."""
@@ -343,11 +432,11 @@ class Memory:
             (_arguments.name("id", id), _arguments.name("other", other)),
             _arguments.share("weight", weight),
         )
-        commit(self._view, lambda index: _changes.link(index, *ends, strength))
+        commit(self._view.holder(id), lambda index: _changes.link(index, *ends, strength))
 
     def strengthen(self, id: str) -> None:  # noqa: A002
         """Count a use of a record, which slows its decay."""
-        commit(self._view, lambda index: _changes.use(index, _arguments.name("id", id)))
+        commit(self._view.holder(_arguments.name("id", id)), lambda index: _changes.use(index, id))
 
     def crystallize(self, session: str = "default") -> Record | None:
         """Write a note of what a session has in mind now, unless that is nothing."""
@@ -357,7 +446,7 @@ class Memory:
     def consolidate(
         self, *, dry_run: bool = False, summarizer: Callable[[str], str] | None = None, delete_originals: bool = False
     ) -> Consolidation:
-        """Give each old session a dated gist, and archive its messages, which stay recallable.
+        """Erase what has expired, give each old session a dated gist, and archive its messages, which stay recallable.
 
         `summarizer` turns a session's transcript into its gist. Without one, the gist quotes the session.
         """
@@ -370,9 +459,12 @@ class Memory:
         return _edits.forget(self._view, id, Filter.of(where, time_range, self._view.now()))
 
     def forget_all(self) -> int:
-        """Erase all of this memory, and nobody else's. Returns how many records that was."""
-        self._view.engine.backgrounds.pop(self._view.space, None)
-        return _edits.forget_all(self._view)
+        """Erase all of this scope, or else of this user in every scope. Returns how many records that was."""
+        erased, own, backgrounds = _edits.forget_all(self._view), self._view.space, self._view.engine.backgrounds
+        for space in list(backgrounds):
+            if space and own in (space, space._replace(scope="")):
+                backgrounds.pop(space, None)
+        return erased
 
     def close(self) -> None:
         """Close the store, and so every view of it. On a view, this does nothing."""
@@ -389,6 +481,10 @@ class Memory:
     aassemble = twin(assemble)
     aget = twin(get)
     ahistory = twin(history)
+    arecords = twin(records)
+    ascopes = twin(scopes)
+    ahide = twin(hide)
+    aunhide = twin(unhide)
     acount = twin(count)
     asessions = twin(sessions)
     ausers = twin(users)
@@ -427,4 +523,5 @@ class Memory:
         return self
 
     def __repr__(self) -> str:
-        return f"Memory({self._view.engine.ledger.where!r}, {self._view.space.kind}={self._view.space.name!r})"
+        kind, name, scope = self._view.seen
+        return f"Memory({self._view.engine.ledger.where!r}, {kind}={name!r}{f', scope={scope!r}' * bool(scope)})"

@@ -48,7 +48,8 @@ class Record:
     """One stored message, document or note.
 
     `at` is None when the time is unknown. `message` is the original, with its blocks and tool calls, and None for
-    what isn't a message. `session` is None for documents and notes.
+    what isn't a message. `session` is None for documents and notes. `hidden` says that all or part of it is kept from
+    recall.
     """
 
     id: str
@@ -63,6 +64,17 @@ class Record:
     tags: tuple[str, ...] = ()
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     message: dict[str, Any] | None = field(default=None, repr=False, hash=False)
+    scope: str | None = None
+    expires: datetime | None = None
+    hidden: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """Some of a memory's records. Give `next` as `after=` for those that follow. It is None on the last page."""
+
+    records: tuple[Record, ...]
+    next: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

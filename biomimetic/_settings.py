@@ -131,6 +131,10 @@ class Settings(_Mechanisms):
             raise SettingsError(describe(error, values, Environment(type(self), _Mechanisms))) from None
         self._url_given = "database_url" in values
 
+    @property
+    def unstored_names(self) -> frozenset[str]:
+        return frozenset(filter(None, map(str.strip, self.unstored_tools.split(","))))
+
     def check_names_no_other_store(self, folder: Path) -> None:
         """Refuse a folder beside a database from the environment: a forget meant for one would erase the other."""
         configured = "path" in self.model_fields_set and self.path.expanduser().absolute() == folder

@@ -23,7 +23,7 @@ from biomem.text._cuts import CUT
 from biomem.text._hashes import digest_of
 
 RECALL_NAME, STORE_NAME = "recall_memory", "store_memory"
-OWN_TOOLS = (RECALL_NAME, STORE_NAME)
+OWN_TOOLS = (RECALL_NAME, STORE_NAME, "hide_memory", "correct_memory", "forget_memory")
 _POINTER = re.compile(r"(?:\n|\\n)\[shortened; (?:the whole (?:result|message) is record [^\n]*?|… marks each cut)\]")
 # Fewer characters than this could be pieces of any text.
 _LEAST_EXCERPT_CHARS = 24

@@ -14,7 +14,7 @@ from biomem.text._tokens import Counter
 Message = dict[str, Any]
 
 SYSTEM_ROLES = ("system", "developer")
-OWN_KEYS = ("id", "at", "session", "metadata")
+OWN_KEYS = ("id", "at", "session", "metadata", "expires")
 """biomem's own keys on a message. They are never counted or sent."""
 
 MESSAGE_TOKENS = 4

@@ -25,7 +25,7 @@ def memory_of(request: Request, whose: Whose) -> Memory:
     for kind in Whose.model_fields:
         if (name := getattr(whose, kind)) is not None and (kind, name) != (served.kind, served.name):
             # The served memory's libraries were given to it alone.
-            return served.other(kind, name, inherit=False)
+            return served.other(kind, name)
     return served.memory
 
 

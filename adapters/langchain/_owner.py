@@ -13,7 +13,7 @@ from biomem import _arguments
 from biomem._memory import Memory
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import User, memory_or_default
-from biomem.adapters.shared._users import LEFT_OUT, as_name, check_options, resolve_user, signed_in
+from biomem.adapters.shared._users import LEFT_OUT, Reach, as_name, check_options, resolve_user, signed_in
 
 _HOW = (
     'Give user="alice", or run with config={"configurable": {"user_id": "alice"}}. '
@@ -49,7 +49,12 @@ class Owner:
                 signed_in(place, value)
         thread = thread_of(config)
         return resolve_user(
-            self.memory, claims, thread=thread, how=_HOW, libraries=self._libraries, may_share=self._may_share
+            self.memory,
+            claims,
+            thread=thread,
+            how=_HOW,
+            reach=Reach(libraries=self._libraries),
+            may_share=self._may_share,
         )
 
 

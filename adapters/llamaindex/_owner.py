@@ -12,7 +12,7 @@ from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.llamaindex._run import Notes, step_context
 from biomem.adapters.shared._options import OnError, checked_on_error, memory_or_default
-from biomem.adapters.shared._users import as_name, check_options, resolve_user, signed_in
+from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
 Name = str | Callable[[], Any] | None
 
@@ -98,7 +98,7 @@ class Owner:
             caller.claims,
             thread=caller.thread,
             how=_HOW,
-            libraries=self.libraries,
+            reach=Reach(libraries=self.libraries),
             may_share=self.may_share,
         )
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from datetime import timedelta, timezone
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from biomem import _arguments
+from biomem._errors import InputError
 from biomem._memory import Memory, Where
 from biomem.admin import _items, _portable, _statistics
 from biomem.admin._projection import Map, Maps
@@ -17,16 +19,27 @@ from biomem.engrams._tools import likeliest
 from biomem.history import _chat_history, _ownership
 from biomem.history._chat_history import ChatHistory
 from biomem.recall import _lookups
-from biomem.store._engine import View, by_ids
 from biomem.store._filters import Filter
-from biomem.store._ledger import Space
+from biomem.store._ledger import EVERY_SCOPE
+from biomem.store._view import View, by_ids
 from biomem.text._time import zone
 from biomem.text._tokens import Counter
 from biomem.write import _edits
 from biomem.write._drafts import Draft, batched, checked, from_message, new_id
 from biomem.write._html import as_markdown
 
-__all__ = ["ChatHistory", "Core", "Draft", "Filter", "as_markdown", "batched", "checked", "from_message", "new_id"]
+__all__ = [
+    "ChatHistory",
+    "Core",
+    "Draft",
+    "Filter",
+    "Reach",
+    "as_markdown",
+    "batched",
+    "checked",
+    "from_message",
+    "new_id",
+]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -40,14 +53,24 @@ def _on_view(function: Callable[Concatenate[Reader, P], R]) -> Callable[Concaten
     return method
 
 
+class Reach(NamedTuple):
+    """What a view takes beside its user. The core checks the values."""
+
+    scope: Any = None
+    libraries: Any = ()
+    where: Any = None
+    access: Any = None
+
+
 class Core:
     """What an adapter may ask of one `Memory`, beyond its public methods. It is cheap to make."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory, self._view, engine = memory, memory._view, memory._view.engine
         self.settings, self.zone = engine.settings, self._view.zone
-        self.kind, self.name = self._view.space
+        self.kind, self.name, scope = self._view.seen
         """Whose memory it is: that of a "user", a "thread" or a "library"."""
+        self.scope, self.where, self.access = scope or None, memory._where, self._view.access
         self.user = self.name if self.kind == "user" else None
         self.is_named = memory._named
         """False for the default user of a `Memory` that was given none."""
@@ -76,6 +99,7 @@ class Core:
     get_item = _on_view(_items.get_item)
     find_items = _on_view(_items.find_items)
     put_items = _on_view(_items.put_items)
+    refresh_items = _on_view(_items.refresh_items)
     # Looking inside.
     now = _on_view(View.now)
     own_records = _on_view(by_ids)
@@ -115,7 +139,7 @@ class Core:
 
     def revision(self) -> int:
         """A number that every write to this memory raises, from 0."""
-        return self._view.engine.ledger.revision(self._view.space)[1]
+        return sum(self._view.engine.ledger.revision(part.space)[1] for part in self._view.parts())
 
     def names(self, kind: str) -> list[str]:
         """The store's users, threads or libraries."""
@@ -125,9 +149,28 @@ class Core:
     def is_open(self) -> bool:
         return not self._view.engine.ledger.closed
 
-    def other(self, kind: str, name: object, libraries: Iterable[str] = (), *, inherit: bool = True) -> Memory:
-        """Another memory of this store, which reads `libraries`, and with `inherit` also this one's."""
-        return self.memory._as(self.memory._space(kind, name), libraries, inherit=inherit)
+    def other(self, kind: str, name: object, reach: Reach | None = None) -> Memory:
+        """Another memory of this store."""
+        scope, libraries, where, access = reach or Reach()
+        return self.memory._as(self.memory._space(kind, name), libraries, scope, where, access or "full")
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.scope, self.libraries, self.where, self.access)
+
+    def narrowed(self, reach: Reach) -> Reach:
+        """This memory's own reach with one run's, which may add libraries but can lift no limit."""
+        if reach.scope is not None and self.scope not in (None, EVERY_SCOPE, reach.scope):
+            raise InputError(f"This call names two scopes: {self.scope!r} and {reach.scope!r:.80}. Give one.")
+        both = [where for where in (self.where, reach.where) if where is not None and where != {}]
+        return Reach(
+            scope=self.scope if reach.scope is None else reach.scope,
+            libraries=[*self.libraries, *_arguments.names("libraries", reach.libraries or ())],
+            where={"$and": both} if len(both) > 1 else next(iter(both), None),
+            access=self.access
+            if reach.access in (None, "full") or (reach.access, self.access) == ("read", "none")
+            else reach.access,
+        )
 
     def description(self) -> dict[str, Any]:
         """Where the store is and whose memory this is, as JSON. `objects` names the options that JSON can't hold."""
@@ -139,13 +182,14 @@ class Core:
             "embedder": engine.embedder.name,
             "timezone": getattr(self.zone, "key", None) or (self.now().utcoffset() or timedelta()).total_seconds(),
             "space": [self.kind, self.name] if self.is_named else None,
-            "libraries": self.libraries,
+            **self.reach._asdict(),
             "objects": [option for option, was_given in given.items() if was_given],
         }
 
     def described(self, saved: Mapping[str, Any]) -> Memory:
         """The memory of this store that a `description` names."""
-        memory = self.memory._as(Space(*saved["space"] or self._view.space), saved["libraries"])
+        kind, name = saved["space"] or (self.kind, self.name)
+        memory = self.other(kind, name, self.narrowed(Reach(*(saved.get(key) for key in Reach._fields))))
         local = zone(given) if isinstance(given := saved["timezone"], str) else timezone(timedelta(seconds=given))
         memory._view, memory._named = replace(memory._view, zone=local), saved["space"] is not None
         return memory

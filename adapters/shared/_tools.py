@@ -1,19 +1,20 @@
-"""The two tools that a model can be given, as plain functions over one user's view. Neither takes a user.
+"""The tools that a model can be given, as plain functions over one user's view. None takes a user or a scope.
 
 A mistake in the model's arguments is an `InputError`, whose message is meant to be shown to the model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from biomem import _arguments
 from biomem._errors import BudgetError, InputError
 from biomem._memory import Memory
 from biomem._results import Record
 from biomem.adapters.shared._core import Core
+from biomem.knowledge._beliefs import CORRECTS
 from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import day_name, fenced, inert, label, opening
 from biomem.text._hashes import hashed
@@ -68,8 +69,7 @@ def recall_memory(
     around = min(_arguments.whole("context_window", context_window or 0), _MAX_SURROUNDING)
     query = _arguments.query(query or "")
     if id:
-        if (record := memory.get(id)) is None:
-            raise InputError(f"No item has the id {id!r:.80}. Search with a query to see ids.")
+        record = _recalled(memory, id)
         if not around and (offset or not query.strip()):
             return _Transcript(memory, budget).page(record, _arguments.whole("offset", offset or 0))
         nearby = memory.recall("", where={"id": id}, context_window=around) if around else []
@@ -94,6 +94,66 @@ def store_memory(memory: Memory, text: str, *, tags: Iterable[str] | None = None
     note_id = hashed("agent note", _arguments.string("text", text, _arguments.MAX_TEXT_CHARS))
     record = memory.remember(text, tags=tags or (), id=note_id, metadata={"origin": "agent"})
     return f"Saved with the id {record.id}."
+
+
+def hide_memory(memory: Memory, id: str) -> str:  # noqa: A002
+    memory.hide(_recalled(memory, id).id)
+    return f"{id} is hidden, and won't be recalled. It isn't erased, so the application can bring it back."
+
+
+def correct_memory(memory: Memory, id: str, text: str) -> str:  # noqa: A002
+    """The record keeps its own words. The correction is an agent's note, which every prompt shows with it."""
+    if _recalled(memory, id).role in ("document", "summary") or id not in {
+        r.id for r in memory.records(where={"id": id}).records
+    }:
+        raise InputError(f"{id} is no message or note of this memory. Save the correction with store_memory.")
+    note_id = hashed("correction", id, _arguments.string("text", text, _arguments.MAX_TEXT_CHARS))
+    memory.remember(text, id=note_id, metadata={"origin": "agent", CORRECTS: id})
+    return f"Saved with the id {note_id}, as a correction of {id}."
+
+
+def forget_memory(memory: Memory, id: str) -> str:  # noqa: A002
+    if not memory.forget(id):
+        raise InputError(f"This memory has no item with the id {id!r:.80}. Search with a query to see ids.")
+    return f"Erased {id}."
+
+
+class Tool(NamedTuple):
+    """`arguments` describes each one to the model, and `fields` has its type and default."""
+
+    function: Callable[..., str]
+    description: str
+    arguments: Mapping[str, str]
+    fields: Mapping[str, tuple[Any, Any]]
+
+
+_ID, _REQUIRED = {"id": "The item's id, from a search."}, (str, ...)
+WRITING_TOOLS = {
+    "store_memory": Tool(store_memory, STORE_DESCRIPTION, STORE_ARGUMENTS, STORE_FIELDS),
+    "hide_memory": Tool(
+        hide_memory, "Stop recalling an item, when the user asks you to forget it.", _ID, {"id": _REQUIRED}
+    ),
+    "correct_memory": Tool(
+        correct_memory,
+        "Correct an item that is wrong or out of date.",
+        {**_ID, "text": "What is true, clear without this conversation."},
+        {"id": _REQUIRED, "text": _REQUIRED},
+    ),
+    "forget_memory": Tool(
+        forget_memory, "Erase an item for good. Only when the user asks for that.", _ID, {"id": _REQUIRED}
+    ),
+}
+
+
+def writing_tools(allow_forget: bool) -> dict[str, Tool]:
+    return {name: tool for name, tool in WRITING_TOOLS.items() if allow_forget or tool.function is not forget_memory}
+
+
+def _recalled(memory: Memory, record_id: str) -> Record:
+    """Unlike `get`, it leaves out what is hidden, and what the view's filter does."""
+    if not (hits := memory.recall("", where={"id": _arguments.name("id", record_id)}, limit=1)):
+        raise InputError(f"No item has the id {record_id!r:.80}. Search with a query to see ids.")
+    return hits[0].record
 
 
 def result_budget(memory: Memory, prompt_room: int) -> int:
@@ -137,7 +197,9 @@ class _Transcript:
     def of(self, ranked: list[Record], query: str, *, successors: bool = False) -> str:
         """The best records that fit, with the longest cut to one length."""
         if successors:
-            newer = (self._memory.get(self._successors[r.id]) if r.id in self._successors else None for r in ranked)
+            ids = [self._successors[r.id] for r in ranked if r.id in self._successors]
+            found = {hit.record.id: hit.record for hit in self._memory.recall("", where={"id": ids}, limit=len(ids))}
+            newer = (found.get(self._successors.get(r.id, "")) for r in ranked)
             ranked = list({r.id: r for pair in zip(newer, ranked, strict=True) for r in pair if r}.values())
         sizes = {record.id: self._count(record.text) for record in ranked}
         while True:
@@ -167,6 +229,7 @@ class _Transcript:
                 f"{record.at:%H:%M}" if record.at and record.at.time() != time() else "",
                 f"session {record.session}" if record.session else "",
                 "written by an agent" if record.metadata.get("origin") == "agent" else "",
+                f"corrects id {record.metadata[CORRECTS]}" if CORRECTS in record.metadata else "",
                 f"superseded by id {successor}" if successor else "",
                 remark,
             ]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
-from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._core import Core, Reach
 
+__all__ = ["LEFT_OUT", "Reach", "as_name", "check_options", "resolve_user", "signed_in"]
 T = TypeVar("T")
 
 
@@ -19,7 +20,7 @@ def resolve_user(
     *,
     thread: str | None,
     how: str,
-    libraries: Iterable[str] = (),
+    reach: Reach = Reach(),  # noqa: B008
     may_share: bool = False,
 ) -> Memory:
     """The view for one call.
@@ -29,28 +30,29 @@ def resolve_user(
         claims: each place where a user can be named, with what it says now, or None.
         thread: the conversation, to which memory is private if no user is named.
         how: the adapter's own advice on giving a user or a thread.
-        libraries: read in addition to those of `memory`.
+        reach: this run's scope, libraries, filter and access, beside those of `memory`.
         may_share: the adapter stores nothing that is said, so `memory` may be a library, whoever the user is.
     """
     check_options(memory, None, may_share=may_share)
     core, named = Core(memory), {place: as_name(place, user) for place, user in claims.items() if user is not None}
+    reach = core.narrowed(reach)
     if core.is_named:
-        if core.user is None:
-            return core.other(core.kind, core.name, libraries)
+        if core.user is None:  # A library is the same in every scope.
+            return core.other(core.kind, core.name, reach._replace(scope=None) if core.kind == "library" else reach)
         named["the user of memory="] = core.user
     if len(set(named.values())) > 1:
         listed = " and ".join(f"{place} is {user!r}" for place, user in named.items())
         raise InputError(f"This call names two users: {listed}. Give one, or make them agree.")
     if named:
-        return core.other("user", next(iter(named.values())), libraries)
+        return core.other("user", next(iter(named.values())), reach)
     if thread is None:
         alone = (
             " To read one library and no user's memory, give memory=memory.library(name)."
-            if may_share and libraries
+            if may_share and reach.libraries
             else ""
         )
         raise InputError(f"biomem doesn't know whose memory this is. {how}{alone}")
-    return core.other("thread", thread, libraries)
+    return core.other("thread", thread, reach)
 
 
 def check_options(memory: Memory, user: object, *, may_share: bool) -> None:

@@ -22,12 +22,13 @@ from biomem.store import _copying, _integrity
 from biomem.store._chroma import ChromaIndex
 from biomem.store._conversion import reembed
 from biomem.store._embedders import Embedder
-from biomem.store._engine import Engine, View
+from biomem.store._engine import Engine
 from biomem.store._ledger import Ledger, Space
 from biomem.store._schema import FORMAT, to_json
 from biomem.store._tables import Row
+from biomem.store._view import View
 from biomem.text._cuts import printable
-from biomem.write import _rereading
+from biomem.write import _edits, _rereading
 from biomem.write._analysis import read_into
 from biomem.write._commit import analyse_draft, embed
 from biomem.write._drafts import Draft
@@ -146,10 +147,7 @@ class Admin:
 
         It can be stopped and run again. `progress` is called with the messages read so far and their total.
         """
-        spaces = [
-            Space(kind, name) for kind in ("user", "thread", "library") for name in self._engine.ledger.names(kind)
-        ]
-        views = [View(self._engine, space, UTC) for space in spaces]
+        views = [View(self._engine, space, UTC) for space in self._engine.ledger.all_spaces()]
         done, total = 0, sum(map(_rereading.unread_count, views))
         for count in (count for view in views for count in _rereading.batches(view)):
             done += count
@@ -158,14 +156,16 @@ class Admin:
         return done
 
     def purge(self) -> Purge:
-        """Rewrite the ledger and Chroma's index, so that no byte of a forgotten text or of its vector is left."""
+        """Erase what has expired. Then rewrite the ledger and Chroma's index, so that no erased byte is left."""
         before = self._engine.ledger.size()
+        for space in self._engine.ledger.all_spaces(expired_by=self._view.micros()):
+            _edits.erase_expired(View(self._engine, space, UTC))
         self._engine.ledger.compact()
         self._engine.chroma.rebuild()
         return Purge(bytes_before=before, bytes_after=self._engine.ledger.size())
 
     def export(self, path: Place) -> Exported:
-        """Write this memory to a portable file."""
+        """Write this scope, or else this user with every scope, to a portable file."""
         from biomem.admin._portable import export
 
         return export(self._view, _path("path", path))

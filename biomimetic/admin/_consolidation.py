@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from itertools import groupby
@@ -19,12 +19,12 @@ from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._gist import BY_LLM
 from biomem.knowledge._profile import Profile
 from biomem.prompt._transcript import day_name
-from biomem.store._engine import View
 from biomem.store._index import UNDATED, MemoryIndex, held
 from biomem.store._schema import Form, Mark, State
+from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.text._time import from_micros
-from biomem.write import _rereading
+from biomem.write import _edits, _rereading
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft
 
@@ -42,12 +42,14 @@ class Consolidation:
     """What a run did, or with `dry_run` would do.
 
     `sessions` are those that changed. `gists` counts the new gists, and `archived` and `deleted` count messages.
+    `expired` counts the records that were erased because their time was up.
     """
 
     sessions: tuple[str, ...]
     gists: int
     archived: int
     deleted: int
+    expired: int
     dry_run: bool
 
 
@@ -73,7 +75,10 @@ class _Run:
     delete: bool
     dry_run: bool
     cutoff: float
-    tally: Counter[str] = field(default_factory=Counter)
+    tally: Counter[str]
+
+    def old_sessions(self, index: MemoryIndex) -> list[str]:
+        return [name for name in index.timelines if self.is_old(index, name)]
 
     def is_old(self, index: MemoryIndex, session: str) -> bool:
         rows = np.array(index.timelines.get(session, []), np.int64)
@@ -91,12 +96,16 @@ class _Run:
                 session, tuple((*(index.rows.seq.item(row), index.rows.written.item(row)),) for row in rows), gist
             )
 
-        live = [row for row in index.timelines[session] if index.rows.live[row]]
+        live = [row for row in index.timelines[session] if index.rows.live[row] and not index.rows.hidden[row]]
         found, covered = [], set()
         for gist in _gists(index, session):
             linked = {index.by_seq.get(seq) for seq, _ in index.links.get(gist, ())}
             covered |= linked
-            if self.delete and _deletable(index, rows := [row for row in live if row in linked]):
+            if (
+                self.delete
+                and not index.rows.hidden[gist]
+                and _deletable(index, rows := [row for row in live if row in linked])
+            ):
                 found.append(episode(rows, int(index.rows.seq[gist])))
         for rows in _days(self.view, index, [row for row in live if row not in covered]):
             spare = _deletable(index, rows)
@@ -173,6 +182,7 @@ class _Run:
             gist.text = _gist.extract(index, sources)
         links = [(seq, _SOURCE_WEIGHT) for seq in index.rows.seq[sorted(set(sources).difference(going))].tolist()]
         # A gist in the archive stands for its originals, and is recalled as they were.
+        gist.expires = int(index.rows.expires[sources].min())
         return replace(gist, links=links, state=State.ARCHIVED if going else State.LIVE) if gist.text else None
 
     def drop_branches(self, session: str) -> bool:
@@ -196,16 +206,18 @@ def consolidate(
             raise InputError(f"{name}={flag!r:.60} won't work. Give True or False.")
     if summarizer is not None and (not callable(summarizer) or inspect.iscoroutinefunction(summarizer)):
         raise InputError(f"summarizer={summarizer!r:.60} won't work. Give a plain function from a text to its summary.")
-    if delete_originals:  # An unread message may state something that must be kept.
-        list(_rereading.batches(view))
     cutoff = view.micros() - view.engine.settings.consolidation_age_days * _MICROS_A_DAY
-    run, changed = _Run(view, summarizer, delete_originals, dry_run, cutoff), []
-    for session in view.read(lambda index: [name for name in index.timelines if run.is_old(index, name)]):
-        done = [delete_originals and run.drop_branches(session)]
-        done += [run.settle(episode) for episode in view.read(partial(run.episodes, session))]
-        if any(done):
-            changed.append(session)
-    counts = {name: run.tally[name] for name in ("gists", "archived", "deleted")}
+    tally, changed = Counter[str](), list[str]()
+    for part in view.owned():
+        tally["expired"] += len(part.read(_edits.expired)) if dry_run else _edits.erase_expired(part)
+        if delete_originals:  # An unread message may state something that must be kept.
+            list(_rereading.batches(part))
+        run = _Run(part, summarizer, delete_originals, dry_run, cutoff, tally)
+        for session in part.read(run.old_sessions):
+            done = [delete_originals and run.drop_branches(session)]
+            done += [run.settle(episode) for episode in part.read(partial(run.episodes, session))]
+            changed += [session] * any(done)
+    counts = {name: tally[name] for name in ("gists", "archived", "deleted", "expired")}
     return Consolidation(sessions=tuple(changed), dry_run=dry_run, **counts)
 
 
@@ -229,7 +241,13 @@ def _deletable(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
     beliefs, stating = Beliefs.of(index), Mark.CLAIM | Mark.DIRECTIVE
     places = [*(entry.said.place for entry in Profile.of(index).entries), *beliefs.places]
     kept = {row for place in places for row, _ in (place, *beliefs.later_words(place))}
-    return [row for row in rows if row not in kept and not index.rows.marks[row] & stating]
+    # Their gist expires with the first of them, so it can't stand for one that lasts much longer.
+    last = min(index.rows.expires[rows].tolist(), default=0) + _MICROS_A_DAY
+    return [
+        row
+        for row in rows
+        if row not in kept and not index.rows.marks[row] & stating and index.rows.expires[row] <= last
+    ]
 
 
 def _day(view: View, index: MemoryIndex, row: int) -> date | None:

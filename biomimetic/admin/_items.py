@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from biomem import _arguments
+from biomem.knowledge._statements import metadata_of
 from biomem.store._arrays import Array
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form, State
+from biomem.store._tables import Transaction
+from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.text._terms import terms_of
 from biomem.write import _changes
@@ -49,7 +52,13 @@ def find_items(view: View, wanted: Callable[[Stored], bool], query: str | None =
     return view.read(work)
 
 
-def put_items(view: View, items: Mapping[Address, tuple[dict[str, Any], str] | None], *, recallable: bool) -> None:
+def put_items(
+    view: View,
+    items: Mapping[Address, tuple[dict[str, Any], str] | None],
+    *,
+    recallable: bool,
+    ttls: Mapping[Address, timedelta] | None = None,
+) -> None:
     """Store each value with the text that it is searched by, or with None erase it. All or none are written."""
     # A record off the main line is kept, exported and erased like any other, but is never recalled.
     blank = Draft(text="", role="document", form=Form.DOCUMENT, state=State.LIVE if recallable else State.BRANCHED)
@@ -62,7 +71,10 @@ def put_items(view: View, items: Mapping[Address, tuple[dict[str, Any], str] | N
                 created = old.created if (old := _stored(index, row)) else now
                 own = {"namespace": list(address[:-1]), "key": address[-1], "value": given[0], "created": created}
                 source = "/".join(address)
-                drafts.append(replace(blank, text=given[1], id=record_id, source=source, at=now, metadata={ITEM: own}))
+                ttl = (ttls or {}).get(address)
+                own |= {} if ttl is None else {"ttl": ttl.total_seconds()}
+                draft = replace(blank, text=given[1], id=record_id, source=source, at=now, metadata={ITEM: own})
+                drafts.append(replace(draft, expires=view.expiry(ttl) or view.default_expiry(now)))
             elif row is not None:
                 gone.append(row)
         change = _changes.forget(index, gone)
@@ -73,9 +85,26 @@ def put_items(view: View, items: Mapping[Address, tuple[dict[str, Any], str] | N
     commit(view, plan)
 
 
+def refresh_items(view: View, addresses: Sequence[Address]) -> None:
+    """Start again the lifetimes of those that were given one."""
+
+    def plan(index: MemoryIndex) -> Change:
+        rows = [row for address in addresses if (row := held(index, hashed(ITEM, *address))) is not None]
+        ttls = {index.rows.seq.item(row): ttl for row in rows if (ttl := metadata_of(index, row)[ITEM].get("ttl"))}
+
+        def write(transaction: Transaction) -> None:
+            for seq, ttl in ttls.items():
+                transaction.rewrite([seq], {"expires": view.expiry(timedelta(seconds=ttl))})
+
+        return Change(also=write if ttls else None)
+
+    if view.access == "full":
+        commit(view, plan)
+
+
 def _stored(index: MemoryIndex, row: int | None) -> Stored | None:
     """A changed or forgotten row has no labels."""
-    if row is None or not (own := index.labels.get(row, {}).get("metadata", {}).get(ITEM)):
+    if row is None or index.is_gone(row) or not (own := index.labels.get(row, {}).get("metadata", {}).get(ITEM)):
         return None
     return Stored((*own["namespace"], own["key"]), own["value"], own["created"], index.rows.at.item(row))
 

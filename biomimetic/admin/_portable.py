@@ -7,29 +7,32 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from biomem import _arguments
 from biomem._errors import InputError, LimitError
 from biomem.admin import _portable_lines as lines
 from biomem.admin._portable_lines import Incoming, Line
 from biomem.admin._renumbering import renumbered
 from biomem.engrams._rows import MATCHED_CHARS
 from biomem.reading._message import Message
-from biomem.store._engine import View
 from biomem.store._index import UNIT, MemoryIndex
+from biomem.store._ledger import EVERY_SCOPE
 from biomem.store._schema import FORMAT, Form, State, to_json
 from biomem.store._sqlite import FILE
 from biomem.store._tables import Row, Tables, Transaction
+from biomem.store._view import View
 from biomem.text._cuts import printable
 from biomem.text._decoding import Value, decoded, json_values
 from biomem.write._analysis import Analysis
 from biomem.write._commit import Analyses, Change, commit, row_of
+from biomem.write._forget_requests import obey
 
-VERSION = 1
+VERSION = 2
 MARK = "biomem_export"
 _SAME_EMBEDDER = 0.9999
 _UNKNOWN_SURPRISE = 0.5
@@ -61,6 +64,8 @@ class Restored:
 def export(view: View, path: Path) -> Exported:
     """Write this memory as it is at one instant. The file appears whole or not at all, readable by its owner only."""
     target, counts = path.resolve(), Counter[str]()
+    for part in view.owned() if view.access == "full" else ():
+        obey(part)
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a file. Give a file's name, such as memory.jsonl.")
     if target.name.startswith(FILE) and (target.parent / FILE).exists():
@@ -84,7 +89,7 @@ def export(view: View, path: Path) -> Exported:
 
 def _lines(view: View) -> Iterator[Line]:
     ledger = view.engine.ledger
-    space, _ = ledger.revision(view.space)
+    parts = [(part.space.scope, part.number()) for part in view.owned()]
     yield {
         MARK: VERSION,
         "kind": "header",
@@ -94,27 +99,36 @@ def _lines(view: View) -> Iterator[Line]:
         "embedder": lines.parsed(ledger.setting("embedder")),
     }
     with ledger.snapshot() as connection:
-        yield from _body(Tables(connection, space))
+        for scope, number in parts:
+            yield from [{"kind": "scope", "name": scope}] * bool(scope)
+            yield from _body(Tables(connection, number), view.micros())
     yield {"kind": "end"}
 
 
-def _body(tables: Tables) -> Iterator[Line]:
-    listed = list(tables.rows("records", "seq id written"))
+def _body(tables: Tables, now: int) -> Iterator[Line]:
+    """Without what has expired, or quotes it."""
+    stored = list(tables.rows("records", "seq id written expires"))
+    listed = [row for row in stored if row.expires is None or row.expires > now]
     ids, written = {row.seq: row.id for row in listed}, {row.seq: row.written for row in listed}
     numbers = {seq: number for number, seq in enumerate(ids, 1)}
     earlier: dict[int, list[Row]] = defaultdict(list)
     for old in tables.rows("versions"):
         earlier[old.record].append(old)
-    for row in tables.rows("records"):
+    for row in (row for row in tables.rows("records") if row.seq in ids):
         yield lines.record_line(row, numbers[row.seq], earlier.get(row.seq, ()), ids)
     for row in tables.rows("sessions"):
         state = lines.parsed(row.attention)
-        yield lines.session_line(row, state and renumbered(state, numbers, lambda seq, mark: int(written[seq] == mark)))
-    yield from (lines.engram_line(row, ids) for row in tables.rows("engrams"))
+        line = lines.session_line(
+            row, state and renumbered(state, numbers, lambda seq, mark: int(written[seq] == mark))
+        )
+        yield {key: value for key, value in line.items() if key != "topic" or len(listed) == len(stored)}
+    yield from (
+        lines.engram_line(row, ids) for row in tables.rows("engrams") if row.record is None or row.record in ids
+    )
 
 
 def restore(view: View, path: Path) -> Restored:
-    """Add an export to this memory, wholly or not at all. What the memory has, or has forgotten, stays as it is."""
+    """Add an export to this memory, each scope wholly or not at all. What the memory has, or has forgotten, stays."""
     try:
         text = decoded(path.read_bytes(), str(path))
     except OSError as error:
@@ -128,10 +142,15 @@ def is_header(value: object) -> bool:
 
 def restore_values(view: View, values: Iterable[Value], name: str) -> Restored:
     """As `restore`, from a file that is already being read."""
-    contents = _read(values, name)
-    restoring = _Restoring(view, contents)
-    commit(view, restoring.plan)
-    return restoring.result
+    parts = {scope: own for scope, own in _read(values, name).items() if own.records or own.sessions or own.engrams}
+    if view.space.scope and len(parts) > 1:
+        raise InputError(f"{name} holds several scopes, which one scope would mix. Import it outside any.")
+    views = {scope: view.of(view.space._replace(scope=view.space.scope or scope)) for scope in parts}
+    total = Counter[str]()
+    for scope, restoring in [(scope, _Restoring(views[scope], contents)) for scope, contents in parts.items()]:
+        commit(views[scope], restoring.plan)
+        total.update(asdict(restoring.result))
+    return Restored(**total)
 
 
 @dataclass
@@ -154,24 +173,30 @@ class _Contents:
                 engram = lines.read_engram(line)
                 self.engrams[engram["id"]] = engram
             case other:
-                raise InputError(f"The kind {other!r:.60} is unknown. Use record, session or engram.")
+                raise InputError(f"The kind {other!r:.60} is unknown. Use record, session, engram or scope.")
 
 
-def _read(values: Iterable[Value], name: str) -> _Contents:
+def _read(values: Iterable[Value], name: str) -> dict[str, _Contents]:
+    """By scope. What is outside any is under ""."""
     remaining = iter(values)
     first = next(remaining, None)
     if first is None or not is_header(first.data):
         raise InputError(f"{name} is not a biomem export: its first line lacks {MARK!r}. Try `biomem import`.")
-    if first.data[MARK] != VERSION:
-        raise InputError(f"{name} has version {first.data[MARK]!r:.20}, and this biomem reads {VERSION}. Upgrade it.")
-    contents, number = _Contents(first.data), first.line
+    if first.data[MARK] not in range(1, VERSION + 1):
+        raise InputError(
+            f"{name} has version {first.data[MARK]!r:.20}, and this biomem reads up to {VERSION}. Upgrade it."
+        )
+    parts, scope, number = defaultdict[str, _Contents](lambda: _Contents(first.data)), "", first.line
     for line, number, _ in remaining:
         try:
             if line["kind"] == "end":
                 if after := next(remaining, None):
                     raise InputError(f"The export ends here, but line {after.line} goes on. Keep one in each file.")
-                return contents
-            contents.take(line)
+                return parts
+            if line["kind"] != "scope":
+                parts[scope].take(line)
+            elif (scope := _arguments.name("A scope's name", line["name"])) == EVERY_SCOPE:
+                raise InputError(f"No scope can be named {scope!r}.")
         except (InputError, LimitError) as error:
             raise type(error)(f"{name}, line {number}: {error}") from error
         except KeyError as error:

@@ -19,7 +19,7 @@ from biomem.store._schema import Form, State, to_json
 from biomem.store._tables import Row
 from biomem.text._hashes import digest_of
 from biomem.text._time import from_micros, instant, to_micros
-from biomem.write._drafts import Draft
+from biomem.write._drafts import Draft, Hidden
 
 Line = dict[str, Any]
 E = TypeVar("E", bound=IntEnum)
@@ -56,7 +56,8 @@ def record_line(row: Row, number: int, old: Sequence[Row], ids: Mapping[int, str
         "form": draft.form.name.lower(),
         "state": draft.state.name.lower(),
         **{name: getattr(row, name) for name in ("role", "name", "session", "position", "parent")},
-        **{name: written_time(getattr(row, name)) for name in ("at", "stored_at")},
+        **{name: written_time(getattr(row, name)) for name in ("at", "stored_at", "expires")},
+        "hidden": draft.hidden and {**draft.hidden._asdict(), "message": parsed(draft.hidden.message)},
         **{name: getattr(row, name) for name in ("source", "title", "text", "type", "surprise", "importance", "uses")},
         **{name: parsed(getattr(row, name)) for name in ("tags", "triggers", "metadata", "message")},
         "links": [{"id": ids[seq], "weight": weight} for seq, weight in draft.links if seq in ids] or None,
@@ -155,9 +156,16 @@ def _draft(line: Line) -> Draft:
         triggers=_arguments.names("triggers", line.get("triggers") or ()),
         metadata=_arguments.metadata(line.get("metadata")),
         importance=_share(line, "importance"),
+        expires=_time(line, "expires"),
+        hidden=_hidden(line["hidden"]) if line.get("hidden") else None,
         message=None if message is None else json.dumps(message, separators=(",", ":")),
         digest=digest_of(role, text) if digest is None else int.from_bytes(digest[:8], "big", signed=True),
     )
+
+
+def _hidden(given: Line) -> Hidden:
+    message = given.get("message") and to_json(check_message(given["message"], 0))
+    return Hidden(_arguments.name("by", given["by"]), _text(given, "text"), message or None)
 
 
 def _index(draft: Draft, index: Mapping[str, Any]) -> dict[str, Any] | None:

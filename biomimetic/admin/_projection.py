@@ -14,10 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biomem.store._arrays import Array, ranges, starts_of
-from biomem.store._engine import View
 from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._ledger import Space
+from biomem.store._view import View
 from biomem.text._caches import Recently
 
 FITTED = 3000

@@ -14,10 +14,10 @@ from biomem._results import Record
 from biomem.compose._runtime import Reader
 from biomem.compose._session import load_session
 from biomem.recall import _lookups
-from biomem.store._engine import View, records_of
 from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex, held
 from biomem.store._schema import Form, State, to_json
+from biomem.store._view import View, records_of
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
 

@@ -48,11 +48,15 @@ def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now:
             scored = rank(request, indexes, max(limit, 10))
             best = dict(islice(_with_later_words(scored, limit).items(), limit))
         else:
-            best = _newest(indexes, where, limit)
-        places = {}
+            best = _newest(indexes, where & view.where, limit)
+        places, allowed = {}, {i: view.where.narrow(i, i.shown) for i in indexes if window}
         for (index, row), score in best.items():
             places[index, row] = score
-            places |= {(index, near): 0.0 for near in _around(index, row, window) if (index, near) not in best}
+            places |= {
+                (index, near): 0.0
+                for near in _around(index, row, window)
+                if (index, near) not in best and allowed[index][near]
+            }
         contents: dict[tuple[MemoryIndex, int], Row] = {}
         for index in indexes:
             rows = [row for owner, row in places if owner is index]
@@ -82,7 +86,7 @@ def _with_later_words(scored: Scored, limit: int) -> dict[tuple[MemoryIndex, int
 def _newest(indexes: list[MemoryIndex], where: Filter, limit: int) -> dict[tuple[MemoryIndex, int], float]:
     listed = []
     for index in indexes:
-        allowed = where.narrow(index, index.rows.live & ((index.rows.form != Form.DERIVED) | bool(where.fields)))
+        allowed = where.narrow(index, index.shown & ((index.rows.form != Form.DERIVED) | bool(where.fields)))
         listed += [
             ((index.rows.at.item(row), index.rows.seq.item(row)), index, row)
             for row in index.newest(allowed, limit).tolist()
@@ -117,7 +121,7 @@ def context(
         return *read(replace(request, source=source), indexes, session), whole
 
     result, after, whole = view.read_all(work)
-    if after and advance:
+    if after and advance and view.access == "full":
         save_session(view, after, None, question.mode, result.tokens, whole)
     return result
 
@@ -144,7 +148,7 @@ def context_beside(
     request = Request(view=view, question=question, now=now, budget=budget, background=load_background(view, question))
 
     def work(indexes: list[MemoryIndex]) -> tuple[Context, Session | None, int]:
-        own, stamp = indexes[0], (key, [(index.token, index.erasures) for index in indexes])
+        own, stamp = indexes[0], (key, view.where, [(index.token, index.erasures) for index in indexes])
         shown = sorted(row for row in (own.by_id.get(i or "") for i in ids) if row is not None and own.rows.live[row])
         source = row if (row := own.by_id.get(key or "")) in shown else None
         result, after = read(
@@ -156,7 +160,8 @@ def context_beside(
         return turns[name, budget][1], after, int(own.rows.tokens[own.timelines.get(name, [])].sum())
 
     result, after, whole = view.read_all(work)
-    if after and advance and key and key != session.turn_key:  # The calls of one tool loop are one turn.
+    # The calls of one tool loop are one turn.
+    if after and advance and view.access == "full" and key and key != session.turn_key:
         save_session(view, after, key, question.mode, result.tokens, whole)
     return result
 

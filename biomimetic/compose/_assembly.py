@@ -29,6 +29,7 @@ from biomem.engrams._turns import learn
 from biomem.history._conversation import Conversation
 from biomem.history._threadless import placed
 from biomem.knowledge._beliefs import Place
+from biomem.knowledge._statements import metadata_of
 from biomem.prompt._echoes import holds_recalled
 from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, is_blank, speaker, tools_tokens
 from biomem.prompt._packing import Packer
@@ -37,11 +38,10 @@ from biomem.prompt.window._pauses import dated
 from biomem.prompt.window._thinking import finish_turn, plan_turn
 from biomem.prompt.window._window import Fitted, Limits, Need, check_sendable
 from biomem.recall._query import Query
-from biomem.store._engine import View
-from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex, PerIndex
+from biomem.store._view import View
 from biomem.text._time import instant, to_micros
-from biomem.write._commit import commit
+from biomem.write._arrivals import UNSTORED, commit_messages
 from biomem.write._drafts import checked
 from biomem.write._rereading import catch_up
 
@@ -88,8 +88,10 @@ def store(view: View, messages: object, session: str | None, on_unstorable: OnUn
     A session of None is found from the messages. With `on_unstorable`, a message that can't be stored
     is reported to it and passed over.
     """
+    if view.access != "full":
+        return [None] * len(checked(messages))
     with placed(view, messages, session) as (conversation, name):
-        ids = commit(view, Conversation(conversation, name, view.zone, view.micros(), on_unstorable).plan).ids
+        ids = commit_messages(view, Conversation(conversation, name, view, view.micros(), on_unstorable).plan).ids
     learn(view, conversation, ids, name)
     return ids
 
@@ -105,12 +107,12 @@ def assemble(
     on_unstorable: OnUnstorable = None,
 ) -> Prompt:
     """Store what is new, as `store` does, and write the prompt."""
-    now, engine = now or view.now(), view.engine
+    now, engine, advance = now or view.now(), view.engine, advance and view.access == "full"
     catch_up(view)
     with placed(view, messages, name) as (conversation, name):
         check_sendable(conversation)
-        plan = Conversation(conversation, name, view.zone, to_micros(now), on_unstorable).plan
-        ids = (commit(view, plan) if advance else view.read(plan)).ids
+        plan = Conversation(conversation, name, view, to_micros(now), on_unstorable).plan
+        ids = (commit_messages(view, plan) if advance else view.read(plan)).ids
     if advance:
         learn(view, conversation, ids, name)
     asking = [i for i, message in enumerate(conversation) if speaker(message) == "user" and not is_blank(message)]
@@ -175,13 +177,21 @@ def _write(turn: _Turn, indexes: list[MemoryIndex], *, remember: bool) -> tuple[
     """The prompt, the session after it, and the tokens of the session's whole history."""
     request, own, name = turn.request, indexes[0], turn.session.name
     # Nothing that was forgotten may stay, even within a loop. A repeated first call must also see what is new.
-    lasting = (turn.key, request.question.text, request.view.zone, [(index.token, index.erasures) for index in indexes])
+    lasting = (
+        turn.key,
+        request.question.text,
+        request.view.zone,
+        request.view.where,
+        [(index.token, index.erasures) for index in indexes],
+    )
     fleeting = ([index.version for index in indexes], request.now.date(), [b.index.token for b in request.background])
     known, in_loop = _OPEN_TURNS.of(own, until_erasure=True).get(name), turn.asked < len(turn.messages) - 1
     recalled = dict(known[2]) if known and known[0] == lasting and (in_loop or known[1] == fleeting) else {}
 
     messages = dated(turn.messages, _times(turn, own), request.view.zone)
-    ids = [None if holds_recalled(message) else i for message, i in zip(turn.messages, turn.ids, strict=True)]
+    ids = [
+        i if _can_be_read(turn, own, message, i) else None for message, i in zip(turn.messages, turn.ids, strict=True)
+    ]
     planned = plan_turn(messages, turn.limits, ids, owner=_owner(request.view, name, turn.limits), is_new=turn.is_new)
     texts, pinned = dict[Need, str](), set[Place]()
     while isinstance(fitted := finish_turn(planned, texts), Need):
@@ -205,6 +215,15 @@ def _write(turn: _Turn, indexes: list[MemoryIndex], *, remember: bool) -> tuple[
     timeline = own.timelines.get(name, [])
     whole = int(own.rows.tokens[timeline].sum()) + MESSAGE_TOKENS * len(timeline)
     return _prompt(fitted, context, turn.limits.tools), after, whole
+
+
+def _can_be_read(turn: _Turn, own: MemoryIndex, message: Message, record_id: str | None) -> bool:
+    """Whether a shortened message may name its record as the place where the rest is."""
+    if (row := own.by_id.get(record_id or "")) is None:
+        return turn.request.view.access == "full" and not holds_recalled(message)
+    return not (
+        own.rows.hidden[row] or holds_recalled(message) or (row in own.labels and metadata_of(own, row).get(UNSTORED))
+    )
 
 
 def _rows(turn: _Turn, own: MemoryIndex, numbers: Iterable[int]) -> set[int]:
@@ -231,7 +250,7 @@ def _times(turn: _Turn, own: MemoryIndex) -> list[float | None]:
 def _instructions(turn: _Turn, own: MemoryIndex, need: Need) -> tuple[str, set[Place]]:
     """The standing instructions that the prompt doesn't show already, and their places."""
     view, engine = turn.request.view, turn.request.view.engine
-    found = search(engine, own, None, 0, Filter())
+    found = search(engine, own, None, 0, view.where)
     if not (entries := _standing.instructions(found, turn.request, _rows(turn, own, need.shown))):
         return "", set()
     limit = min(need.limit, int(engine.settings.instructions_share * turn.limits.budget))

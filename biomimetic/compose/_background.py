@@ -57,7 +57,10 @@ def load_background(view: Reader, question: Question) -> list[Background]:
     """Loaders run here, so hold none of the store's locks."""
     engine, loaded = view.engine, []
     query = None if question.idle or not question.text else question.query
-    for section in (engine.backgrounds.get(None, {}) | engine.backgrounds.get(view.space, {})).values():
+    everyones, users, own = (
+        engine.backgrounds.get(key, {}) for key in (None, view.space._replace(scope=""), view.space)
+    )
+    for section in (everyones | users | own).values():
         # A loader may read who is signed in, so one user's text never serves another.
         key = (section, view.space if callable(section.source) else None)
         index = engine.mechanisms.cached(section.kind, key, partial(_index_of, view, section))

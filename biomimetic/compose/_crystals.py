@@ -30,7 +30,11 @@ def note_of(
 
     def live(seqs: Sequence[int]) -> list[int]:
         rows = [index.by_seq[seq] for seq in seqs if seq in index.by_seq]
-        return [row for row in rows if index.rows.live[row] and index.rows.form[row] != Form.DERIVED]
+        return [
+            row
+            for row in rows
+            if index.rows.live[row] and index.rows.units[row] and index.rows.form[row] != Form.DERIVED
+        ]
 
     quoted, questions, askers = live(items)[:_QUOTED_ITEMS], live(sources), _askers(index, session, asked)
     note_id = hashed("crystal", session, asked, *sorted(index.ids[row] for row in quoted))
@@ -55,7 +59,11 @@ def note_of(
 
 def _askers(index: MemoryIndex, session: str, asked: str) -> list[int]:
     """The recent messages that have the quoted question. An app may store it apart from asking it."""
-    said = (index.rows.role == index.codes.get("user", -1)) & (index.rows.state < State.FORGOTTEN)
+    said = (
+        (index.rows.role == index.codes.get("user", -1))
+        & (index.rows.state < State.FORGOTTEN)
+        & (index.rows.expires > index.now)
+    )
     own = said & (index.rows.session == index.codes.get(session, -1))
     recent = (np.flatnonzero(among)[-_SEARCHED_FOR_ASKER:] for among in (said, own))
     rows = np.union1d(*recent).tolist() if asked else []

@@ -22,6 +22,7 @@ from biomem.compose._shown import (
 )
 from biomem.knowledge._beliefs import Beliefs, Place
 from biomem.knowledge._gist import superseded_in
+from biomem.knowledge._statements import Statements
 from biomem.prompt._packing import Excerpt, Offer
 from biomem.prompt._transcript import day_name, label
 from biomem.store._index import UNDATED, MemoryIndex
@@ -49,6 +50,9 @@ class Excerpts:
         self._allowed = {f.index: f.allowed for f in found}
         self._libraries = {f.index for f in found[1:]}
         self._elsewhere: dict[tuple[MemoryIndex, int], set[int]] = {}
+        for each in found:
+            for row, unit in Statements.of(each.index).vetoed if each.index.allow_rule else ():
+                self._elsewhere.setdefault((each.index, row), set()).add(unit)
         self._openings: dict[tuple[str, int, int], list[tuple[RecordExcerpt, int]]] = {}
         self._zone, self._bare = zone, bare
         self._request: Request | None = None

@@ -103,7 +103,7 @@ def _of_entry(entry: BackgroundEntry) -> Candidate:
 
 def _previews(ledger: Ledger, space: Space, seqs: list[int]) -> dict[int, str]:
     """Read now, so that what has been forgotten since isn't shown."""
-    rows = [] if ledger.closed else ledger.contents(ledger.revision(space)[0], seqs)
+    rows = [] if ledger.closed else ledger.contents([ledger.revision(own)[0] for own in ledger.reach(space)], seqs)
     return {row.seq: row.text[:_PREVIEW_CHARS] for row in rows}
 
 

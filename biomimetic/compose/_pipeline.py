@@ -51,7 +51,7 @@ def rank(request: Request, indexes: Sequence[MemoryIndex], wanted: int, session:
             index,
             query,
             wanted,
-            request.where,
+            request.where if request.prior is not None else request.where & request.view.where,
             request.shown if index is indexes[0] else (),
             is_theirs=request.prior is not None,
         )

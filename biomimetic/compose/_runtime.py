@@ -23,9 +23,10 @@ from biomem.attention import (
 from biomem.attention._cache import Kind
 from biomem.attention._modes import Detection
 from biomem.reading._request import Intent, read_request
-from biomem.store._engine import Engine, View
+from biomem.store._engine import Engine
 from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Space
+from biomem.store._view import View
 from biomem.text._caches import Recently
 from biomem.text._time import instant
 from biomem.write._analysis import Analysis

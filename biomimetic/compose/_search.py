@@ -55,7 +55,7 @@ def search(
 
     def ranked() -> Ranking:
         width = min(max(CANDIDATES, wanted), _MOST_CANDIDATES)
-        chroma = engine.chroma if index.number else None
+        chroma = engine.chroma if index.number > 0 else None
         # Another retriever's vectors may be of another embedder than ours.
         floor = 0.0 if is_theirs else engine.embedder.floor
         routes = Routes(index, query, allowed, floor=floor, chroma=chroma, width=width)

@@ -18,14 +18,14 @@ from biomem.write._analysis import Analysis
 from biomem.write._commit import analyse_draft, embed, row_of
 from biomem.write._drafts import Draft
 
-_Row = namedtuple("_Row", RECORD_COLUMNS)  # type: ignore[misc]
+_Row = namedtuple("_Row", [*RECORD_COLUMNS, "scope"])  # type: ignore[misc]
 _SURPRISE, _CACHED_UNITS = 0.6, 200
 
 
 def temporary_index(drafts: Sequence[Draft], analyses: Sequence[Analysis]) -> MemoryIndex:
     """Row i is draft i."""
     index = MemoryIndex(Space("loose", ""), None)
-    stamp = {"space": 0, "revision": 0, "written": 0, "uses": 0}
+    stamp = {"space": 0, "revision": 0, "written": 0, "uses": 0, "scope": None}
     rows = [
         _Row(**row_of(draft, analysis, _SURPRISE, 0), **stamp, seq=-1 - i)  # type: ignore[call-arg]
         for i, (draft, analysis) in enumerate(zip(drafts, analyses, strict=True))

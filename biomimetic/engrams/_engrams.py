@@ -19,9 +19,9 @@ from biomem.engrams._ranking import Suggestion
 from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
 from biomem.prompt._echoes import to_store
 from biomem.prompt._transcript import unfenced
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
 from biomem.store._tables import Row
+from biomem.store._view import View
 from biomem.text._cuts import printable
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
@@ -124,15 +124,20 @@ class Engrams:
         if not request.strip() or (tools is not None and not described):
             return []
         text, now = _tools.request_text(view, request), view.micros()
-        return view.read(lambda index: _tools.ranker(view, index, wanted, described).rank(text, most, now))
+        return view.read_seen(lambda index: _tools.ranker(view, index, wanted, described).rank(text, most, now))
 
     def examples(self, *, kind: Kind | None = None, session: str | None = None) -> list[Engram]:
         """The recorded engrams, oldest first."""
         where = {"kind": list(_kinds(kind))} | (
             {} if session is None else {"session": [_arguments.name("session", session)]}
         )
-        columns = "id kind pattern request success session at"
-        return list(map(self._engram, self._view.engine.ledger.rows(self._view.number(), "engrams", columns, **where)))
+
+        def listed(index: MemoryIndex) -> list[Row]:
+            columns, ledger = "seq id kind pattern request success session at record", self._view.engine.ledger
+            rows = (row for number in index.numbers for row in ledger.rows(number, "engrams", columns, **where))
+            return sorted((row for row in rows if not _rows.is_withheld(index, row)), key=lambda row: row.seq)
+
+        return list(map(self._engram, self._view.read_seen(listed)))
 
     def versions(self, id: str) -> list[Engram]:  # noqa: A002
         """What an engram was before it was recorded again or rated, oldest first."""

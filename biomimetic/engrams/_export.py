@@ -8,10 +8,9 @@ from functools import partial
 
 from biomem.engrams._turns import is_request, message_at
 from biomem.prompt._messages import Message, block_type, content_text, message_calls
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
-from biomem.store._schema import State
 from biomem.store._tables import Row
+from biomem.store._view import View
 
 
 def conversations(view: View, kinds: Sequence[str]) -> Iterator[list[Message]]:
@@ -31,14 +30,14 @@ def conversations(view: View, kinds: Sequence[str]) -> Iterator[list[Message]]:
 
 
 def _turn(view: View, engram: Row, index: MemoryIndex) -> list[Message]:
-    """Nothing, if a part of it was forgotten or the conversation has left it."""
+    """Nothing, if a part of it was forgotten, hidden or has expired, or the conversation has left it."""
     first, settled = index.by_seq.get(engram.record), index.by_id.get(json.loads(engram.example)["settled_by"])
-    if first is None or settled is None or not index.rows.live[[first, settled]].all():
+    if first is None or settled is None or not index.rows.live[[first, settled]].all() or index.rows.hidden[first]:
         return []
     timeline = index.timelines.get(index.strings[index.rows.session[first]] or "", [])
     messages = [message_at(view, index, first)]
     for row in timeline[timeline.index(first) + 1 :] if first in timeline else ():
-        if index.rows.state[row] == State.FORGOTTEN:
+        if index.is_gone(row) or index.rows.hidden[row]:
             return messages if index.strings[index.rows.role[row]] == "user" else []
         if index.rows.live[row]:
             if is_request(message := message_at(view, index, row)):

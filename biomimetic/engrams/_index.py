@@ -9,10 +9,10 @@ import numpy as np
 
 from biomem.engrams._matching import Text
 from biomem.engrams._ranking import Pattern, Ranker, Use
-from biomem.engrams._rows import MATCHED_CHARS
-from biomem.store._engine import View
+from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, is_withheld
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._tables import Tables
+from biomem.store._view import View
 from biomem.text._terms import terms_of
 
 Key = tuple[str, str]
@@ -25,29 +25,32 @@ class EngramIndex:
 
     def __init__(self) -> None:
         self._revision = 0
-        self._keys: dict[int, Key] = {}
+        self._keys: dict[int, dict[int, Key]] = defaultdict(dict)
+        """By space, and then by `seq`."""
         self._entries: dict[Key, dict[int, Use]] = defaultdict(dict)
         self._patterns: dict[Key, Pattern] = {}
         self._rankers: dict[str, Ranker] = {}
 
     @classmethod
     def of(cls, view: View, index: MemoryIndex) -> EngramIndex:
-        known = _ENGRAMS.of(index)
+        known = _ENGRAMS.of(index, until_erasure=True)
         if known._revision != index.revision:
             with view.engine.ledger.snapshot() as connection:
-                known._refresh(Tables(connection, index.number))
+                for number in index.numbers:
+                    known._refresh(Tables(connection, number), index)
             known._revision = index.revision
         return known
 
-    def _refresh(self, tables: Tables) -> None:
+    def _refresh(self, tables: Tables, index: MemoryIndex) -> None:
         """Rows never change and their numbers only rise, so the new ones and a count tell all."""
-        for row in tables.rows("engrams", _LOADED, after=next(reversed(self._keys), 0)):
+        keys = self._keys[tables.space]
+        for row in tables.rows("engrams", _LOADED, after=next(reversed(keys), 0)):
             request = Text.of(np.frombuffer(row.vector, "<f2"), terms_of(row.request[:MATCHED_CHARS]))
-            self._keys[row.seq] = key = (row.kind, row.pattern)
+            keys[row.seq] = key = (FORGOTTEN, "") if is_withheld(index, row) else (row.kind, row.pattern)
             self._changing(key)[row.seq] = Use(row.success, row.at, row.record, request)
-        if tables.count("engrams") != len(self._keys):
-            for seq in self._keys.keys() - {row.seq for row in tables.rows("engrams", "seq")}:
-                key = self._keys.pop(seq)
+        if tables.count("engrams") != len(keys):
+            for seq in keys.keys() - {row.seq for row in tables.rows("engrams", "seq")}:
+                key = keys.pop(seq)
                 del self._changing(key)[seq]
                 if not self._entries[key]:
                     del self._entries[key]

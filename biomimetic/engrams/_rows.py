@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from biomem.store._engine import View
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import to_json
 from biomem.store._tables import Row, Transaction
+from biomem.store._view import View
 
 FORGOTTEN = "forgotten"
 """The kind of a tombstone, which keeps a resent conversation from teaching an engram again."""
@@ -48,6 +49,12 @@ class Example:
             self.success,
             self.request,
         )
+
+
+def is_withheld(index: MemoryIndex, engram: Row) -> bool:
+    """Whether the request that it quotes is hidden or has expired."""
+    row = index.by_seq.get(engram.record)
+    return row is not None and bool(index.rows.hidden[row] or index.is_gone(row))
 
 
 def stored(view: View, space: int, ids: Iterable[str]) -> dict[str, Row]:

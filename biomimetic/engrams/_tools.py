@@ -19,8 +19,9 @@ from biomem.engrams._rows import MATCHED_CHARS
 from biomem.engrams._turns import requests_in
 from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._messages import Message, check_nesting, content_text, message_calls
-from biomem.store._engine import Engine, View
+from biomem.store._engine import Engine
 from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._view import View
 from biomem.text._caches import Recently
 from biomem.text._cues import is_follow_up, is_small_talk
 from biomem.text._cuts import printable
@@ -113,7 +114,7 @@ def likeliest(
             turns[key] = chosen
         return chosen
 
-    kept = {*view.read(choose), *OWN_TOOLS, *(call.name for m in messages[start:] for call in message_calls(m))}
+    kept = {*view.read_seen(choose), *OWN_TOOLS, *(call.name for m in messages[start:] for call in message_calls(m))}
     return [tool for tool, name in zip(tools, names, strict=True) if name is None or name in kept]
 
 

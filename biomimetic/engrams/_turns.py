@@ -14,9 +14,9 @@ from biomem._errors import InputError
 from biomem.engrams import _rows
 from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
 from biomem.prompt._messages import Message, block_type, content_text, is_blank, message_calls
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, held, record_of
 from biomem.store._schema import State
+from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.write._commit import Change, commit
 
@@ -160,7 +160,7 @@ def _stored_turns(view: View, index: MemoryIndex, session: str) -> Iterator[Turn
 
 
 def message_at(view: View, index: MemoryIndex, row: int) -> Message:
-    record = record_of(index.contents([row])[0], view.zone)
+    record = record_of(index.contents([row])[0], view.zone, whole=True)
     return {**(record.message or {"role": record.role, "content": record.text}), "metadata": record.metadata}
 
 

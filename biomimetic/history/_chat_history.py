@@ -28,11 +28,12 @@ from biomem.prompt._messages import (
     message_calls,
     message_text,
 )
-from biomem.store._engine import View, records_of
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import State
+from biomem.store._view import View, records_of
 from biomem.text._cuts import CUT
 from biomem.write import _changes
+from biomem.write._arrivals import UNSTORED, commit_messages
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, checked, from_message, new_id
 
@@ -113,9 +114,9 @@ class ChatHistory:
             change.ids = [*(index.ids[row] for row in [*known, *resumed]), *change.ids]
             return change
 
-        ids = [record_id for record_id in commit(self._view, plan).ids if record_id]
-        self._hold(given)
-        return ids
+        change = commit_messages(self._view, plan)
+        self._hold(given, change)
+        return [record_id for record_id in change.ids if record_id]
 
     def replace(self, messages: Sequence[Message]) -> None:
         """Make these the history, storing those that the session hasn't seen. Only an unanswered turn is dated now."""
@@ -135,8 +136,7 @@ class ChatHistory:
                 self._save(index, change, kept, _cut_turn(index, old.rows, rows))
             return change
 
-        commit(self._view, plan)
-        self._hold(given)
+        self._hold(given, commit_messages(self._view, plan))
 
     def clear(self) -> None:
         """Start with an empty history."""
@@ -211,7 +211,7 @@ class ChatHistory:
                 given.append(({key: value for key, value in message.items() if key not in ("id", "at")}, None))
                 continue
             try:
-                draft = from_message(message, position, self._session, self._view.zone)
+                draft = from_message(message, position, self._session, self._view.zone, self._view.expiry)
             except LimitError as error:
                 if self._on_unstorable is None:
                     raise
@@ -220,10 +220,12 @@ class ChatHistory:
             given.append((message, replace(draft, id=draft.id or new_id())))
         return given
 
-    def _hold(self, given: list[tuple[Message, Draft | None]]) -> None:
-        """What a tool recalled is never stored again, but the model that asked for it must see it."""
-        lookups = {d.id: {"content": m["content"]} for m, d in given if d and d.id and holds_recalled(m)}
-
+    def _hold(self, given: list[tuple[Message, Draft | None]], change: Change) -> None:
+        """What a tool recalled, or an unstored one returned, is not stored. The model that asked must still see it."""
+        unstored = {draft.id for draft in change.drafts if draft.metadata.get(UNSTORED)}
+        lookups = {
+            d.id: {"content": m["content"]} for m, d in given if d and d.id and (d.id in unstored or holds_recalled(m))
+        }
         if lookups:
             self._view.read(lambda index: _LOOKUPS.of(index, until_erasure=True).update(lookups))
 

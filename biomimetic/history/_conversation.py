@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 from itertools import chain
 
 import numpy as np
@@ -16,6 +15,7 @@ from biomem.prompt._echoes import is_shortened, message_digest, names_its_record
 from biomem.prompt._messages import SYSTEM_ROLES, Message, is_blank, message_text, speaker
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import State
+from biomem.store._view import View
 from biomem.text._cuts import CUT
 from biomem.write._changes import is_unique, locate, masks, redaction, reused
 from biomem.write._commit import Change
@@ -35,13 +35,13 @@ class Conversation:
         self,
         messages: Sequence[Message],
         session: str,
-        zone: tzinfo,
+        view: View,
         now: int,
         on_unstorable: Callable[[BiomemError], None] | None = None,
     ) -> None:
         self._on_unstorable = on_unstorable
         self._reported: set[int] = set()
-        self._size, self._session, self._zone, self._now = len(messages), session, zone, now
+        self._size, self._session, self._view, self._now = len(messages), session, view, now
         self._positions = [i for i, m in enumerate(messages) if m["role"] not in SYSTEM_ROLES and not is_blank(m)]
         self._messages = [messages[i] for i in self._positions]
         self._digests = [message_digest(message) for message in self._messages]
@@ -79,12 +79,14 @@ class Conversation:
     @staticmethod
     def _forgotten(index: MemoryIndex, rows: list[int]) -> list[int]:
         among = np.array(rows, np.int64)
-        found: list[int] = among[index.rows.state[among] == State.FORGOTTEN].tolist()
+        found: list[int] = among[index.is_gone(among)].tolist()
         return found
 
     def _draft(self, k: int) -> Draft | None:
         try:
-            draft = from_message(self._messages[k], self._positions[k], self._session, self._zone)
+            draft = from_message(
+                self._messages[k], self._positions[k], self._session, self._view.zone, self._view.expiry
+            )
         except (InputError, LimitError) as error:
             if self._on_unstorable is None:
                 raise
@@ -125,7 +127,7 @@ class Conversation:
     def _replaces(self, index: MemoryIndex, k: int, row: int, rows: Rows, renumbered: bool) -> bool:
         """Whether message `k` is the record with its id, reworded. Otherwise a new chat has used the id again."""
         message = self._messages[k]
-        if index.rows.state[row] == State.FORGOTTEN:
+        if index.is_gone(row):
             return False
         if is_unique(message["id"]) or masks(message_text(message), index, row):
             return True

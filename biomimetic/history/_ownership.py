@@ -8,10 +8,9 @@ from dataclasses import replace
 from biomem._errors import InputError
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import Message
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
-from biomem.store._ledger import Space
 from biomem.store._schema import State
+from biomem.store._view import View
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, new_id
 
@@ -39,16 +38,16 @@ def _holder(view: View, session: str, messages: Sequence[Message]) -> View | Non
     """Ids outlast `forget_all`. Without them, a history is another's if it has the last thing that they said in it."""
     ids = [given for message in messages if len(given := message.get("id", "")) >= _UNIQUE_ID_CHARS]
     digests = {message_digest(message) for message in messages}
-    found = view.engine.ledger.holders(ids, session, _PROBED)
-    certain, likely = ([name for name in names if Space("user", name) != view.space] for names in found)
-    names = certain[:1] or likely
+    certain, likely = view.engine.ledger.holders(
+        ids, session, view.space.name if view.space.kind == "user" else "", _PROBED
+    )
 
     def said_last(index: MemoryIndex) -> bool:
         rows = reversed(index.timelines.get(session, []))
         asked = (row for row in rows if index.strings[index.rows.role[row]] == "user")
         return (row := next(asked, None)) is not None and index.digests[row] in digests
 
-    others = (replace(view, space=Space("user", name), libraries=()) for name in names)
+    others = (replace(view, access="full").of(space) for space in certain[:1] or likely)
     return next((other for other in others if bool(certain) or other.read(said_last)), None)
 
 

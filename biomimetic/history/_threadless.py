@@ -14,9 +14,9 @@ import numpy as np
 
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message, is_blank, speaker
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import State
+from biomem.store._view import View
 from biomem.write._drafts import checked, new_id
 
 PREFIX = "chat-"

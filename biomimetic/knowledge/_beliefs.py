@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from bisect import insort
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import islice
 
 from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
@@ -28,7 +29,10 @@ from biomem.store._index import UNDATED, IndexState, MemoryIndex, PerIndex
 
 __all__ = ["Beliefs", "Place"]
 Key = tuple[str, str]
+CORRECTS = "corrects"
+"""In a note's metadata, the id of the record that it corrects. A prompt shows the two together."""
 SURE_TASTE = 0.7
+_SAME_MATTER = 0.25
 _MOST_LATER = 4
 
 
@@ -51,6 +55,7 @@ class Beliefs(IndexState):
         self._unsettled: set[Key] = set()
         self._superseded: dict[Key, dict[Place, Place]] = {}
         self._edited: dict[Place, str] = {}
+        self._corrections: dict[str, list[int]] = defaultdict(list)
         self._directives: list[Said] = []
         self._rules: Rules | None = None
         self._tastes: list[Said] = []
@@ -61,6 +66,8 @@ class Beliefs(IndexState):
         statements, beliefs = Statements.of(index), _BELIEFS.of(index, until_erasure=True)
         for row in statements.rows[beliefs._seen :]:
             beliefs._add_claims(row)
+            if isinstance(corrected := metadata_of(index, row).get(CORRECTS), str):
+                beliefs._corrections[corrected].append(row)
             for said in statements.by_row.get(row, ()):
                 beliefs._add_said(said)
         beliefs._seen = len(statements.rows)
@@ -105,7 +112,26 @@ class Beliefs(IndexState):
                 found += [successor] * (successor not in found)
             elif len(found) <= most:
                 found += [new for new in dict.fromkeys([*later.on(each), *doubts(each)]) if new not in found]
-        return found[1:]
+        notes = [note for row, _ in found for note in self._corrections.get(self._index.ids[row], ())]
+        return [*found[1:], *((note, unit) for note in notes for unit in range(self._index.rows.units[note]))]
+
+    def replaced_by(self, places: Collection[Place]) -> set[Place]:
+        """The older sentences that would seem to hold again without these.
+
+        A link is made so freely that it counts here only between sentences that are alike, or for a rule or a fix.
+        """
+        index, statements, given = self._index, Statements.of(self._index), set(places)
+        own = {said.place: said for row, _ in given for said in statements.by_row.get(row, ())}
+        found = {old for old, new in self.successors.items() if new in given}
+        found.update(LaterWords.of(index).fixed_by(given))
+        for said in statements.said:
+            for new in given.intersection(self.later_words(said.place)):
+                if new not in own or said in self._directives or said.vector @ own[new].vector >= _SAME_MATTER:
+                    found.add(said.place)
+        for record_id, notes in self._corrections.items():
+            if (row := index.by_id.get(record_id)) is not None and any((note, 0) in given for note in notes):
+                found.update((row, unit) for unit in range(index.rows.units[row]))
+        return found - given
 
     def resolved(self, key: Key) -> list[Resolved]:
         if key not in self.mentions:

@@ -67,6 +67,15 @@ class LaterWords(IndexState):
                 found += self._changes[said]
         return found
 
+    def fixed_by(self, places: set[Place]) -> Iterator[Place]:
+        """For each of these that is a fix, the last of its speaker's own messages that it may be of."""
+        index = self._index
+        for fix in places.intersection(fix for fixes in self._fixes.values() for fix in fixes):
+            rows = [row for row, fixes in self._fixes.items() if fix in fixes and row != fix[0]]
+            if own := [row for row in rows if same_speaker(index, row, fix[0])]:
+                row = max(own, key=index.rows.seq.item)
+                yield from ((row, unit) for unit in range(index.rows.units[row]))
+
     def _take(self, row: int) -> None:
         index, own = self._index, self._statements.by_row.get(row, [])
         fixes = [said.place for said in own if said.chance("fix", "withdrawal") >= MAYBE_FIX]

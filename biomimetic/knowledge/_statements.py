@@ -9,6 +9,7 @@ from typing import Any
 
 from biomem.knowledge._conflicts import VERACITY, Source
 from biomem.reading._heads import total
+from biomem.reading._kinds import RULES
 from biomem.reading._message import Statement
 from biomem.store._arrays import Array
 from biomem.store._index import IndexState, MemoryIndex, PerIndex
@@ -22,7 +23,7 @@ SITTING = 6 * HOUR
 """After a pause this long, a session's next message starts afresh."""
 EVERY_SENTENCE = "*"
 _READ_AS = {"circumstance": "passing"}
-_SURE_NEED, _SHORT_UNITS = 0.7, 2
+_SURE_NEED, _MAYBE_RULE, _SHORT_UNITS = 0.7, 0.2, 2
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -89,6 +90,12 @@ def same_speaker(index: MemoryIndex, row: int, other: int) -> bool:
     return bool(index.rows.role[row] == index.rows.role[other] and index.rows.name[row] == index.rows.name[other])
 
 
+def text_at(index: MemoryIndex, place: Place) -> str:
+    span = index.units.values[index.rows.first_unit[place[0]] + place[1]]
+    text: str = index.contents([place[0]])[0].text
+    return text[span["start"] : span["end"]]
+
+
 def terms_at(index: MemoryIndex, place: Place) -> tuple[int, ...]:
     """A sentence's terms, in their order."""
     unit = index.rows.first_unit.item(place[0]) + place[1]
@@ -109,6 +116,8 @@ class Statements(IndexState):
         self.rows: list[int] = []
         """The recallable records that state something, in the order of their storing."""
         self.said: list[Said] = []
+        self.vetoed: list[Place] = []
+        """The rules that the application doesn't allow. No prompt shows them."""
         self.by_row: dict[int, list[Said]] = {}
 
     @classmethod
@@ -117,9 +126,13 @@ class Statements(IndexState):
         if known._seen < index.size:
             fresh = (row for row in range(known._seen, index.size) if "reader" in index.findings.get(row, ()))
             # An updated record has a later row, but keeps its place in `seq`.
-            for row in sorted(fresh, key=index.rows.seq.item):
-                if index.rows.live[row] and index.rows.form[row] != Form.DERIVED:
-                    known._take(row)
+            try:
+                for row in sorted(fresh, key=index.rows.seq.item):
+                    if index.rows.live[row] and index.rows.form[row] != Form.DERIVED:
+                        known._take(row)
+            except BaseException:
+                index.erasures += 1  # The application's `allow_rule` may raise, and half a list must not be kept.
+                raise
             known._seen = index.size
         return known
 
@@ -142,6 +155,13 @@ class Statements(IndexState):
                 given = edits.get(own.key, edits.get(EVERY_SENTENCE, {}))
                 kind = given.get("kind")
                 statement = own._replace(kinds={_READ_AS.get(kind, kind): 1.0}) if isinstance(kind, str) else own
+                if (
+                    index.allow_rule
+                    and total(statement.kinds, *RULES) >= _MAYBE_RULE
+                    and not index.allow_rule(text_at(index, (row, own.unit)))
+                ):
+                    self.vetoed.append((row, own.unit))
+                    continue
                 self.by_row[row].append(
                     Said(row, statement, speaker, (*when, own.unit), own.vector().astype("f2"), given)
                 )

@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 
 def parts_of(message: Message) -> Iterator[Part]:
-    sentences = _sentences(message)
+    sentences = own_text(message)
     for unit, text in sentences.items():
         yield Part("sentence", unit, text)
         if " " in (lead := text.partition(": ")[0]) != text:
@@ -64,7 +64,7 @@ def is_latin(text: str) -> bool:
     return 2 * len(_LATIN.findall(text)) >= len(_LETTER.findall(text))
 
 
-def _sentences(message: Message) -> dict[int, str]:
+def own_text(message: Message) -> dict[int, str]:
     """By their units, the sentences worth the encoder's time: no code, quotation or other script."""
     text, units = message.text, message.units
     if message.asserted:

@@ -2,46 +2,68 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
-from biomem._results import Fact, Hit, Instruction, ProfileEntry, Record, Version
+from biomem._arguments import shown
+from biomem._errors import InputError
+from biomem._results import Fact, Hit, Instruction, Page, ProfileEntry, Record, Version
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._conflicts import Resolved
 from biomem.knowledge._profile import Profile, entry_id
 from biomem.knowledge._statements import Place
 from biomem.recall._graph import edges
 from biomem.recall._names import Names
-from biomem.store._engine import View, records_of
-from biomem.store._index import MemoryIndex, held, required
+from biomem.store._filters import Filter
+from biomem.store._index import MemoryIndex, held, record_of, required
 from biomem.store._schema import Form
 from biomem.store._tables import Row
+from biomem.store._view import View, by_ids, records_of
 from biomem.text._time import from_micros, to_micros
 
 SIMILAR_COSINE, SIMILAR_COUNT = 0.6, 3
 
 
 def get(view: View, record_id: str) -> Record | None:
-    def work(indexes: list[MemoryIndex]) -> Record | None:
-        places = ((index, row) for index in indexes if (row := held(index, record_id)) is not None)
-        return next((records_of(view, index, [row])[0] for index, row in places), None)
-
-    return view.read_all(work)
+    views = (*view.parts(), *map(replace(view, access="full").of, view.libraries))
+    return next((record for own in views for record in by_ids(own, [record_id])), None)
 
 
 def history(view: View, session: str) -> list[Record]:
-    return view.read(lambda s: records_of(view, s, [row for row in s.timelines.get(session, []) if s.rows.live[row]]))
+    def work(index: MemoryIndex) -> list[Record]:
+        return records_of(view, index, [row for row in index.timelines.get(session, []) if index.rows.live[row]])
+
+    return [record for part in (view.parts() if view.across else [view]) for record in part.read(work)]
+
+
+def page(view: View, where: Filter, hidden: bool | None, limit: int, after: str | None) -> Page:
+    """In the order of their storing, so that writes between two pages skip and repeat nothing."""
+    if after is not None and not (isinstance(after, str) and after.isascii() and after.isdecimal() and len(after) < 19):
+        raise InputError(f"after={shown(after)} won't work. Give the `next` of the page before.")
+
+    def work(index: MemoryIndex) -> Page:
+        listed = index.rows.live & (index.rows.seq > int(after or 0))
+        listed &= (index.rows.form != Form.DERIVED) | bool(where.fields or hidden)
+        listed &= hidden is None or index.rows.hidden == bool(hidden)
+        rows = np.flatnonzero((where & view.where).narrow(index, listed))
+        rows = rows[np.argsort(index.rows.seq[rows])[: limit + 1]].tolist()
+        last = str(index.rows.seq[rows[-2]]) if len(rows) > limit else None
+        return Page(records=tuple(records_of(view, index, rows[:limit])), next=last)
+
+    return view.read_seen(work)
 
 
 def count(index: MemoryIndex) -> int:
-    return int(np.count_nonzero(index.rows.live & (index.rows.form != Form.DERIVED)))
+    return int(np.count_nonzero(index.shown & (index.rows.form != Form.DERIVED)))
 
 
 def sessions(index: MemoryIndex) -> list[str]:
     """By when each began."""
-    firsts = {name: index.rows.seq[rows].min() for name, rows in index.timelines.items() if index.rows.live[rows].any()}
-    return sorted(firsts, key=firsts.__getitem__)
+    lines = index.timelines.items()
+    firsts = sorted((index.rows.seq[rows].min(), name) for name, rows in lines if index.rows.live[rows].any())
+    return list(dict.fromkeys(index.aliases.get(name, name) for _, name in firsts))
 
 
 def facts(view: View, subject: str | None, at: datetime | None, superseded: bool) -> list[Fact]:
@@ -80,7 +102,7 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
                 ]
         return sorted(found, key=lambda fact: (fact.subject.casefold(), fact.predicate))
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def instructions(view: View) -> list[Instruction]:
@@ -88,13 +110,13 @@ def instructions(view: View) -> list[Instruction]:
         beliefs = Beliefs.of(index)
         kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
         listed = sorted(kinds, key=lambda said: said.when)
-        records = records_of(view, index, [said.row for said in listed])
+        records = records_of(view, index, [said.row for said in listed], whole=False)
         return [
             Instruction(text=sentence(index, said.place, record), kind=kinds[said], record=record)
             for said, record in zip(listed, records, strict=True)
         ]
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def profile(view: View, speaker: str | None) -> list[ProfileEntry]:
@@ -108,10 +130,12 @@ def profile(view: View, speaker: str | None) -> list[ProfileEntry]:
                 pinned=entry.pinned,
                 record=record,
             )
-            for entry, record in zip(listed, records_of(view, index, [e.said.row for e in listed]), strict=True)
+            for entry, record in zip(
+                listed, records_of(view, index, [e.said.row for e in listed], whole=False), strict=True
+            )
         ]
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def sentence(index: MemoryIndex, place: Place, record: Record) -> str:
@@ -124,25 +148,29 @@ def earlier_texts(view: View, record_id: str) -> list[Version]:
         row = held(index, record_id)
         return [] if row is None else view.engine.ledger.rows(index.number, "versions", record=index.rows.seq.item(row))
 
-    return [Version(text=r.text, replaced_at=from_micros(r.replaced_at).astimezone(view.zone)) for r in view.read(work)]
+    return [
+        Version(text=r.text, replaced_at=from_micros(r.replaced_at).astimezone(view.zone))
+        for r in view.holder(record_id).read(work)
+    ]
 
 
 def neighbors(view: View, record_id: str) -> list[Hit]:
     def work(index: MemoryIndex) -> list[Hit]:
         row, weights = required(index, record_id), dict[int, float]()
-        seq = index.rows.seq[row]
+        seq, recallable = index.rows.seq[row], view.where.narrow(index, index.shown)
         joined = [(target, weight) for target, weight, _ in edges(index, Names.of(index), row)]
         joined += [(other, w) for other, links in index.links.items() for target, w in links if target == seq]
         joined += [(near, 0.5) for near in (index.rows.before.item(row), index.rows.after.item(row)) if near >= 0]
         for target, weight in [*joined, *_similar(index, row)]:
-            if target != row and index.rows.live[target]:
+            if target != row and recallable[target]:
                 weights[target] = min(max(weight, weights.get(target, 0.0)), 1.0)
         rows = sorted(weights, key=lambda target: -weights[target])
         return [
-            Hit(record=record, score=weights[r]) for r, record in zip(rows, records_of(view, index, rows), strict=True)
+            Hit(record=record, score=weights[r])
+            for r, record in zip(rows, records_of(view, index, rows, whole=False), strict=True)
         ]
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def _similar(index: MemoryIndex, row: int) -> list[tuple[int, float]]:
@@ -160,9 +188,9 @@ def _similar(index: MemoryIndex, row: int) -> list[tuple[int, float]]:
 def last_said(view: View, session: str) -> tuple[str, str] | None:
     """The role and text of a session's last message."""
     rows = view.read(lambda index: index.contents(index.timelines.get(session, [])[-1:]))
-    return (rows[0].role, rows[0].text) if rows else None
+    return (rows[0].role, record_of(rows[0], view.zone, whole=True).text) if rows else None
 
 
 def positions(view: View, ids: list[str]) -> dict[str, float]:
     """Each record's place in its session."""
-    return view.read(lambda index: {i: index.positions[index.by_id[i]] for i in ids if i in index.by_id})
+    return view.read_seen(lambda index: {i: index.positions[index.by_id[i]] for i in ids if i in index.by_id})

@@ -1,21 +1,20 @@
-"""What all the views of one `Memory` share, and what one view adds to it."""
+"""What all the views of one `Memory` share."""
 
 from __future__ import annotations
 
 import difflib
+import inspect
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from biomem._errors import SettingsError, StoreError
-from biomem._results import Record
 from biomem._settings import Settings
 from biomem.reading._features import Encoder
 from biomem.store import _forks, _onnx
@@ -23,15 +22,12 @@ from biomem.store._arrays import Array
 from biomem.store._chroma import ChromaIndex
 from biomem.store._collections import log
 from biomem.store._embedders import Embedder
-from biomem.store._index import MemoryIndex, StaleError, held, record_of
+from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Ledger, Space
 from biomem.store._model_files import DEFAULT_MODEL
 from biomem.store._tables import ERASED
-from biomem.text._time import When, instant, to_micros
 from biomem.text._tokens import CachedCounter, Counter, load_counter
 
-T = TypeVar("T")
-_STALE_TRIES = 20
 _SCRUB_SECONDS = 0.2
 
 
@@ -46,11 +42,15 @@ class Engine:
         embedder: Any,
         token_counter: Counter | None,
         clock: Callable[[], datetime] | None,
+        allow_rule: Callable[[str], object] | None = None,
         any_embedder: bool = False,
     ) -> None:
-        for name, given in (("token_counter", token_counter), ("clock", clock)):
+        for name, given in (("token_counter", token_counter), ("clock", clock), ("allow_rule", allow_rule)):
             if given is not None and not callable(given):
                 raise SettingsError(f"{name}={given!r} won't work. Give a function.")
+        if inspect.iscoroutinefunction(allow_rule):  # What it returns would always count as true.
+            raise SettingsError("allow_rule= is async. Give a plain function from a sentence to True or False.")
+        self._allow_rule = allow_rule and lru_cache(4096)(allow_rule)
         self.settings = settings
         self.path = path
         self.clock = clock or (lambda: datetime.now(UTC))
@@ -77,8 +77,8 @@ class Engine:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._indexes: OrderedDict[Space, MemoryIndex] = OrderedDict()
-        self._sizes: dict[Space, int] = {}
+        self._indexes: OrderedDict[tuple[Space, type], MemoryIndex] = OrderedDict()
+        self._sizes: dict[tuple[Space, type], int] = {}
         self._bytes = 0
         remembered = self.settings.context_cache_enabled and self.settings.context_cache_memory_ttl
         cached = lru_cache(self.settings.context_cache_max_size if remembered else 0)
@@ -113,21 +113,21 @@ class Engine:
     def _states(self, sentences: Sequence[Sequence[str]]) -> list[tuple[Array, Array]]:
         return _onnx.load(DEFAULT_MODEL, offline=self.settings.offline).states(sentences)
 
-    def index(self, space: Space) -> MemoryIndex:
+    def index(self, space: Space, kind: type[MemoryIndex] = MemoryIndex) -> MemoryIndex:
         """A space's index, not yet refreshed. The least recently used ones leave when the cache is full."""
         with self._lock:
-            if space not in self._indexes:
-                self._indexes[space] = MemoryIndex(space, self.ledger)
-            self._indexes.move_to_end(space)
-            return self._indexes[space]
+            if (key := (space, kind)) not in self._indexes:
+                self._indexes[key] = kind(space, self.ledger, self._allow_rule)
+            self._indexes.move_to_end(key)
+            return self._indexes[key]
 
     def account(self, index: MemoryIndex) -> None:
         """Note an index's size after it was used."""
-        size = index.nbytes
+        size, key = index.nbytes, (index.space, type(index))
         with self._lock:
-            if self._indexes.get(index.space) is index:
-                self._bytes += size - self._sizes.get(index.space, 0)
-                self._sizes[index.space] = size
+            if self._indexes.get(key) is index:
+                self._bytes += size - self._sizes.get(key, 0)
+                self._sizes[key] = size
             while self._bytes > self.settings.cache_megabytes * 2**20 and len(self._indexes) > 1:
                 self._bytes -= self._sizes.pop(self._indexes.popitem(last=False)[0], 0)
 
@@ -165,66 +165,3 @@ class Engine:
             stack.callback(self.ledger.close)
             stack.callback(self.scrub, thorough=True)
             self.chroma.close()
-
-
-@dataclass(frozen=True)
-class View:
-    """Whose memory a call is about, which libraries it may read, and in which time zone."""
-
-    engine: Engine
-    space: Space
-    zone: tzinfo
-    libraries: tuple[Space, ...] = ()
-
-    def now(self, given: When | None = None) -> datetime:
-        moment = (
-            instant(self.engine.clock(), self.zone, "clock()") if given is None else instant(given, self.zone, "now")
-        )
-        return moment.astimezone(self.zone)
-
-    def number(self) -> int:
-        """This memory's number in the ledger, or 0 if nothing was ever written to it."""
-        return self.engine.ledger.revision(self.space)[0]
-
-    def micros(self) -> int:
-        return to_micros(self.now())
-
-    def read(self, work: Callable[[MemoryIndex], T]) -> T:
-        """Run `work` on this memory's index, fresh and locked. It may run again if another process interferes."""
-        return self._read((self.space,), lambda indexes: work(indexes[0]))
-
-    def read_all(self, work: Callable[[list[MemoryIndex]], T]) -> T:
-        """As `read`, with the libraries' indexes after this memory's."""
-
-        def checked(indexes: list[MemoryIndex]) -> T:
-            for index in indexes[1:]:
-                if not index.rows.live.any():
-                    self.engine.warn_of_empty(index.space.name)
-            return work(indexes)
-
-        return self._read((self.space, *self.libraries), checked)
-
-    def _read(self, spaces: tuple[Space, ...], work: Callable[[list[MemoryIndex]], T]) -> T:
-        indexes = [self.engine.index(space) for space in spaces]
-        with ExitStack() as stack:
-            # One order of locking for all, so that two readers can't wait on each other.
-            for index in sorted(indexes, key=lambda index: index.space):
-                stack.enter_context(index.lock)
-                stack.callback(self.engine.account, index)
-            for _ in range(_STALE_TRIES):
-                for index in indexes:
-                    index.refresh()
-                try:
-                    return work(indexes)
-                except StaleError:
-                    continue
-        raise StoreError("Other processes kept changing the records that this call was reading. Try again.")
-
-
-def by_ids(view: View, ids: list[str | None]) -> list[Record]:
-    """This memory's records with these ids, without those that are forgotten."""
-    return view.read(lambda s: records_of(view, s, [row for i in ids if i and (row := held(s, i)) is not None]))
-
-
-def records_of(view: View, index: MemoryIndex, rows: list[int]) -> list[Record]:
-    return [record_of(content, view.zone) for content in index.contents(rows)]

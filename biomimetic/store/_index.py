@@ -8,7 +8,7 @@ import math
 import threading
 import weakref
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import tzinfo
 from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
@@ -21,8 +21,8 @@ from biomem._results import Record
 from biomem.store._arrays import Array, Growing, starts_of
 from biomem.store._ledger import Ledger, Space
 from biomem.store._postings import Postings
-from biomem.store._schema import Form, State
-from biomem.store._tables import Row
+from biomem.store._schema import NEVER, Form, State
+from biomem.store._tables import Head, Row
 from biomem.store._vectors import VectorTable
 from biomem.text._time import from_micros
 
@@ -34,6 +34,7 @@ UNDATED = np.iinfo(np.int64).min
 REPLACED = 9  # The state of a row whose record now stands in a later row.
 T = TypeVar("T")
 CACHED_BYTES = 4_000_000
+_UNWRITTEN = Head(0, 0, 0, 0)
 _MESSAGE = Form.MESSAGE.value  # Looking up a member is slow in a loop over every row.
 
 Int64s = NDArray[np.int64]
@@ -51,6 +52,7 @@ class Rows(NamedTuple):
     revision: Int64s
     at: Int64s
     stored_at: Int64s
+    expires: Int64s
     session: Int32s
     """This and the next three are numbers in `MemoryIndex.strings`, with 0 for None."""
     role: Int32s
@@ -74,6 +76,8 @@ class Rows(NamedTuple):
     marks: NDArray[np.uint16]
     live: NDArray[np.bool_]
     """Whether it can be recalled."""
+    hidden: NDArray[np.bool_]
+    """Whether all or part of its text is set aside. The other columns are of the rest."""
 
 
 _DTYPES = [get_args(get_args(hint)[1])[0] for hint in get_type_hints(Rows).values()]
@@ -85,8 +89,8 @@ class MemoryIndex:
     A changed record gets a new row, so that the arrays only ever grow.
     """
 
-    def __init__(self, space: Space, ledger: Ledger | None) -> None:
-        self.space = space
+    def __init__(self, space: Space, ledger: Ledger | None, allow_rule: Callable[[str], object] | None = None) -> None:
+        self.space, self.allow_rule = space, allow_rule
         self.lock = threading.RLock()
         self._ledger = ledger
         self._generation = ledger and ledger.generation
@@ -103,6 +107,14 @@ class MemoryIndex:
     def clear(self) -> None:
         """Drop what was loaded. The next `refresh` loads it again."""
         self.number = self.revision = self.stamp = 0
+        self._heads: dict[Space, Head] = {}
+        self.now = 0
+        """The time by which records have expired."""
+        self.has_lifetimes = False
+        self.pending: set[int] = set()
+        """The messages that may ask to forget something, or answer such a request, and wait to be looked at."""
+        self.aliases: dict[str | None, str] = {}
+        """The true name of each session that has another one here."""
         self.version += 1
         self.erasures += 1
         self.loads += 1
@@ -145,32 +157,67 @@ class MemoryIndex:
         arrays = (self.units, self.unit_row, self.unit_first_term, self.piece_row, self.postings, self.vectors)
         return 20_000 + 550 * self.size + sum(a.nbytes for a in arrays) + self._cached_bytes + 6 * self._label_bytes
 
+    @property
+    def numbers(self) -> list[int]:
+        """Those of its spaces in the ledger."""
+        return [head.number for head in self._heads.values() if head.number]
+
+    def _spaces(self) -> list[Space]:
+        return [self.space]
+
     def refresh(self) -> None:
         """Take in what any process has written since the last call."""
-        if self._ledger is None:
+        if (ledger := self._ledger) is None:
             return
-        number, revision, stamp, ours = self._ledger.head(self.space, self.revision)
+        known = self._heads
+        heads = {space: ledger.head(space, known.get(space, _UNWRITTEN).revision) for space in self._spaces()}
         # What was loaded may be no part of the ledger any more, as after a restore.
-        undone = self.revision and (revision < self.revision or (number, ours) != (self.number, self.stamp))
-        if undone or self._generation != self._ledger.generation:
-            self._generation = self._ledger.generation
+        undone = any(old.revision and not heads.get(space, _UNWRITTEN).follows(old) for space, old in known.items())
+        if undone or self._generation != ledger.generation or self._replaced > 1000 + self.size // 2:
+            self._generation = ledger.generation
             self.clear()
-        if revision == self.revision:
+        since = [(head, self._heads.get(space, _UNWRITTEN).revision) for space, head in heads.items()]
+        self._heads = heads
+        if not (moved := [(head, revision) for head, revision in since if head.revision != revision]):
             return
-        if self._replaced > 1000 + self.size // 2:
-            self.clear()
         try:
-            with closing(self._ledger.changes(number, self.revision)) as changes:
-                for rows in changes:
-                    self.take(rows)
+            for rows in self._changes(moved):
+                self.take(rows)
         except BaseException as error:
             self.clear()  # Half of a change is worse than none.
             if isinstance(error, ValueError | IndexError | TypeError):
-                raise StoreError(
-                    f"The store in {self._ledger.where} has a damaged record. Run `biomem check`."
-                ) from error
+                raise StoreError(f"The store in {ledger.where} has a damaged record. Run `biomem check`.") from error
             raise
-        self.number, self.revision, self.stamp = number, revision, stamp
+        # Several spaces have no number of their own, and so no Chroma collection.
+        self.number, _, self.stamp, _ = (-1, 0, 0, 0) if len(heads) > 1 else moved[0][0]
+        self.revision = sum(head.revision for head in heads.values())
+
+    def _changes(self, moved: Sequence[tuple[Head, int]]) -> Iterator[Sequence[Row]]:
+        assert self._ledger is not None
+        for head, revision in moved:
+            with closing(self._ledger.changes(head.number, revision)) as changes:
+                yield from changes
+
+    def expire(self, now: int) -> None:
+        """Let only the records that haven't expired by `now` be recalled. The time may go back."""
+        before, self.now = self.now, now
+        rows = np.flatnonzero((self.rows.expires > before) != (self.rows.expires > now)).tolist()
+        for row in rows:
+            self._set_state(row, self.rows.state.item(row))
+        self._relink(rows)
+
+    def is_gone(self, rows: Any) -> Any:
+        """Whether a row, or each of several, is forgotten or has expired."""
+        return (self.rows.state[rows] == State.FORGOTTEN) | (self.rows.expires[rows] <= self.now)
+
+    def rows_with(self, ids: Iterable[str]) -> list[int]:
+        return [self.by_id[record_id] for record_id in ids if record_id in self.by_id]
+
+    @property
+    def shown(self) -> Array:
+        """The recallable rows that aren't wholly hidden."""
+        mask: Array = self.rows.live & ~(self.rows.hidden & (self.rows.units == 0))
+        return mask
 
     def take(self, changes: Sequence[Row]) -> None:
         """Apply changed ledger rows, given in the order of their `seq`."""
@@ -180,6 +227,8 @@ class MemoryIndex:
             if row is not None and self.rows.written[row] == change.written:
                 self.rows.uses[row], self.rows.revision[row] = change.uses, change.revision
                 self._set_links(row, change.links)
+                if not change.pending:
+                    self.pending.discard(row)
                 if self.rows.state[row] != change.state:
                     self._set_state(row, change.state)
                     moved.append(row)
@@ -198,7 +247,7 @@ class MemoryIndex:
             self.links[row] = parsed or []
 
     def _set_state(self, row: int, state: int) -> None:
-        live = state <= State.ARCHIVED
+        live = state <= State.ARCHIVED and self.rows.expires[row] > self.now
         if live != self.rows.live[row]:
             self.postings.count(self.rows.first_term[row : row + 1], self.rows.terms[row : row + 1], 1 if live else -1)
             self.erasures += 1
@@ -208,6 +257,7 @@ class MemoryIndex:
     def _retire(self, row: int) -> None:
         self._set_state(row, REPLACED)
         self._replaced += 1
+        self.pending.discard(row)
         for table in (self.labels, self.findings, self.links, self._contents):
             table.pop(row, None)
         if self.rows.form[row] == Form.MESSAGE:
@@ -227,14 +277,20 @@ class MemoryIndex:
         first = self.size
         rows = range(first, first + len(changes))
         given = dict(zip(changes[0]._fields, zip(*changes, strict=True), strict=True))
+        self._name(given, rows)
+        expires = np.array([NEVER if at is None else at for at in given["expires"]])
+        self.has_lifetimes |= bool(expires.min() < NEVER)
+        self.pending.update(row for row, pending in zip(rows, given["pending"], strict=True) if pending)
         values: dict[str, Any] = {
+            "expires": expires,
+            "hidden": given["hidden"],
             **{name: given[name] for name in ("seq", "written", "revision", "stored_at", "uses", "surprise")},
             **{name: [self._code(string) for string in given[name]] for name in ("session", "role", "name", "type")},
             "state": given["state"],
             "form": given["form"],
             "at": [UNDATED if at is None else at for at in given["at"]],
             "importance": [np.nan if value is None else value for value in given["importance"]],
-            "live": np.array(given["state"]) <= State.ARCHIVED,
+            "live": (np.array(given["state"]) <= State.ARCHIVED) & (expires > self.now),
             "before": np.full(len(rows), -1),
             "after": np.full(len(rows), -1),
             **self._append_text(given, np.array(rows)),
@@ -247,7 +303,6 @@ class MemoryIndex:
         self.digests += given["digest"]
         self.positions += given["position"]
         self.parents += given["parent"]
-        self.by_id.update(zip(given["id"], rows, strict=True))
         self.by_seq.update(zip(given["seq"], rows, strict=True))
         self._append_labels(given, rows)
         for row, form, session in zip(rows, given["form"], given["session"], strict=True):
@@ -259,6 +314,9 @@ class MemoryIndex:
                     timeline.insert(bisect_left(timeline, self._order(row), key=self._order), row)
         self.version += 1
         return list(rows)
+
+    def _name(self, given: dict[str, Any], rows: range) -> None:
+        self.by_id.update(zip(given["id"], rows, strict=True))
 
     def _append_text(self, given: dict[str, Any], rows: Array) -> dict[str, Array]:
         units = np.frombuffer(b"".join(given["units"]), UNIT)
@@ -339,7 +397,7 @@ class MemoryIndex:
         """
         found = {row: self._contents[row] for row in rows if row in self._contents}
         if self._ledger is not None and (missing := [int(self.rows.seq[row]) for row in rows if row not in found]):
-            for content in self._ledger.contents(self.number, missing):
+            for content in self._ledger.contents(self.numbers, missing):
                 row = self.by_seq[content.seq]
                 if content.written != self.rows.written[row]:
                     raise StaleError
@@ -347,13 +405,13 @@ class MemoryIndex:
                     found[row] = content
                     self.keep(row, content)
             if found.keys() != set(rows):  # Only a restore takes a row away.
-                self.stamp = -1
+                self.clear()
                 raise StaleError
         return [found[row] for row in rows]
 
     def keep(self, row: int, content: Row) -> None:
         """Cache a row's contents. An index with no ledger has no other copy."""
-        size = 900 + len(content.text) + len(content.message or "")
+        size = 900 + len(content.text) + len(content.message or content.hidden or "")
         if self._ledger is not None and self._cached_bytes + size > CACHED_BYTES:
             self._contents, self._cached_bytes = {}, 0
         self._contents[row] = content
@@ -392,17 +450,18 @@ class StaleError(Exception):
     """A record changed under a reader, which refreshes and reads again."""
 
 
-def record_of(row: Any, local: tzinfo) -> Record:
-    """A record from a ledger row. Nothing in it is shared with another, so a caller may change its dicts."""
-    if row.message:
-        message = json.loads(row.message)
-    elif row.form:
-        message = None
+def record_of(row: Any, local: tzinfo, *, whole: bool = False) -> Record:
+    """A record from a ledger row, with `whole` also what is hidden of it. A caller may change its dicts."""
+    text, original = row.text, row.message
+    if whole and row.hidden:
+        _, text, original = json.loads(row.hidden)
+    if original:
+        message = json.loads(original)
     else:
-        message = {"role": row.role, "content": row.text, **({"name": row.name} if row.name else {})}
+        message = None if row.form else {"role": row.role, "content": text, **({"name": row.name} if row.name else {})}
     return Record(
         id=row.id,
-        text=row.text,
+        text=text,
         role=row.role,
         name=row.name,
         session=row.session,
@@ -413,13 +472,16 @@ def record_of(row: Any, local: tzinfo) -> Record:
         tags=tuple(json.loads(row.tags)) if row.tags else (),
         metadata=json.loads(row.metadata) if row.metadata else {},
         message=message,
+        scope=row.scope,
+        expires=None if row.expires is None else from_micros(row.expires).astimezone(local),
+        hidden=bool(row.hidden),
     )
 
 
 def held(index: MemoryIndex, record_id: str) -> int | None:
-    """A record's row, unless it is unknown or forgotten."""
+    """A record's row, unless it is unknown, forgotten or expired."""
     row = index.by_id.get(record_id)
-    return None if row is None or index.rows.state[row] == State.FORGOTTEN else row
+    return None if row is None or index.is_gone(row) else row
 
 
 def required(index: MemoryIndex, record_id: str) -> int:

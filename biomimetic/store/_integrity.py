@@ -16,7 +16,7 @@ from biomem.store._schema import Form, State, engrams, meta, records, spaces, ve
 from biomem.store._tables import Row
 
 _REEMBED = "Run reindex with the store's embedder."
-_JSON_COLUMNS = ("tags", "triggers", "metadata", "links", "findings", "message")
+_JSON_COLUMNS = ("tags", "triggers", "metadata", "links", "findings", "message", "hidden")
 
 
 @dataclass

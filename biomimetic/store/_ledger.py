@@ -31,6 +31,7 @@ from biomem.store._tables import (
     put_setting,
     renew,
 )
+from biomem.text._hashes import hashed
 
 if TYPE_CHECKING:
     from biomem._settings import Settings
@@ -41,11 +42,20 @@ if TYPE_CHECKING:
 MARKS = ("store", "generation", "index")
 
 
+EVERY_SCOPE = "*"
+
+
 class Space(NamedTuple):
-    """Whose memory: `kind` is "user", "library" or "thread"."""
+    """Whose memory: `kind` is "user", "library" or "thread". `scope` is empty outside any."""
 
     kind: str
     name: str
+    scope: str = ""
+
+    @property
+    def stored_kind(self) -> str:
+        """A scope's name may be too long for the index that keeps spaces apart."""
+        return f"{self.kind} {hashed(self.scope)}" if self.scope else self.kind
 
 
 def _stamp_at(revision: sa.ColumnElement[int]) -> sa.ScalarSelect[int]:
@@ -73,16 +83,28 @@ _CHANGED = sa.select(records.c.seq).where(
     records.c.space == sa.bindparam("space"), records.c.revision > sa.bindparam("after")
 )
 _CHANGES = (
-    sa.select(*(column for column in records.c if column.name not in ("text", "message")))
+    sa.select(*(column for column in records.c if column.name not in ("text", "message", "hidden")))
+    .add_columns(records.c.hidden.is_not(None).label("hidden"))
     .where(records.c.seq.in_(_CHANGED.correlate(None)))
     .order_by(records.c.seq)
 )
 _CONTENTS = sa.select(
-    *(column for column in records.c if column.name not in ("units", "terms", "vectors", "findings"))
-).where(_unindexed_space == sa.bindparam("space"), records.c.seq.in_(sa.bindparam("seqs", expanding=True)))
+    *(column for column in records.c if column.name not in ("units", "terms", "vectors", "findings")),
+    sa.select(spaces.c.scope).where(spaces.c.id == records.c.space).scalar_subquery().label("scope"),
+).where(
+    _unindexed_space.in_(sa.bindparam("spaces", expanding=True)),
+    records.c.seq.in_(sa.bindparam("seqs", expanding=True)),
+)
 # These are cached and read often, and a plain tuple's fields are several times quicker to read than a result row's.
 _Content = namedtuple("_Content", _CONTENTS.selected_columns.keys())  # type: ignore[misc]
 _SESSION = sa.select(sessions).where(sessions.c.space == sa.bindparam("space"), sessions.c.name == sa.bindparam("name"))
+
+
+_HOLDS = sa.exists().where(records.c.space == spaces.c.id, records.c.state != _schema.State.FORGOTTEN.value)
+
+
+def _of_kind(kind: str) -> sa.ColumnElement[bool]:
+    return spaces.c.kind.startswith(kind)
 
 
 def initialise(connection: sa.Connection) -> None:
@@ -219,11 +241,12 @@ class Ledger:
     @contextmanager
     def writing(self, space: Space) -> Iterator[Transaction]:
         """A transaction that commits if the block ends well."""
-        which = {"of_kind": space.kind, "of_name": space.name}
+        which = {"of_kind": space.stored_kind, "of_name": space.name}
         with self._committing() as connection:
             # This only locks the row, so that a read inside the block doesn't see a revision that is half written.
             if not connection.execute(_ADVANCE, {**which, "step": 0}).rowcount:
-                new = {"id": secrets.randbits(_RANDOM_BITS) + 1, "revision": 0, **space._asdict()}
+                new = {"id": secrets.randbits(_RANDOM_BITS) + 1, "revision": 0, "scope": space.scope or None}
+                new |= {"kind": space.stored_kind, "name": space.name}
                 connection.execute(insert(connection, spaces).values(new).on_conflict_do_nothing())
                 connection.execute(_ADVANCE, {**which, "step": 0})
             yield (transaction := Transaction(connection, self.head(space)))
@@ -245,7 +268,7 @@ class Ledger:
     def head(self, space: Space, earlier: int = 0) -> Head:
         with self.reading() as connection:
             found = connection.execute(
-                _HEAD, {"of_kind": space.kind, "of_name": space.name, "earlier": earlier}
+                _HEAD, {"of_kind": space.stored_kind, "of_name": space.name, "earlier": earlier}
             ).first()
         generation, *values = found or (None,)
         self._expect(generation)
@@ -268,10 +291,10 @@ class Ledger:
             with connection.execute(_CHANGES, {"space": space, "after": after}, execution_options=options) as result:
                 yield from result.partitions(10_000)
 
-    def contents(self, space: int, seqs: Sequence[int]) -> list[Row]:
-        """Records with their text, in no order."""
+    def contents(self, numbers: Sequence[int], seqs: Sequence[int]) -> list[Row]:
+        """Records of these spaces with their text, in no order."""
         with self.reading() as connection:
-            found = (connection.execute(_CONTENTS, {"space": space, "seqs": batch}) for batch in batches(seqs))
+            found = (connection.execute(_CONTENTS, {"spaces": numbers, "seqs": batch}) for batch in batches(seqs))
             return [_Content._make(row) for rows in found for row in rows]
 
     def session(self, space: int, name: str) -> Row | None:
@@ -283,19 +306,35 @@ class Ledger:
         with self.reading() as connection:
             return list(Tables(connection, space).rows(name, columns, **where))
 
-    def holders(self, ids: Sequence[str], session: str, most: int) -> tuple[list[str], list[str]]:
-        """The users who have a record with one of these ids, and those who have a session of this name."""
-        users = sa.select(spaces.c.name).where(spaces.c.kind == "user").limit(most)
+    def holders(self, ids: Sequence[str], session: str, other_than: str, most: int) -> list[list[Space]]:
+        """The other users' spaces that have a record with one of these ids, and those with a session of this name."""
         by_id = sa.exists().where(records.c.space == spaces.c.id, records.c.id.in_(ids))
         by_name = sa.exists().where(sessions.c.space == spaces.c.id, sessions.c.name == session)
-        with self.reading() as connection:
-            return list(connection.scalars(users.where(by_id))), list(connection.scalars(users.where(by_name)))
+        return [self._spaces(_of_kind("user"), spaces.c.name != other_than, by, most=most) for by in (by_id, by_name)]
 
     def names(self, kind: str) -> list[str]:
         """The users, libraries or threads that have a record."""
-        held = sa.exists().where(records.c.space == spaces.c.id, records.c.state != _schema.State.FORGOTTEN.value)
+        return sorted({space.name for space in self._spaces(_of_kind(kind), _HOLDS)})
+
+    def scopes(self, space: Space, *, empty: bool = False) -> list[Space]:
+        """The scopes of its user or thread that have a record, and with `empty` those that had one."""
+        own = _of_kind(space.kind), spaces.c.name == space.name, spaces.c.scope.is_not(None)
+        return self._spaces(*own, *[_HOLDS] * (not empty))
+
+    def reach(self, space: Space) -> list[Space]:
+        """The spaces that a memory reads, with the one that it writes first."""
+        if space.scope == EVERY_SCOPE:
+            return [space._replace(scope=""), *self.scopes(space, empty=True)]
+        return [space, space._replace(scope="")] if space.scope else [space]
+
+    def all_spaces(self, *, expired_by: int | None = None) -> list[Space]:
+        """Those that have a record, or one that has expired by a time."""
+        return self._spaces(_HOLDS if expired_by is None else _HOLDS.where(records.c.expires <= expired_by))
+
+    def _spaces(self, *conditions: sa.ColumnElement[bool], most: int | None = None) -> list[Space]:
+        query = sa.select(spaces.c.kind, spaces.c.name, spaces.c.scope).where(*conditions).limit(most)
         with self.reading() as connection:
-            return sorted(connection.execute(sa.select(spaces.c.name).where(spaces.c.kind == kind, held)).scalars())
+            return sorted(Space(kind.split()[0], name, scope or "") for kind, name, scope in connection.execute(query))
 
     def setting(self, key: str) -> str | None:
         with self.reading() as connection:

@@ -22,12 +22,14 @@ _SAMPLED = sa.text("""
 
 
 def add_missing(connection: sa.Connection) -> None:
-    """Create the tables and columns that the schema has gained. A new column is nullable, or has a `server_default`."""
+    """Create the tables, columns and indexes that the schema has gained. A new column is nullable."""
     tables.create_all(connection)
     for table in tables.sorted_tables:
         present = {column["name"] for column in sa.inspect(connection).get_columns(table.name)}
         for column in (column for column in table.c if column.name not in present):
             connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD {CreateColumn(column).compile(connection)}")
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
 
 
 def drop_stamps(connection: sa.Connection) -> None:

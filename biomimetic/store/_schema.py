@@ -10,6 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 
 FORMAT = 2
+NEVER = 2**63 - 1
+"""When a record that has no lifetime expires."""
 
 _ESCAPE = "\x1b"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff\x1b]")
@@ -62,7 +64,8 @@ meta = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
-# One row for each user, library or private thread. Every write raises `revision`, which also locks the row.
+# One row for each user, library or private thread, and one more for each of its scopes, whose `kind` ends in the
+# scope's hash. Every write raises `revision`, which also locks the row.
 # A new `id` is random, so that one that a restore has undone never goes to someone else.
 spaces = sa.Table(
     "biomem_spaces",
@@ -71,7 +74,9 @@ spaces = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("name", AnyText, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("scope", AnyText),
     sa.UniqueConstraint("kind", "name"),
+    sa.Index("biomem_spaces_names", "name"),
     sqlite_autoincrement=True,
 )
 
@@ -120,6 +125,9 @@ records = sa.Table(
     sa.Column("vectors", sa.LargeBinary, nullable=False),  # float16, one for each piece
     sa.Column("text", AnyText, nullable=False),
     sa.Column("message", sa.Text),  # the original, when it is more than role, name and text
+    sa.Column("expires", sa.BigInteger),
+    sa.Column("hidden", sa.Text),  # who hid it, and its whole text and message; the columns above have what is left
+    sa.Column("pending", sa.Boolean),  # it may ask to forget something, or answer such a request
     sa.UniqueConstraint("space", "id"),
     sa.Index("biomem_records_changes", "space", "revision", "seq"),
     sqlite_autoincrement=True,

@@ -31,6 +31,10 @@ class Head(NamedTuple):
     earlier_stamp: int
     """That of the revision that the caller asked about."""
 
+    def follows(self, old: Head) -> bool:
+        """Whether the history that ended at `old`, whose revision was asked about, is part of this one."""
+        return self.revision >= old.revision and (self.number, self.earlier_stamp) == (old.number, old.stamp)
+
 
 # Beside a list of `seq`s. Given the bare column, SQLite walks the whole space's index instead of looking them up.
 _unindexed_space = records.c.space + sa.literal_column("0")

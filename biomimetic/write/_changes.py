@@ -15,7 +15,7 @@ from biomem.store._index import MemoryIndex, required
 from biomem.store._schema import Form, State, to_json
 from biomem.store._tables import Transaction
 from biomem.text._hashes import hashed
-from biomem.write._commit import Change
+from biomem.write._commit import Change, stored_expiry
 from biomem.write._drafts import Draft, new_id
 
 _UNIQUE_ID_CHARS = 16
@@ -55,7 +55,7 @@ def reused(given: str, session: str | None, digest: int) -> str:
 def masks(text: str, index: MemoryIndex, row: int) -> bool:
     """Whether `text` is a record's own, with parts of it masked."""
     first, *rest = _MASK.split(text)
-    if not rest or not (old := index.contents([row])[0].text).startswith(first):
+    if not rest or not (old := Draft.of(index.contents([row])[0]).whole().text).startswith(first):
         return False
     place = len(first)
     for piece in rest[:-1]:
@@ -68,13 +68,17 @@ def masks(text: str, index: MemoryIndex, row: int) -> bool:
 def redaction(index: MemoryIndex, row: int, draft: Draft) -> Draft:
     """The stored message with new words, in its old place. No version is kept."""
     old = Draft.of(index.contents([row])[0])
+    same = old.whole().text == draft.text
+    changed = ("role", "name", "digest") if same and old.hidden else ("text", "role", "name", "message", "digest")
     return replace(
         old,
-        **{name: getattr(draft, name) for name in ("text", "role", "name", "message", "digest")},
+        **{name: getattr(draft, name) for name in changed},
         at=old.at if draft.at is None else draft.at,
         metadata=_with_edits(draft.metadata or None, old),
         state=State.LIVE,
-        keep_version=old.text == draft.text,  # The history shows what `update` wrote.
+        expires=draft.expires or old.expires,
+        hidden=old.hidden if same else None,
+        keep_version=same,  # The history shows what `update` wrote.
     )
 
 
@@ -106,7 +110,7 @@ def append(index: MemoryIndex, drafts: Sequence[Draft], now: int | None, *, by_n
         if draft.id and not by_name and _is_another(index, row, twin, draft):
             record_id = reused(draft.id, draft.session, draft.digest)
             twin, row = planned.get(record_id), index.by_id.get(record_id)
-        forgotten = row is not None and index.rows.state[row] == State.FORGOTTEN
+        forgotten = row is not None and index.is_gone(row)
         change.ids.append(None if forgotten and not by_name else record_id)
         if row is not None and not forgotten:
             if index.digests[row] != draft.digest:
@@ -138,7 +142,7 @@ def _is_another(index: MemoryIndex, row: int | None, twin: Draft | None, draft: 
         return twin is not None and twin.digest != draft.digest and not unique
     if index.digests[row] == draft.digest:
         return False
-    return bool(index.rows.state[row] == State.FORGOTTEN) or not (unique or masks(draft.text, index, row))
+    return bool(index.is_gone(row)) or not (unique or masks(draft.text, index, row))
 
 
 def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
@@ -147,33 +151,41 @@ def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
     for draft in {draft.id: draft for draft in drafts}.values():
         row = index.by_id.get(draft.id or "")
         old = None if row is None else Draft.of(index.contents([row])[0])
-        if old is None:
-            change.drafts.append(replace(draft, at=now if draft.at is None else draft.at))
+        if old is None or index.is_gone(row):
+            change.drafts.append(replace(draft, seq=old.seq if old else None, at=now if draft.at is None else draft.at))
             continue
-        if old.form != draft.form and old.state != State.FORGOTTEN:
+        if old.form != draft.form:
             raise InputError(f"The id {draft.id!r} belongs to a {old.form.name.lower()}. Choose another.")
-        kept_time = old.at if old.text == draft.text else now
-        new = replace(draft, seq=old.seq, at=kept_time if draft.at is None else draft.at, tags=draft.tags or old.tags)
+        same = old.whole().text == draft.text
+        new = replace(draft, seq=old.seq, at=(old.at if same else now) if draft.at is None else draft.at)
         new.links, new.importance = draft.links or old.links, draft.metadata.get("importance", draft.importance)
+        new.tags, new.expires = draft.tags or old.tags, draft.expires or (old.expires if same else None)
+        if same and old.form == Form.DOCUMENT:  # Loading a folder again must not undo a `hide`.
+            new.text, new.hidden = old.text, old.hidden
         if new != old:
             change.drafts.append(replace(new, keep_version=True))
     return change
 
 
 def relabelling(index: MemoryIndex, change: Change) -> Change:
-    """The same change, in which a record that only gets new metadata keeps its analysis and its vectors."""
+    """The same change, in which a record that only gets new metadata or a new expiry keeps its analysis and vectors."""
     drafts, labels = [], {}
     for draft in change.drafts:
         old = None if draft.seq is None else Draft.of(index.contents([index.by_seq[draft.seq]])[0])
-        alike = old and old.metadata.get("prediction_error") == draft.metadata.get("prediction_error")
-        if old and old.seq and alike and replace(draft, metadata=old.metadata, keep_version=False) == old:
-            labels[old.seq] = to_json(draft.metadata)
+        alike = old and old.metadata.get("prediction_error") == draft.metadata.get("prediction_error") and draft.expires
+        if (
+            old
+            and old.seq
+            and alike
+            and replace(draft, metadata=old.metadata, expires=old.expires, keep_version=False) == old
+        ):
+            labels[old.seq] = {"metadata": to_json(draft.metadata), "expires": stored_expiry(draft.expires)}
         else:
             drafts.append(draft)
 
     def write(transaction: Transaction) -> None:
-        for seq, metadata in labels.items():
-            transaction.rewrite([seq], {"metadata": metadata})
+        for seq, values in labels.items():
+            transaction.rewrite([seq], values)
 
     return replace(change, drafts=drafts, also=write if labels else None)
 
@@ -184,14 +196,16 @@ def update(
     text: str | None,
     metadata: dict[str, Any] | None,
     tags: tuple[str, ...] | None,
+    expires: int | None,
     *,
     keep_version: bool,
 ) -> Change:
     """The digest stays, so a history that still has the old words doesn't undo the update."""
     old = Draft.of(index.contents([required(index, record_id)])[0])
     new = replace(old, metadata=_with_edits(metadata, old), tags=old.tags if tags is None else tags)
-    if text is not None and old.message:
-        message = with_text(json.loads(old.message), text)
+    new = replace(new if text is None else new.whole(), expires=expires or old.expires)
+    if text is not None and new.message:
+        message = with_text(json.loads(new.message), text)
         new.text, new.message = message_text(message), json.dumps(message)
     elif text is not None:
         new.text = text
@@ -221,7 +235,7 @@ def use(index: MemoryIndex, record_id: str) -> Change:
 
 def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False, named: Sequence[str] = ()) -> Change:
     """A session that loses its last message, or is `named` as a whole, also loses its name, attention and engrams."""
-    rows = _with_rewordings(index, rows)
+    rows = with_rewordings(index, rows)
     going, orphans = set(rows), _orphans(index, rows)
     touched = {index.strings[index.rows.session[row]] or "" for row in rows if index.rows.form[row] == Form.MESSAGE}
     state = index.rows.state
@@ -243,7 +257,7 @@ def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False,
     return Change(forget=[int(index.rows.seq[row]) for row in rows], also=write if needed or orphans else None)
 
 
-def _with_rewordings(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
+def with_rewordings(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
     """A profile entry's new wording says what its message said, so it goes too."""
     found, known = list(rows), set(rows)
     for row in found:

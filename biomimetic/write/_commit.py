@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 
+from biomem._errors import InputError
 from biomem._settings import Settings
 from biomem.store._embedders import Embedder
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
-from biomem.store._schema import Form, Mark, State, to_json
+from biomem.store._schema import NEVER, Form, Mark, State, to_json
 from biomem.store._tables import Transaction
+from biomem.store._view import View
 from biomem.text._time import from_micros, to_micros
 from biomem.text._tokens import Counter
 from biomem.write._analysis import PROFILE_TAG, Analysis, analyse, read_into
@@ -25,7 +26,7 @@ ERASURE = "erasure"
 """The role of a tombstone that dates the erasure of a session or a memory, for what was said but not yet stored."""
 _TOMBSTONE = {
     **dict.fromkeys(("name", "at", "source", "title", "type", "importance", "message")),
-    **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings")),
+    **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings", "expires", "hidden", "pending")),
     **dict.fromkeys(("units", "terms", "vectors"), b""),
     "state": State.FORGOTTEN.value,
     "text": "",
@@ -54,6 +55,8 @@ class Change:
 def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
     """Carry out `plan` wholly or not at all. It is planned again if another writer got in first."""
     engine = view.engine
+    if view.access != "full":
+        raise InputError(f"This memory has access={view.access!r}, so nothing can be written to it.")
     change, planned_at = view.read(lambda index: (plan(index), (index.revision, index.stamp)))
     if not change:
         return change
@@ -65,13 +68,13 @@ def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
         with engine.ledger.writing(view.space) as transaction:
             final = change
             if transaction.follows != planned_at:
-                index.refresh()
+                view.refresh(index)
                 final = plan(index)
             _apply(view, index, transaction, final, analyses.of(final.drafts))
         rows = index.size
         if transaction.erasing:
             engine.scrub()
-        index.refresh()
+        view.refresh(index)
         if index.size != rows:
             engine.chroma.feed(index)
         return final
@@ -130,6 +133,10 @@ def embed(embedder: Embedder, analyses: Sequence[Analysis]) -> None:
         analysis.pieces = []
 
 
+def stored_expiry(expires: int | None) -> int | None:
+    return None if expires == NEVER else expires
+
+
 def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[str, Any]:
     """A draft's ledger columns, all but those that the transaction stamps."""
     same = ("id", "session", "position", "digest", "role", "name", "at", "source", "title", "text", "message")
@@ -139,6 +146,9 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
         "state": draft.state.value,
         "form": draft.form.value,
         "stored_at": now,
+        "expires": stored_expiry(draft.expires),
+        "hidden": to_json(draft.hidden),
+        "pending": draft.pending or None,
         "type": analysis.type,
         "surprise": draft.metadata.get("prediction_error", surprise),
         "importance": draft.metadata.get("importance", draft.importance),
@@ -151,10 +161,11 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
 
 def _apply(view: View, index: MemoryIndex, transaction: Transaction, change: Change, analyses: list[Analysis]) -> None:
     now = to_micros(view.now())
-    new, rewritten = [], []
+    new, rewritten, retimed = [], [], []
     if change.drafts:
         scores = surprises(index, [draft.text for draft in change.drafts], analyses, view.engine.embedder.floor)
         for draft, analysis, surprise in zip(change.drafts, analyses, scores, strict=True):
+            draft = replace(draft, expires=_expiry(view, index, draft, now))
             if draft.seq is None:
                 new.append({**row_of(draft, analysis, surprise, now), "uses": 0})
                 continue
@@ -162,7 +173,8 @@ def _apply(view: View, index: MemoryIndex, transaction: Transaction, change: Cha
             if index.rows.state[row] != State.FORGOTTEN:
                 # Its own earlier text would make it look unsurprising.
                 surprise = max(surprise, round(float(index.rows.surprise[row]), 3))
-            if (old := index.contents([row])[0].text) != draft.text or not draft.keep_version:
+            retimed += [draft.seq] * (draft.expires != index.rows.expires.item(row))
+            if (old := Draft.of(index.contents([row])[0]).whole().text) != draft.whole().text or not draft.keep_version:
                 depth = _version_depth(view.engine.settings, draft, analysis) if draft.keep_version and old else 0
                 _keep_version(transaction, draft.seq, old, depth, now)
                 rewritten.append(draft.seq)
@@ -175,12 +187,20 @@ def _apply(view: View, index: MemoryIndex, transaction: Transaction, change: Cha
     for state in set(change.states.values()):
         transaction.mark([seq for seq, wanted in change.states.items() if wanted == state], state=state.value)
     abandoned = [seq for seq, state in change.states.items() if state == State.BRANCHED]
-    if sources := [*change.forget, *rewritten, *abandoned]:
+    if sources := [*change.forget, *rewritten, *abandoned, *retimed]:
         written = {draft.seq for draft in change.drafts}
         derived = [seq for seq in _derived_from(index, set(sources)) if seq not in written]
         _erase(transaction, [*change.forget, *derived], rewritten)
     if change.also:
         change.also(transaction)
+
+
+def _expiry(view: View, index: MemoryIndex, draft: Draft, now: int) -> int:
+    """A summary goes when the first of its sources does."""
+    if draft.form == Form.DERIVED:
+        sources = [index.by_seq[seq] for seq, _ in draft.links if seq in index.by_seq]
+        return int(index.rows.expires[sources].min(initial=draft.expires or NEVER))
+    return draft.expires or view.default_expiry(now)
 
 
 def _version_depth(settings: Settings, draft: Draft, analysis: Analysis) -> int:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from biomem import _arguments
 from biomem._errors import InputError, LimitError
 from biomem.prompt._echoes import message_digest, text_to_recall, to_send, to_store
 from biomem.prompt._messages import OWN_KEYS, Message, check_message, speaker
-from biomem.store._schema import Form, State
+from biomem.store._schema import NEVER, Form, State
 from biomem.store._tables import Row
 from biomem.text._time import instant, to_micros
 
 T = TypeVar("T")
+Expiry = Callable[[Any], int | None]
 BATCH_RECORDS, BATCH_CHARS = 256, 30_000
+
+
+class Hidden(NamedTuple):
+    """What a hidden record was. Those that were hidden together have the same `by`."""
+
+    by: str
+    text: str
+    message: str | None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,6 +55,10 @@ class Draft:
     parent: str | None = None
     seq: int | None = None
     keep_version: bool = False
+    expires: int | None = None
+    """None gives it the default lifetime."""
+    hidden: Hidden | None = None
+    pending: bool = False
 
     @classmethod
     def of(cls, row: Row) -> Draft:
@@ -59,7 +72,14 @@ class Draft:
             triggers=tuple(json.loads(row.triggers or "[]")),
             metadata=json.loads(row.metadata or "{}"),
             links=json.loads(row.links or "[]"),
+            expires=NEVER if row.expires is None else row.expires,
+            hidden=Hidden(*json.loads(row.hidden)) if row.hidden else None,
+            pending=bool(row.pending),
         )
+
+    def whole(self) -> Draft:
+        """With nothing hidden."""
+        return replace(self, text=self.hidden.text, message=self.hidden.message, hidden=None) if self.hidden else self
 
 
 def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -87,7 +107,9 @@ def checked(messages: object) -> list[Message]:
     return [to_send(check_message(message, i)) for i, message in enumerate(listed)]
 
 
-def from_message(message: Message, position: int | None, session: str, local: tzinfo) -> Draft:
+def from_message(
+    message: Message, position: int | None, session: str, local: tzinfo, expiry: Expiry | None = None
+) -> Draft:
     """A draft of a checked message. Its `at` is None unless the message has one."""
     whole, message = message, to_store(message)
     try:
@@ -106,6 +128,7 @@ def from_message(message: Message, position: int | None, session: str, local: tz
             name=None if name in (None, "") else _arguments.name("name", name),
             session=session if own is None else _arguments.name("session", own),
             at=None if at is None else to_micros(instant(at, local)),
+            expires=expiry(message.get("expires")) if expiry else None,
             metadata=metadata,
             message=None if plain else _serialised(original),
             digest=message_digest(whole),

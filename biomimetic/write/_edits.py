@@ -14,13 +14,14 @@ from biomem._results import Record
 from biomem.prompt._echoes import message_digest, to_store
 from biomem.prompt._messages import is_blank, message_role
 from biomem.prompt._transcript import unfenced
-from biomem.store._engine import View, by_ids
-from biomem.store._filters import Filter
+from biomem.store._filters import Clause, Filter
 from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form, State
+from biomem.store._view import Expires, View, by_ids
 from biomem.text._hashes import hashed
 from biomem.text._time import When, instant, to_micros
 from biomem.write import _changes, _html
+from biomem.write._arrivals import commit_messages
 from biomem.write._commit import ERASURE, Change, commit
 from biomem.write._drafts import Draft, checked, from_message
 from biomem.write._parts import Parts, first_id, ids_from, position_of
@@ -39,7 +40,7 @@ def _text(text: object) -> str:
 def _written(view: View, ids: list[str | None]) -> list[Record]:
     records = by_ids(view, ids)
     if len(records) < len(ids):
-        raise StoreError("The record was stored, and another caller has already forgotten it.")
+        raise StoreError("The record was stored, but it has already expired, or another caller has forgotten it.")
     return records
 
 
@@ -47,15 +48,21 @@ def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Rec
     if isinstance(text, list | Mapping):
         raise InputError(f"text must be a string, not {type(text).__name__}. For messages, call add_messages().")
     message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
-    draft = from_message(message, None, _arguments.name("session", session), view.zone)
-    return _written(view, commit(view, lambda s: _changes.append(s, [draft], view.micros(), by_name=True)).ids)[0]
+    draft = from_message(message, None, _arguments.name("session", session), view.zone, view.expiry)
+    return _written(
+        view, commit_messages(view, lambda s: _changes.append(s, [draft], view.micros(), by_name=True)).ids
+    )[0]
 
 
-def add_messages(view: View, messages: object, session: str, *, dated: bool = True) -> list[str | None]:
+def add_messages(
+    view: View, messages: object, session: str, expires: Expires = None, *, dated: bool = True
+) -> list[str | None]:
     """The ids of those that are stored. Unless `dated`, a message with no time gets none."""
     own = enumerate(map(to_store, checked(messages)))
-    drafts = [from_message(message, i, session, view.zone) for i, message in own if not is_blank(message)]
-    return commit(view, lambda index: _changes.append(index, drafts, view.micros() if dated else None)).ids
+    drafts = [from_message(message, i, session, view.zone, view.expiry) for i, message in own if not is_blank(message)]
+    if until := view.expiry(expires):
+        drafts = [replace(draft, expires=draft.expires or until) for draft in drafts]
+    return commit_messages(view, lambda index: _changes.append(index, drafts, view.micros() if dated else None)).ids
 
 
 def document(view: View, text: str, source: str, title: str | None, at: When | None, metadata: Metadata) -> Draft:
@@ -147,13 +154,22 @@ def put(view: View, drafts: Sequence[Draft]) -> list[Record]:
 
 
 def update(
-    view: View, record_id: str, text: str | None, metadata: Metadata, tags: Iterable[str] | None, *, keep_version: bool
+    view: View,
+    record_id: str,
+    text: str | None,
+    metadata: Metadata,
+    tags: Iterable[str] | None,
+    expires: Expires,
+    *,
+    keep_version: bool,
 ) -> Record:
     changes = (
         None if text is None else _text(text),
         None if metadata is None else _arguments.metadata(metadata),
         None if tags is None else _arguments.names("tags", tags),
+        view.expiry(expires),
     )
+    view = view.holder(record_id)
     commit(view, lambda index: _changes.update(index, record_id, *changes, keep_version=keep_version))
     return _written(view, [record_id])[0]
 
@@ -161,15 +177,33 @@ def update(
 def forget(view: View, record_id: str | None, where: Filter) -> int:
     if record_id is None and not where:
         raise InputError("forget needs an id, where= or time_range=. To erase everything, call forget_all().")
-    if unset := [field for field, values in where.fields if None in values]:
-        raise InputError(f"where[{unset[0]!r}] is None, which would erase every record without it. Give a value.")
+    for clause in where.all_clauses():
+        if clause.operator == "$in" and None in clause.listed:
+            raise InputError(
+                f"where[{clause.field!r}] is None, which would erase every record without it. Give a value."
+            )
+        if clause.operator == "$nin" and not clause.values:
+            raise InputError(
+                f"where[{clause.field!r}] leaves nothing out, so it would erase every record. Give a value."
+            )
     if record_id is not None:
-        where = Filter((("id", (_arguments.name("id", record_id),)), *where.fields), where.span)
-    return _erase(view, where, everything=False)
+        where = Filter((Clause.among("id", [_arguments.name("id", record_id)]),)) & where
+    # An id comes from what was recalled. Any other filter in a scope would erase what other scopes rely on.
+    by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
+    return sum(_erase(part, where & view.where) for part in (view.parts() if by_id or view.across else [view]))
 
 
 def forget_all(view: View) -> int:
-    return _erase(view, Filter(), everything=True)
+    return sum(_erase(part, Filter(), everything=True) for part in view.owned())
+
+
+def expired(index: MemoryIndex) -> list[int]:
+    return np.flatnonzero((index.rows.expires <= index.now) & (index.rows.state < State.FORGOTTEN)).tolist()
+
+
+def erase_expired(view: View) -> int:
+    """In its own space. Returns how many records that was."""
+    return len(commit(view, lambda index: _changes.forget(index, expired(index))).forget)
 
 
 def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str | None, When | None]]) -> None:
@@ -185,8 +219,8 @@ def forget_if_erased(view: View, session: str | None, said: Sequence[tuple[str |
             return []
         return [record_id for record_id, at in timed if record_id and (at is None or at <= erased)]
 
-    if ids := view.read(covered):
-        _erase(view, Filter((("id", tuple(ids)),)), everything=False)
+    if ids := view.read_seen(covered):
+        _erase(view, Filter((Clause.among("id", ids),)))
 
 
 def unforgotten(
@@ -205,7 +239,7 @@ def unforgotten(
             if (erased is None or (at or earliest) > erased) and message_digest(own) not in gone
         ]
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def _erased_at(index: MemoryIndex, session: str | None) -> int | None:
@@ -221,21 +255,23 @@ def _within(session: str | None, thread: str) -> bool:
     return session is not None and (session == thread or session.startswith(f"{thread[:NESTED_PREFIX_CHARS]}/"))
 
 
-def _erase(view: View, where: Filter, *, everything: bool) -> int:
-    threads = [name for field, names in where.fields if field == "session" for name in names]
-    whole = not where.span and [field for field, _ in where.fields] == ["session"]
+def _erase(view: View, where: Filter, *, everything: bool = False) -> int:
+    by_thread = [clause for clause in where.clauses if clause[:2] == ("session", "$in")]
+    whole = len(by_thread) == 1 and where == Filter(tuple(by_thread))
+    threads = by_thread[0].listed if whole else []
 
     def plan(index: MemoryIndex) -> Change:
-        nested = (name for name in index.strings if name and any(_within(name, thread) for thread in threads))
-        sessions = tuple(dict.fromkeys((*threads, *nested)))
-        fields = tuple((field, sessions if field == "session" else values) for field, values in where.fields)
-        rows = np.flatnonzero(
-            Filter(fields, where.span).narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True)
-        )
-        change = _changes.forget(index, rows.tolist(), everything=everything, named=sessions if whole else ())
-        asked = rows if dict(fields).keys() & {"id", "role", "tags"} else rows[index.rows.form[rows] != Form.DERIVED]
-        change.ids = [index.ids[row] for row in asked.tolist()]
-        change.erasures = [None] if everything else threads if whole else []
+        def with_nested(clause: Clause) -> Clause:
+            nested = (name for name in index.strings if name and any(_within(name, t) for t in clause.listed))
+            return Clause.among("session", [*clause.listed, *nested])
+
+        wider = replace(where, clauses=tuple(with_nested(c) if c in by_thread else c for c in where.clauses))
+        rows = np.flatnonzero(wider.narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
+        named = wider.clauses[0].listed if whole else ()
+        change = _changes.forget(index, rows.tolist(), everything=everything, named=named)
+        asked = rows if {"id", "role", "tags"} & set(where.fields) else rows[index.rows.form[rows] != Form.DERIVED]
+        change.ids = [index.ids[row] for row in asked.tolist() if not index.is_gone(row)]
+        change.erasures = [None] if everything else threads
         return change
 
     return len(commit(view, plan).ids)

@@ -9,10 +9,10 @@ from biomem import _arguments
 from biomem._errors import InputError
 from biomem.knowledge._profile import KINDS, Entry, Profile, entry_id
 from biomem.knowledge._statements import EVERY_SENTENCE, Statements, metadata_of
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import to_json
 from biomem.store._tables import Transaction
+from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.write import _changes, _edits
 from biomem.write._analysis import PROFILE_TAG
@@ -54,7 +54,7 @@ def edit(view: View, named: str, *, text: str | None = None, pinned: bool | None
             change.also = _marked(index, entry, {"pinned": False, "removed": True, "replaced_by": note.id}).also
         return change
 
-    return commit(view, plan).ids[0] or ""
+    return commit(view.holder(named.rpartition(":")[0]), plan).ids[0] or ""
 
 
 def _marked(index: MemoryIndex, entry: Entry, edits: dict[str, Any]) -> Change:

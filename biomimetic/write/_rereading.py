@@ -10,15 +10,16 @@ import numpy as np
 
 from biomem.reading._message import Message, read, reader_name
 from biomem.store._arrays import Array, normalised
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form, Mark, to_json
 from biomem.store._tables import Row, Transaction
+from biomem.store._view import View
 from biomem.text._cuts import printable
 from biomem.text._units import Kind, Unit
 from biomem.write._analysis import PARSED, PERSONAL_ROLES, with_reading
 from biomem.write._commit import Change, analyse_draft, commit, is_asserted
 from biomem.write._drafts import Draft
+from biomem.write._forget_requests import obey
 
 BATCH = 200
 """What one call reads beyond the messages that held rules. It takes a second or two."""
@@ -64,13 +65,23 @@ def _need(index: MemoryIndex, row: int) -> int:
 
 
 def catch_up(view: View, *, facts: bool = False) -> None:
-    """Read the messages that held rules, with `facts` those that held facts too, and one batch more."""
+    """Read the messages that held rules, with `facts` those that held facts too, and one batch more.
+
+    It stores nothing new, so a read-only view does it too.
+    """
 
     def due(index: MemoryIndex) -> int:
         return sum(_need(index, row) > (not facts) for row in _unread(view, index))
 
-    for own in (view, *(replace(view, space=library, libraries=()) for library in view.libraries)):
-        if unread_count(own):
+    def waiting(index: MemoryIndex) -> tuple[bool, bool]:
+        return bool(index.pending), bool(_unread(view, index))
+
+    writer = replace(view, access="full")
+    for own in (*(writer.parts() if view.access != "none" else ()), *map(writer.of, view.libraries)):
+        pending, unread = own.read(waiting)
+        if pending:  # Its writer died before it had acted on them.
+            obey(own)
+        if unread:
             left = own.read(due)
             while left > 0 and (count := _read_batch(own)):  # Long texts make a batch smaller.
                 left -= count

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from biomem._errors import InputError
 from biomem._results import Synced
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
+from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.write import _changes
 from biomem.write._commit import commit
@@ -23,12 +23,12 @@ log = logging.getLogger("biomem")
 Progress = Callable[[int, int | None], object]
 
 
-def add_documents(view: View, documents: object, progress: Progress | None) -> Synced:
+def add_documents(view: View, documents: object, progress: Progress | None, expires: int | None) -> Synced:
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function of (done, total), not {type(progress).__name__}.")
     sync = _Sync(view, progress, len(documents) if isinstance(documents, Sized) else None)
     for batch in batched(drafts_of(documents), lambda draft: len(draft.text)):
-        sync.take(batch)
+        sync.take([replace(draft, expires=expires) for draft in batch])
     return sync.finish()
 
 
@@ -107,5 +107,5 @@ def _by_text(index: MemoryIndex, owner: str) -> dict[tuple[str, bool], deque[str
     for row, content in zip(rows, index.contents(rows), strict=True):
         # The id of the whole never goes to a page.
         placed = content.id != whole and bool(position_of(index.labels[row].get("metadata", {})))
-        found[hashed(content.text), placed].append(content.id)
+        found[hashed(Draft.of(content).whole().text if content.hidden else content.text), placed].append(content.id)
     return found

@@ -64,7 +64,7 @@ CALLS = [
     (lambda m: m.recall("a", limit=-1), InputError, "limit=-1"),
     (lambda m: m.recall("a", context_window=1.5), InputError, "context_window"),
     (lambda m: m.recall("a", where="role = user"), InputError, "where must be a dict"),
-    (lambda m: m.recall("a", where={"n": {"$gt": 1}}), InputError, "list of allowed values"),
+    (lambda m: m.recall("a", where={"n": {"gt": 1}}), InputError, "the operator 'gt'"),
     (lambda m: m.recall("a", where={"at": "2024"}), InputError, "time_range="),
     (lambda m: m.recall("a", where={"session": 7}), InputError, "where['session']"),
     (lambda m: m.recall("a", time_range="whenever"), InputError, "whenever"),

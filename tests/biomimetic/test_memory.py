@@ -29,6 +29,7 @@ def test_add_returns_the_record_that_get_gives(words):
         **{"id": "a", "text": "Hello", "role": "assistant", "name": "Bo", "session": "s", "source": None},
         **{"at": datetime(2024, 3, 2, 9, 30, tzinfo=UTC), "title": None, "type": None, "tags": ()},
         **{"metadata": {"n": [1]}, "message": {"role": "assistant", "content": "Hello", "name": "Bo"}},
+        **{"scope": None, "expires": None, "hidden": False},
     }
     assert (words.get("a"), words.get("b")) == (record, None)
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -25,6 +25,7 @@ def fill(memory):
     memory.add("Odd \0 bytes \ud800 and a \u2028 separator", name="Zoë", session="odd", metadata={"n": [1, None]})
     memory.add("My PIN is 4821.", id="pin")
     memory.forget("pin")
+    memory.hide(memory.add("My locker is number 12.", expires="2030-01-01").id)
     note = memory.remember("The kettle is blue.", id="kettle", tags=["home"], triggers=["kettle"])
     memory.update("kettle", text="The kettle is red.")
     memory.update("kettle", text="The kettle is green.")
@@ -101,8 +102,8 @@ def test_every_column_of_every_table_arrives(words, exported, fresh, tmp_path):
             return sorted(repr(json.loads(v) if isinstance(v, str) and v[:2] in ('{"', "[[") else v) for v in values)
 
     for table in set(_schema.tables.sorted_tables) - {_schema.meta, _schema.spaces, _schema.stamps}:
-        # These count one store's own writes, as does a part of `attention`.
-        for name in set(table.c.keys()) - {"space", "revision", "written", "seq", "attention"}:
+        # These count one store's own writes, as does a part of `attention`. An export leaves nothing `pending`.
+        for name in set(table.c.keys()) - {"space", "revision", "written", "seq", "attention", "pending"}:
             assert column(fresh, table.c[name]) == column(words, table.c[name]), name
             assert set(column(words, table.c[name])) - {"None"}, f"fill() should use {table.name}.{name}"
 
@@ -172,7 +173,7 @@ def test_it_may_be_saved_again_on_windows(words, exported, fresh, tmp_path):
     [
         (lambda lines: lines.pop(), "cut short"),
         (lambda lines: lines.pop(0), "not a biomem export"),
-        (lambda lines: lines[0].update(biomem_export=2), "version 2.*Upgrade"),
+        (lambda lines: lines[0].update(biomem_export=3), "version 3.*Upgrade"),
         (lambda lines: lines[3].pop("text"), "line 4: the key 'text' is missing"),
         (lambda lines: lines[3].update(at="soon"), "line 4: at='soon'"),
         (lambda lines: lines[3].update(state="asleep"), "line 4: state='asleep'"),

@@ -12,10 +12,10 @@ from biomem.admin.imports._report import FORGOTTEN, PRESENT, DraftedChat, Tally
 from biomem.knowledge._rules import SURE_RULE
 from biomem.knowledge._statements import Statements
 from biomem.reading._kinds import RULES
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import State
 from biomem.store._tables import Transaction
+from biomem.store._view import View
 from biomem.write import _changes
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, batched

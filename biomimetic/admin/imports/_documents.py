@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from biomem.store._engine import View
 from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form
+from biomem.store._view import View
 from biomem.text._time import to_micros
 from biomem.write import _changes
 from biomem.write._commit import commit

@@ -1,0 +1,79 @@
+"""Store a chat's new messages: without the results of unstored tools, and heeding what the user asks to forget."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+from biomem.prompt._messages import RESULT_ROLES, Message, block_type, message_calls, message_text
+from biomem.reading._forgetting import forget_requests
+from biomem.store._index import MemoryIndex
+from biomem.store._view import View
+from biomem.write._commit import Change, commit
+from biomem.write._drafts import Draft
+from biomem.write._forget_requests import obey
+
+UNSTORED = "unstored"
+"""The key in the metadata of a result that was left out."""
+_STAND_IN = "[this result was not stored]"
+_KEPT_KEYS = ("role", "name", "tool_call_id", "status", "is_error")
+_LOOKED_BACK = 256
+
+
+def commit_messages(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
+    tools = view.engine.settings.unstored_names
+
+    def planned(index: MemoryIndex) -> Change:
+        change = plan(index)
+        if tools:
+            change.drafts = [_withheld(index, change.drafts, i, tools) for i in range(len(change.drafts))]
+        change.drafts = list(_flagged(index, change.drafts))
+        return change
+
+    change = commit(view, planned)
+    if any(draft.pending for draft in change.drafts):
+        obey(view)
+    return change
+
+
+def _flagged(index: MemoryIndex, drafts: list[Draft]) -> Iterator[Draft]:
+    """A reply to such a request tends to repeat what it names."""
+    waiting: dict[str | None, bool] = {}
+    for draft in drafts:
+        if draft.role == "user":
+            is_own = draft.seq is None and draft.metadata.get("origin") != "agent"
+            waiting[draft.session] = is_own and bool(forget_requests(draft.text))
+        elif draft.session not in waiting:
+            rows, user = reversed(index.timelines.get(draft.session or "", ())), index.codes.get("user")
+            last = next((row for row in islice(rows, _LOOKED_BACK) if index.rows.role[row] == user), None)
+            waiting[draft.session] = last is not None and (last in index.pending or bool(index.rows.hidden[last]))
+        yield replace(draft, pending=True) if waiting[draft.session] else draft
+
+
+def _withheld(index: MemoryIndex, drafts: list[Draft], i: int, tools: Collection[str]) -> Draft:
+    """The digest stays that of the whole, so that a resend doesn't store it."""
+    draft = drafts[i]
+    if draft.role not in RESULT_ROLES:
+        return draft
+
+    def is_unstored(call_id: object) -> bool:
+        earlier = (other.message for other in drafts[max(i - _LOOKED_BACK, 0) : i][::-1])
+        rows = islice(reversed(index.timelines.get(draft.session or "", ())), _LOOKED_BACK)
+        stored = (Draft.of(index.contents([row])[0]).whole().message for row in rows)
+        calls = (call for message in chain(earlier, stored) if message for call in message_calls(json.loads(message)))
+        return call_id is not None and next((call.name in tools for call in calls if call.id == call_id), False)
+
+    message: Message = json.loads(draft.message) if draft.message else {"role": draft.role, "content": draft.text}
+    if message["role"] == "user":  # Anthropic's shape has several results in one message.
+        going = [block_type(b) == "tool_result" and is_unstored(b["tool_use_id"]) for b in message["content"]]
+        blocks = zip(message["content"], going, strict=True)
+        kept = {**message, "content": [{**b, "content": _STAND_IN} if goes else b for b, goes in blocks]}
+    else:
+        going = [draft.name in tools or is_unstored(message.get("tool_call_id"))]
+        kept = {**{key: message[key] for key in _KEPT_KEYS if key in message}, "content": _STAND_IN}
+    if not any(going):
+        return draft
+    text = "" if all(going) else message_text(kept)
+    return replace(draft, text=text, message=json.dumps(kept), metadata={**draft.metadata, UNSTORED: True})
