@@ -26,12 +26,16 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     _editing.remember,
     _editing.note,
     _editing.edit,
+    _editing.hide,
+    _editing.unhide,
     _editing.forget,
     _inspecting.status,
     _inspecting.sessions,
     _inspecting.facts,
     _inspecting.instructions,
     _inspecting.profile,
+    _inspecting.records,
+    _inspecting.scopes,
     _inspecting.users,
     _editing.crystallize,
     _editing.consolidate,
@@ -84,9 +88,9 @@ def _run(arguments: list[str]) -> int:
 
 
 def _command_first(arguments: list[str]) -> list[str]:
-    """`--path` and `--user` may come before the command too, as in a shell alias."""
+    """`--path`, `--user` and `--scope` may come before the command too, as in a shell alias."""
     at = 0
-    while at < len(arguments) and arguments[at].partition("=")[0] in ("--path", "--user"):
+    while at < len(arguments) and arguments[at].partition("=")[0] in ("--path", "--user", "--scope"):
         at += 1 if "=" in arguments[at] else 2
     return [*arguments[at : at + 1], *arguments[:at], *arguments[at + 1 :]]
 

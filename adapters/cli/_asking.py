@@ -36,10 +36,11 @@ def ask(
     libraries: options.Libraries = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Print the context that a model would get for a question. No LLM is called."""
-    with opened(path, user, libraries=libraries) as memory:
+    with opened(path, user, scope, libraries=libraries) as memory:
         context = memory.context(
             text_of(question), budget=budget, session=session, where=conditions(where), time_range=time_range
         )
@@ -59,13 +60,14 @@ def search(
     libraries: options.Libraries = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """List the records that match, best first, with their ids."""
     from biomem.prompt._shorten import shorten
 
     words = text_of(query or [])
-    with opened(path, user, libraries=libraries) as memory:
+    with opened(path, user, scope, libraries=libraries) as memory:
         hits = memory.recall(
             words, limit=limit, where=conditions(where), time_range=time_range, context_window=context_window
         )
@@ -73,7 +75,10 @@ def search(
         for hit in hits:
             record, score = hit.record, f"{hit.score:.2f}  " if words else ""
             excerpt = shorten(record.text, _EXCERPT_TOKENS, core_of(memory).count, query=words)
-            entries.append(f"{score}{day(record.at)}  {speaker(record)}  {record.id}\n    {opening(excerpt, 400)}")
+            within = f"  in {opening(record.scope)}" if record.scope else ""
+            entries.append(
+                f"{score}{day(record.at)}  {speaker(record)}  {record.id}{within}\n    {opening(excerpt, 400)}"
+            )
         show(as_json, hits, "\n".join(entries), otherwise="" if hits else _nothing(memory))
 
 
@@ -82,10 +87,11 @@ def get(
     libraries: options.Libraries = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Print one record in full."""
-    with opened(path, user, libraries=libraries) as memory:
+    with opened(path, user, scope, libraries=libraries) as memory:
         if (record := memory.get(record_id)) is None:
             raise InputError(f"This memory has no record with the id {record_id!r}. `biomem search` shows ids.")
     labels = {**fields_of(record), "tags": ", ".join(record.tags), "text": None, "message": None}

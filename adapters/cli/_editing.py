@@ -12,6 +12,7 @@ from biomem.adapters.cli._options import conditions, core_of, opened, session_na
 from biomem.adapters.cli._output import confirm, counted, day, opening, show, table, tell
 
 Text = Annotated[list[str], typer.Argument(metavar="TEXT", help="Or - to read it from standard input.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="From `biomem search`.")]
 _NOTE_IMPORTANCE = 0.5
 _PREVIEWED = 5
 
@@ -23,14 +24,18 @@ def remember(
     triggers: Annotated[
         list[str] | None, typer.Option("--trigger", metavar="WORDS", help="A question with these always recalls it.")
     ] = None,
+    expires: options.Expires = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Store a fact or a standing instruction, which never decays."""
     body = _checked(text)
-    with opened(path, user, create=True) as memory:
-        record = memory.remember(body, importance=importance, tags=tags or (), triggers=triggers or ())
+    with opened(path, user, scope, create=True) as memory:
+        record = memory.remember(
+            body, importance=importance, tags=tags or (), triggers=triggers or (), expires=options.expiry(expires)
+        )
     show(as_json, record, f"Remembered, with the id {record.id}.")
 
 
@@ -42,6 +47,7 @@ def note(
     tags: options.Tags = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Write a titled note, which can have [[wiki-links]]. The same --title again replaces it."""
@@ -50,7 +56,7 @@ def note(
         title = opening(body.partition("\n")[0].lstrip("# "))
     else:
         body = f"# {_arguments.name('title', title)}\n\n{body}"
-    with opened(path, user, create=True) as memory:
+    with opened(path, user, scope, create=True) as memory:
         record = core_of(memory).titled_note(
             body, title, by_title=by_title, importance=_NOTE_IMPORTANCE, tags=tags or ()
         )
@@ -58,16 +64,17 @@ def note(
 
 
 def edit(
-    record_id: Annotated[str, typer.Argument(metavar="ID", help="From `biomem search`.")],
+    record_id: Id,
     text: Text,
     redact: Annotated[bool, typer.Option("--redact", help="Erase the old text and its earlier versions.")] = False,
     library: options.Library = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Replace a record's text. The old text is kept as a version, unless you give --redact."""
-    with opened(path, user, library=library) as memory:
+    with opened(path, user, scope, library=library) as memory:
         record = memory.update(record_id, text=text_of(text), keep_version=not redact)
         kept = len(memory.versions(record.id))
     show(as_json, record, f"Replaced the text of {record.id}, which has {counted(kept, 'earlier version')}.")
@@ -78,20 +85,25 @@ def forget(
     session: Annotated[str | None, typer.Option(metavar="NAME", help="A whole session.")] = None,
     where: options.Where = None,
     time_range: options.TimeRange = None,
-    everything: Annotated[bool, typer.Option("--all", help="All of this user's memory.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="All of this user's memory, or of one --scope.")] = False,
     yes: options.Yes = False,
     library: options.Library = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Erase records for good, with all that came of them."""
 
     if everything == bool(ids or session is not None or where or time_range is not None):
         raise InputError("Say what to forget: ids, --session, --where or --time-range, or else --all by itself.")
-    with opened(path, user, library=library) as memory:
-        fields = conditions(where) | ({"id": list(ids)} if ids else {})
-        fields |= {} if session is None else {"session": [session_named(memory, session)]}
+    with opened(path, user, scope, library=library) as memory:
+        given = [
+            conditions(where),
+            ids and {"id": ids},
+            session is not None and {"session": session_named(memory, session)},
+        ]
+        fields = {"$and": list(filter(None, given))} if any(given) else {}
         matching = core_of(memory).matching_ids(core_of(memory).filter(fields, time_range))
         if missing := [record_id for record_id in ids or () if record_id not in matching]:
             raise InputError(f"No record matches the id {missing[0]!r}, so nothing was erased. See `biomem search`.")
@@ -104,6 +116,34 @@ def forget(
     show(as_json, {"forgotten": erased}, f"Forgot {counted(erased, 'record')}.")
 
 
+def hide(
+    record_id: Id,
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    scope: options.Scope = "*",
+    as_json: options.Json = False,
+) -> None:
+    """Keep a record from recall, without erasing it."""
+    with opened(path, user, scope, library=library) as memory:
+        hidden = memory.hide(record_id)
+    show(as_json, {"hidden": hidden}, f"Hid {counted(hidden, 'record')}. `biomem unhide` undoes that.")
+
+
+def unhide(
+    record_id: Annotated[str, typer.Argument(metavar="ID", help="From `biomem records --hidden`.")],
+    library: options.Library = None,
+    path: options.Store = None,
+    user: options.User = None,
+    scope: options.Scope = "*",
+    as_json: options.Json = False,
+) -> None:
+    """Let a hidden record be recalled again, with all that were hidden together with it."""
+    with opened(path, user, scope, library=library) as memory:
+        shown = memory.unhide(record_id)
+    show(as_json, {"unhidden": shown}, f"{counted(shown, 'record')} can be recalled again.")
+
+
 def _checked(text: list[str]) -> str:
     """Before a store is made for it."""
     return _arguments.string("text", text_of(text), _arguments.MAX_TEXT_CHARS)
@@ -113,10 +153,11 @@ def crystallize(
     session: Annotated[str, typer.Argument(metavar="[SESSION]", help="Its name or title.")] = "default",
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Write a linked note of what a session has in mind now."""
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         record = memory.crystallize(session_named(memory, session))
     idle = "The session has nothing in mind. That comes of questions asked in it, as with `biomem ask --session NAME`."
     show(as_json, record, record.text if record else "", otherwise=idle)
@@ -128,10 +169,11 @@ def consolidate(
     yes: options.Yes = False,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
-    """Give each old session a dated gist. Its messages are archived, and stay recallable."""
-    with opened(path, user) as memory:
+    """Erase what has expired, and give each old session a dated gist. Its messages stay recallable."""
+    with opened(path, user, scope) as memory:
         asks = delete_originals and not (dry_run or yes)
         if asks and (going := memory.consolidate(dry_run=True, delete_originals=True).deleted):
             confirm(f"Erase {counted(going, 'message')} for good, and keep only their gists?", yes=False)
@@ -139,5 +181,5 @@ def consolidate(
     text = (
         f"{'Would consolidate' if dry_run else 'Consolidated'} {counted(len(done.sessions), 'session')}: "
         f"{counted(done.gists, 'gist')}, {counted(done.archived, 'message')} archived, {done.deleted:,} erased."
-    )
+    ) + f" {counted(done.expired, 'record')} had expired." * bool(done.expired)
     show(as_json, done, text)

@@ -22,10 +22,11 @@ def status(
     ] = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """Show the counts, the cache, basins and tension."""
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         core, settings = core_of(memory), memory.settings
         figures, store = core.statistics(), core.description()["ledger"]
         names = _attending(memory) if session is None else [session_named(memory, session)]
@@ -87,6 +88,7 @@ def sessions(
     untags: Annotated[list[str] | None, typer.Option("--untag", metavar="TAG", help="Take a tag off.")] = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """List the sessions, or read, name or tag one."""
@@ -94,7 +96,7 @@ def sessions(
 
     if session is None and (title is not None or untags):
         raise InputError("Say which session, as in `biomem sessions NAME --title WORDS`.")
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         name = None if session is None else session_named(memory, session)
         if name is not None and title is None and not tags and not untags:
             records = memory.history(name)
@@ -119,30 +121,62 @@ def facts(
     superseded: Annotated[bool, typer.Option("--superseded", help="Also what has been replaced.")] = False,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
     """List the facts that were read from what is stored."""
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         found = memory.facts(subject, at=at, superseded=superseded)
     rows = ((f.subject, f.predicate, f.object, day(f.since), day(f.until), f"{f.confidence:.2f}") for f in found)
     text = table(rows, ("subject", "predicate", "object", "since", "until", "confidence"))
     show(as_json, found, text, otherwise="No such facts are known.")
 
 
-def instructions(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
+def instructions(
+    path: options.Store = None, user: options.User = None, scope: options.Scope = "*", as_json: options.Json = False
+) -> None:
     """List the standing instructions and preferences."""
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         found = memory.instructions()
     text = table(((day(i.record.at), i.kind, i.record.id, i.text) for i in found), ("since", "kind", "id", "text"))
     show(as_json, found, text, otherwise="No instructions are in force.")
 
 
-def profile(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
+def profile(
+    path: options.Store = None, user: options.User = None, scope: options.Scope = "*", as_json: options.Json = False
+) -> None:
     """List what lasts about the user: rules, needs, identity, tastes, habits and circumstances."""
-    with opened(path, user) as memory:
+    with opened(path, user, scope) as memory:
         found = memory.profile()
     rows = ((day(e.record.at), e.kind + " (pinned)" * e.pinned, e.record.name or "user", e.text) for e in found)
     show(as_json, found, table(rows, ("since", "kind", "who", "text")), otherwise="The profile is empty.")
+
+
+def records(
+    where: options.Where = None,
+    time_range: options.TimeRange = None,
+    hidden: Annotated[bool, typer.Option("--hidden", help="Only those that are kept from recall.")] = False,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most records.")] = 100,
+    after: Annotated[str | None, typer.Option(metavar="NEXT", help="Where the last page ended.")] = None,
+    path: options.Store = None,
+    user: options.User = None,
+    scope: options.Scope = "*",
+    as_json: options.Json = False,
+) -> None:
+    """List the records, oldest first, a page at a time."""
+    with opened(path, user, scope) as memory:
+        fields = options.conditions(where)
+        page = memory.records(where=fields, time_range=time_range, hidden=hidden or None, limit=limit, after=after)
+    rows = ((r.id, day(r.at), r.scope, speaker(r) + " (hidden)" * r.hidden, opening(r.text)) for r in page.records)
+    text = table(rows, ("id", "date", "scope", "who", "text")) + f"\nMore follow: --after {page.next}" * bool(page.next)
+    show(as_json, page, text, otherwise="There are no such records.")
+
+
+def scopes(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:
+    """List the projects and agents in which the user has records."""
+    with opened(path, user) as memory:
+        found = memory.scopes()
+    show(as_json, found, table((scope,) for scope in found), otherwise="The user has no scopes.")
 
 
 def users(path: options.Store = None, user: options.AnyUser = None, as_json: options.Json = False) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +19,11 @@ from biomem.adapters.cli._output import tell
 if TYPE_CHECKING:
     from biomem import Memory, Settings
     from biomem.adapters.shared._core import Core
+
+_SIGNS = {"=": "$in", "!=": "$nin", ">=": "$gte", "<=": "$lte", ">": "$gt", "<": "$lt"}
+_CONDITION = re.compile(r"(.+?) ?(!=|>=|<=|=|>|<)(.*)", re.DOTALL)
+_TEXT_FIELDS = ("id", "session", "role", "name", "type", "source", "title", "tags")
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
 
 def _given(value: str) -> str:
@@ -34,6 +41,15 @@ Store = Annotated[Path | None, folder_option("The store. The default is BIOMEM_P
 User = Annotated[
     str | None, typer.Option("--user", metavar="NAME", help="Whose memory. The default is 'default'.", parser=_given)
 ]
+Scope = Annotated[
+    str,
+    typer.Option(
+        "--scope", metavar="NAME", help="A project or agent. '*' reads all, and writes outside any.", parser=_given
+    ),
+]
+Expires = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="A date, a time from now such as 30d or 12h, or never.")
+]
 AnyUser = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Has no effect on this command.")]
 Library = Annotated[str | None, typer.Option("--library", metavar="NAME", help="A library, in place of a user.")]
 Libraries = Annotated[list[str] | None, typer.Option("--library", metavar="NAME", help="Also read this library.")]
@@ -45,7 +61,9 @@ Budget = Annotated[
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A label. Repeat it for more.")]
 Where = Annotated[
     list[str] | None,
-    typer.Option(metavar="FIELD=VALUE", help="Only such records, as in role=user or tags=work. Repeat it for more."),
+    typer.Option(
+        metavar="FIELD=VALUE", help="Such as role=user, tags!=work, 'age>=10', or a JSON filter. Repeat it for more."
+    ),
 ]
 TimeRange = Annotated[str | None, typer.Option(metavar="WORDS", help="Such as 'last week' or 'March 2024'.")]
 
@@ -79,6 +97,7 @@ def located(path: Path | None, *, create: bool = False, default: Path | None = N
 def opened(
     path: Path | None,
     user: str | None,
+    scope: str | None = None,
     *,
     create: bool = False,
     default: Path | None = None,
@@ -87,30 +106,45 @@ def opened(
 ) -> Iterator[Memory]:
     from biomem import Memory
 
-    if user is not None and library is not None:
-        raise InputError("A library belongs to no user. Give --user or --library, not both.")
+    if library is not None and (user is not None or scope not in (None, "*")):
+        raise InputError("A library belongs to no user or scope. Give --user or --library, not both.")
     with Memory(settings=located(path, create=create, default=default)) as store:
         memory = store if user is None else store.for_user(user)
         known = core_of(memory).names("library") if libraries else []
         if unknown := [name for name in libraries or () if name not in known]:
             raise InputError(f"There is no library named {unknown[0]!r}. `biomem users` lists them.")
-        if libraries:
-            yield memory.for_user(core_of(memory).name, libraries=libraries)
+        if library is not None:
+            yield memory.library(library)
+        elif libraries or scope:
+            yield memory.for_user(core_of(memory).name, scope=scope, libraries=libraries or ())
         else:
-            yield memory if library is None else memory.library(library)
+            yield memory
 
 
-def conditions(where: list[str] | None) -> dict[str, list[Any]]:
-    """A field that is given twice may have either value. `3` matches both the number and the text."""
-    fields: dict[str, list[Any]] = {}
+def conditions(where: list[str] | None) -> dict[str, Any]:
+    """A field that is given twice with = may have either value. `3` matches both the number and the text."""
+    fields: dict[str, Any] = {}
     for condition in where or ():
-        field, equals, value = condition.partition("=")
-        if not field or not equals:
-            raise InputError(f"--where {condition} won't work. Write FIELD=VALUE, as in role=user.")
-        fields.setdefault(field, []).append(value)
-        with suppress(ValueError):  # Most values are only text.
-            fields[field] += [parsed] if isinstance(parsed := json.loads(value), int | float) else []
+        if condition.lstrip().startswith("{"):
+            try:
+                fields.setdefault("$and", []).append(json.loads(condition))
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"--where {condition:.80} is not JSON ({error}).") from error
+            continue
+        if not (parts := _CONDITION.fullmatch(condition)):
+            raise InputError(f"--where {condition} won't work. Write FIELD=VALUE, as in role=user or 'age>=10'.")
+        field, sign, *values = parts.groups()
+        if field not in _TEXT_FIELDS:
+            with suppress(ValueError, RecursionError):  # Most values are only text.
+                values += [parsed] if isinstance(parsed := json.loads(values[0]), int | float) else []
+        own = fields.setdefault(field, {})
+        own[_SIGNS[sign]] = [*own.get(_SIGNS[sign], ()), *values] if sign in ("=", "!=") else values[-1]
     return fields
+
+
+def expiry(given: str | None) -> timedelta | str | None:
+    lifetime = re.fullmatch(r"(\d{1,6}) ?(h|hours?|d|days?|w|weeks?)", given or "")
+    return timedelta(hours=int(lifetime[1]) * _HOURS[lifetime[2][0]]) if lifetime else given
 
 
 def text_of(words: list[str]) -> str:

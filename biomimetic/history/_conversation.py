@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -85,7 +86,11 @@ class Conversation:
     def _draft(self, k: int) -> Draft | None:
         try:
             draft = from_message(
-                self._messages[k], self._positions[k], self._session, self._view.zone, self._view.expiry
+                self._messages[k],
+                self._positions[k],
+                self._session,
+                self._view.zone,
+                partial(self._view.expiry, past=True),
             )
         except (InputError, LimitError) as error:
             if self._on_unstorable is None:

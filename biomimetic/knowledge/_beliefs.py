@@ -12,8 +12,8 @@ from collections.abc import Collection
 from itertools import islice
 
 from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
-from biomem.knowledge._later import FIXED_MESSAGES, LaterWords
-from biomem.knowledge._rules import MAYBE_WITHDRAWAL, Rules, is_rule
+from biomem.knowledge._later import FIXED_MESSAGES, MAYBE_CHANGE, LaterWords
+from biomem.knowledge._rules import MAYBE_WITHDRAWAL, SURE_WITHDRAWAL, Rules, is_rule
 from biomem.knowledge._statements import (
     Place,
     Said,
@@ -23,6 +23,7 @@ from biomem.knowledge._statements import (
     said_at,
     same_speaker,
     source_of,
+    terms_at,
 )
 from biomem.reading._claims import Claim
 from biomem.store._index import UNDATED, IndexState, MemoryIndex, PerIndex
@@ -118,15 +119,18 @@ class Beliefs(IndexState):
     def replaced_by(self, places: Collection[Place]) -> set[Place]:
         """The older sentences that would seem to hold again without these.
 
-        A link is made so freely that it counts here only between sentences that are alike, or for a rule or a fix.
+        Links are made freely, since a wrong one costs a prompt only a line. Here it would cost a memory.
         """
         index, statements, given = self._index, Statements.of(self._index), set(places)
         own = {said.place: said for row, _ in given for said in statements.by_row.get(row, ())}
         found = {old for old, new in self.successors.items() if new in given}
         found.update(LaterWords.of(index).fixed_by(given))
         for said in statements.said:
-            for new in given.intersection(self.later_words(said.place)):
-                if new not in own or said in self._directives or said.vector @ own[new].vector >= _SAME_MATTER:
+            for new in (own[place] for place in self.later_words(said.place) if place in given and place in own):
+                is_change = new.chance("change", "changed", "fix", "withdrawal") >= MAYBE_CHANGE
+                opens_alike = terms_at(index, new.place)[:1] == terms_at(index, said.place)[:1]
+                is_withdrawal = said in self._directives and new.chance("withdrawal") >= SURE_WITHDRAWAL
+                if is_withdrawal or ((is_change or opens_alike) and said.vector @ new.vector >= _SAME_MATTER):
                     found.add(said.place)
         for record_id, notes in self._corrections.items():
             if (row := index.by_id.get(record_id)) is not None and any((note, 0) in given for note in notes):

@@ -77,8 +77,8 @@ class View:
         moment = self.now(given)
         return self if given is None else replace(self, ahead=to_micros(moment)), moment
 
-    def expiry(self, given: Expires) -> int | None:
-        """`expires=` in microseconds."""
+    def expiry(self, given: Expires, *, past: bool = False) -> int | None:
+        """`expires=` in microseconds. It may be `past` in a history that is sent again."""
         if given is None or given == "never":
             return None if given is None else NEVER
         if isinstance(given, timedelta):
@@ -88,7 +88,9 @@ class View:
         # It is far likelier to be meant as a number of days or seconds than as a time in 1970.
         if isinstance(given, int | float) and given < 10**9:
             raise InputError(f"expires={shown(given)} won't work. Give a timedelta, a time, or 'never'.")
-        return to_micros(instant(given, self.zone, "expires"))
+        if (moment := to_micros(instant(given, self.zone, "expires"))) <= self.micros() and not past:
+            raise InputError(f"expires={shown(given)} has passed already. Give a later time, or call forget().")
+        return moment
 
     def default_expiry(self, now: int) -> int:
         """A library's documents are the application's, and last until it removes them."""

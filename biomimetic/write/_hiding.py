@@ -53,7 +53,8 @@ def widened(index: MemoryIndex, marks: Marks) -> _Stored:
     """With the summaries that quote them, and the older values that they replaced, which must not come back."""
     wanted: Marks = defaultdict(set, {row: set(units) for row, units in marks.items()})
     beliefs = Beliefs.of(index)
-    places: list[Place] = [(row, unit) for row, units in marks.items() for unit in units]
+    # A request to forget reads as a withdrawal, but it replaces nothing.
+    places: list[Place] = [(row, unit) for row in marks.keys() - index.pending for unit in marks[row]]
     for row, unit in beliefs.replaced_by(places):
         wanted[row].add(unit)
     for row in set(with_rewordings(index, list(wanted))) - wanted.keys():

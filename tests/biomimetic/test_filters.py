@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 
+from biomem import InputError
 from tests.conftest import NOW
 from tests.conversations import assistant, user
 
@@ -105,3 +106,74 @@ def test_dates_and_ranges_are_in_the_user_s_time_zone(words):
 )
 def test_a_time_with_no_zone_is_the_user_s(words, given, expected):
     assert words.for_user("ann", timezone="Europe/Oslo").add("Hi", at=given).at.isoformat() == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "wanted"),
+    [
+        ({"bed": {"$gte": 1, "$lt": 2}}, "a"),
+        ({"metadata": {"bed": {"$gt": 1.5}}}, "c"),
+        ({"bed": {"$lte": "2"}}, ""),
+        ({"dry": {"$gte": 1}}, ""),
+        ({"dry": {"$eq": 1}}, ""),
+        ({"bed": {"$ne": 1}}, "bcden"),
+        ({"bed": {"$ne": None}}, "ac"),
+        ({"crops": {"$in": ["peas", "kale"]}}, "d"),
+        ({"tags": {"$contains": "home"}}, "n"),
+        ({"role": {"$nin": ["user", "note"]}}, "de"),
+        ({"session": {"$ne": "june"}}, "an"),
+        ({"id": {"$gt": "d"}}, "en"),
+        ({"$or": [{"bed": 2}, {"$and": [{"role": "assistant"}, {"id": {"$ne": "d"}}]}]}, "ce"),
+        ({"$and": [{"$or": [{"bed": 1}, {"bed": 2}]}, {"session": "june"}]}, "c"),
+    ],
+)
+def test_chromas_operators_mean_the_same_in_every_call(diary, where, wanted):
+    narrowed = diary.for_user("default", where=where)
+    assert "".join(record.id for record in diary.records(where=where).records) == wanted
+    assert (
+        sorted(ids(diary.recall("", where=where))) == sorted(ids(narrowed.recall("", context_window=2))) == list(wanted)
+    )
+    shown = {item.record.id for item in narrowed.context("What about the garden?").items}
+    assert set(wanted) & set("acen") <= shown <= set(wanted)
+    assert diary.forget(where=where) == len(wanted)
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"),
+    [
+        ({"$or": []}, "none of them empty"),
+        ({"$and": [{}]}, "none of them empty"),
+        ({"$or": {"bed": 1}}, "a list of filters"),
+        ({"$not": {"bed": 1}}, "the key '\\$not'"),
+        ({"bed": {"$regex": "a"}}, "the operator '\\$regex'"),
+        ({"bed": {"$in": 1}}, "Give a list"),
+        ({"bed": {"$gt": [1]}}, "a number or a string"),
+        ({"bed": {"$gt": None}}, "a number or a string"),
+        ({"bed": {"$ne": float("nan")}}, "a value"),
+        ({"bed": {}}, "a value"),
+        ({"bed": {"$nin": []}}, "every record"),
+        ({"$or": [{"bed": 1}, {"tenant": None}]}, "every record"),
+    ],
+)
+def test_a_malformed_filter_erases_nothing(diary, where, cause):
+    with pytest.raises(InputError, match=cause):
+        diary.forget(where=where)
+    assert diary.count() == 6
+
+
+def test_a_summary_does_not_bring_in_what_a_filter_leaves_out(diary):
+    assert diary.consolidate().gists
+    assert "needs water" not in diary.context("Summarise the garden.", where={"dry": {"$ne": True}}).text
+
+
+def test_pages_skip_and_repeat_nothing_while_the_memory_changes(diary):
+    first = diary.records(limit=2)
+    diary.forget("b")
+    diary.update("a", text="The garden is wet.")
+    diary.add("One more.", id="z")
+    second = diary.records(limit=4, after=first.next)
+    last = diary.records(limit=1, after=second.next)
+    assert ["".join(record.id for record in page.records) for page in (first, second, last)] == ["ab", "cden", "z"]
+    assert last.next is None
+    with pytest.raises(InputError, match="page before"):
+        diary.records(after="c")

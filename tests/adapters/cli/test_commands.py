@@ -307,3 +307,47 @@ def test_an_import_that_finds_nothing_fails(biomem):
     Path("pictures/cat.png").write_bytes(b"\x89PNG")
     result = biomem("import", "pictures")
     assert (result.status, "Found nothing" in result.err) == (1, True)
+
+
+def test_commands_read_across_scopes_unless_given_one(biomem):
+    biomem("remember", "The gate is green.")
+    till = biomem("--scope", "shop", "remember", "The till is green.", "--expires", "30d", "--json").json
+    biomem("remember", "The mat is green.", "--scope", "gym")
+    assert (till["scope"], till["expires"] > till["at"], biomem("scopes", "--json").json) == (
+        "shop",
+        True,
+        ["gym", "shop"],
+    )
+    assert [word in biomem("ask", "What is green?").out for word in ("gate", "till", "mat")] == [True] * 3
+    assert [word in biomem("search", "green", "--scope", "shop").out for word in ("gate", "till", "mat")] == [
+        True,
+        True,
+        False,
+    ]
+
+    assert biomem("hide", till["id"], "--json").json == {"hidden": 1}
+    assert ("till" in biomem("search", "green").out, till["id"] in biomem("records", "--hidden").out) == (False, True)
+    assert biomem("unhide", till["id"], "--json").json == {"unhidden": 1}
+    page = biomem("records", "--limit", 2, "--json").json
+    assert "The mat is green." in biomem("records", "--after", page["next"]).out
+
+    assert biomem("forget", "--all", "--scope", "gym", "--yes", "--json").json == {"forgotten": 1}
+    assert biomem("forget", till["id"], "--yes", "--json").json == {"forgotten": 1}
+    assert [record["text"] for record in biomem("records", "--json").json["records"]] == ["The gate is green."]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "ages"),
+    [
+        (["age>=15"], [15, 25]),
+        (["age>5", "age<25"], [15]),
+        (["age!=5", "age!=25"], [15]),
+        (['{"$or": [{"age": 5}, {"age": {"$gt": 20}}]}', "role=user"], [5, 25]),
+    ],
+)
+def test_where_takes_comparisons_and_json(biomem, conditions, ages):
+    with Memory() as memory:
+        for age in (5, 15, 25):
+            memory.add(f"A patient of {age}.", metadata={"age": age})
+    found = biomem("records", "--json", *(f"--where={condition}" for condition in conditions)).json["records"]
+    assert [record["metadata"]["age"] for record in found] == ages
