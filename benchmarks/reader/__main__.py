@@ -21,7 +21,7 @@ from biomem.reading._heads import WEIGHTS
 from biomem.store import _onnx
 from biomem.store._model_files import DEFAULT_MODEL
 
-SENTENCE_HEADS = ("kind", "type", "aspect", "area", "intent", "scope", "mode")
+SENTENCE_HEADS = ("kind", "type", "aspect", "area", "intent", "scope", "mode", "forget")
 # How many sentences these heads' labels have says nothing of how common each is.
 BALANCED = ("type", "area")
 # Inverse penalties: for MiniLM's standardised states, where it is divided by their number, and for the words.

@@ -9,6 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from biomem.reading._forgetting import ASKS
+
 FOLDER = Path(__file__).parent / "sentences"
 _MARK = re.compile(r"\{(?:([-@#?])?(?:(\w+):)?)([^{}]+)\}")
 _SLOT, _FILLINGS = re.compile(r"<(\w+)>"), 5
@@ -43,6 +45,7 @@ _OPENINGS = [
     "Right,",
     "Sorry,",
 ]
+_THEN = (". ", ". Also, ", ". Now, ", ". And ", ", then ", ". Anyway, ")
 _ENDINGS = ["lol", "btw", "tbh", "haha", "thanks", "ok?", "!!", "...", ":)", "you know", "just saying"]
 _OTHER_VALUES = {
     "lives_in": "Harlow|Ouagadougou|St Albans|New Haven|Thessaloniki|Kota Kinabalu|Wagga Wagga|Bielefeld|Ely",
@@ -102,19 +105,22 @@ def written() -> list[Example]:
                 filled = (_SLOT.sub(lambda slot: chance.choice(fills[slot[1]]), line) for _ in range(_FILLINGS))
                 found += [Example(text[0].upper() + text[1:], labels, number) for text in filled]
             else:
-                found.append(Example(line, _thinned(labels, zlib.crc32(line.encode())), number))
+                found.append(Example(line, _thinned(labels, line), number))
     return found
 
 
-def _thinned(labels: dict[str, str], number: int) -> dict[str, str]:
+def _thinned(labels: dict[str, str], line: str) -> dict[str, str]:
     """Some labels are on so many sentences that they would drown the rest, so only a share of those get them."""
     kind, intent, implied = labels.get("kind"), labels.get("intent"), dict(labels)
+    number = zlib.crc32(line.encode())
     if kind and number % (4 if kind == "taste" else 12):
         implied.pop("type", None)
     if kind in (*_STATEMENTS, *_RULES, "fix", "other") and not intent and number % 6 == 0:
         implied |= {"intent": "remark", "scope": "pointed"}
     if (intent in ("lookup", "resume", "recap", "self", "foreign") or kind in _STATEMENTS) and number % 8 == 0:
         implied["mode"] = "CONVERSATIONAL"
+    if kind and ASKS.search(line):
+        implied["forget"] = "no"
     factless = (*_ASKING, *_RULES, "chatter", "resume", "paste", "other", "episode", "habit", "passing")
     if kind in factless and "facts" not in labels and number % 3 == 0:
         implied["facts"] = "none"
@@ -163,6 +169,11 @@ def varied(examples: list[Example]) -> list[Example]:
         if kind in _ASKING and "intent" in example.labels and chance.random() < 0.5:
             asked = {head: example.labels[head] for head in ("intent", "scope") if head in example.labels}
             made.append((f"{other('chatter', 'other', 'chatter', 'episode')} {text}", asked))
+        if "forget" in example.labels and not kind:  # What stands beside a request doesn't change what it is.
+            asked = f"{text.rstrip('.!')}{chance.choice(_THEN)}{other(*_ASKING)}"
+            made += [(asked, example.labels), (f"{other('chatter', 'episode')} {text}", example.labels)][
+                : 1 + (len(text) % 2)
+            ]
         found += [replace(example, marked=marked, labels=labels, varied=True) for marked, labels in made]
     return found
 

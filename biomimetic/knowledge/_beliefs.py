@@ -33,7 +33,7 @@ Key = tuple[str, str]
 CORRECTS = "corrects"
 """In a note's metadata, the id of the record that it corrects. A prompt shows the two together."""
 SURE_TASTE = 0.7
-_SAME_MATTER = 0.25
+_SAME_MATTER, _SAME_NEED = 0.25, 0.42
 _MOST_LATER = 4
 
 
@@ -126,16 +126,27 @@ class Beliefs(IndexState):
         found = {old for old, new in self.successors.items() if new in given}
         found.update(LaterWords.of(index).fixed_by(given))
         for said in statements.said:
-            for new in (own[place] for place in self.later_words(said.place) if place in given and place in own):
-                is_change = new.chance("change", "changed", "fix", "withdrawal") >= MAYBE_CHANGE
-                opens_alike = terms_at(index, new.place)[:1] == terms_at(index, said.place)[:1]
-                is_withdrawal = said in self._directives and new.chance("withdrawal") >= SURE_WITHDRAWAL
-                if is_withdrawal or ((is_change or opens_alike) and said.vector @ new.vector >= _SAME_MATTER):
-                    found.add(said.place)
+            later = (own[place] for place in self.later_words(said.place) if place in given and place in own)
+            found.update(said.place for new in later if self._replaces(new, said))
         for record_id, notes in self._corrections.items():
             if (row := index.by_id.get(record_id)) is not None and any((note, 0) in given for note in notes):
                 found.update((row, unit) for unit in range(index.rows.units[row]))
         return found - given
+
+    def _replaces(self, new: Said, old: Said) -> bool:
+        if new.speaker != old.speaker:
+            return False
+        if old in self._directives and new.chance("withdrawal") >= SURE_WITHDRAWAL:
+            return True
+        terms = terms_at(self._index, new.place), terms_at(self._index, old.place)
+        half = (min(map(len, terms)) + 1) // 2
+        is_change = (
+            new.chance("change", "changed", "fix", "withdrawal") >= MAYBE_CHANGE or terms[0][:half] == terms[1][:half]
+        )
+        # A new illness is much like an old allergy, and must not take it along.
+        return is_change and float(old.vector @ new.vector) >= (
+            _SAME_NEED if old.chance("need") > 0.5 else _SAME_MATTER
+        )
 
     def resolved(self, key: Key) -> list[Resolved]:
         if key not in self.mentions:

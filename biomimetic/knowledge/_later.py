@@ -71,8 +71,10 @@ class LaterWords(IndexState):
         """For each of these that is a fix, the last of its speaker's own messages that it may be of."""
         index = self._index
         for fix in places.intersection(fix for fixes in self._fixes.values() for fix in fixes):
+            stated = [said for said in self._statements.by_row.get(fix[0], ()) if said.place == fix]
             rows = [row for row, fixes in self._fixes.items() if fix in fixes and row != fix[0]]
-            if own := [row for row in rows if same_speaker(index, row, fix[0])]:
+            own = [row for row in rows if same_speaker(index, row, fix[0])]
+            if own and all(said.chance("fix") >= LIKELY_CHANGE for said in stated):
                 row = max(own, key=index.rows.seq.item)
                 yield from ((row, unit) for unit in range(index.rows.units[row]))
 

@@ -12,6 +12,7 @@ from biomem.reading._features import Seen
 from biomem.reading._heads import Chances, head, total
 from biomem.reading._kinds import FACTUAL
 from biomem.reading._parts import FIRST_PERSON
+from biomem.text._terms import terms_of
 
 SURE_WORDS, SURE_PREDICATE, SURE_CLAIM, SURE_TO_DISPLACE = 0.5, 0.6, 0.5, 0.8
 _ONE_AT_A_TIME = frozenset(
@@ -20,6 +21,21 @@ _ONE_AT_A_TIME = frozenset(
 )
 _BESIDES = re.compile(r"\b(?:also|too|as well|another|second|other|part[- ]time|on the side|weekends)\b", re.IGNORECASE)
 _MOST_VALUE_WORDS = 8
+# The words that ask for a predicate, besides its own. "Where do I live?" shares none with "we moved to Oslo".
+_ASKED_BY = {
+    "lives_in": "home address city town based reside",
+    "works_at": "job employer company",
+    "job": "work profession occupation role title",
+    "name": "called",
+    "age": "old",
+    "partner": "married dating spouse",
+    "drives": "car vehicle",
+    "allergic_to": "allergy",
+}
+
+
+def asking_terms(predicate: str) -> list[int]:
+    return terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}")
 
 
 class Claim(NamedTuple):

@@ -1,137 +1,104 @@
-"""Recognise a request to forget a named thing, and find the words that name it.
-
-It is a grammar, not one of the reader's heads: the name must be cut out, and a false request costs a memory.
-"""
+"""Recognise a request to forget something, and find the words that name it."""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
 
+from biomem.reading._features import Encoder, seen
+from biomem.reading._heads import classify
 from biomem.reading._parts import Message, own_text
 from biomem.text._units import split_units
+from biomem.text._words import FUNCTION_WORDS, vocabulary
 
-_MOST_CHARS, _MOST_UNITS, _MOST_WORDS = 1200, 8, 16
-_HINT = re.compile(r"forg[eo]t|unlearn|remember|memor|(?:u|to) know|told|said|mention|shared|gave|your ", re.IGNORECASE)
-_YOU = r"(?:you|u)"
-_LEAD = (
-    r"(?:(?:please|pls|plz|ok(?:ay)?|oh|hey|actually|also|and|so|but|wait|hm+|um+|ugh|btw|sorry|now|just|kindly|then"
-    rf"|completely|totally|permanently|maybe|go ahead and|do me a favou?r and|(?:can|could|would|will) {_YOU}"
-    rf"|i(?: really)?(?: want| need| would like|'?d like|'?m asking) {_YOU} to|{_YOU} (?:can|should|must|need to)"
-    rf"|i(?:'?d| would) (?:rather|prefer)(?: it)?(?: if| that)? {_YOU}(?: to)?) )*+"
+# A false request hides a memory, so the head must be fairly sure. By words alone it only rules messages out.
+_POSSIBLE, _LIKELY, _SURE, _SURE_BY_WORDS, _PLAIN = 0.02, 0.4, 0.65, 0.8, 0.95
+_MOST_CHARS, _MOST_UNITS = 1200, 8
+ASKS = re.compile(
+    r"(?i)\b(?:f[or]{1,2}ge?t|forgot|un(?:learn|know|hear|see|remember)|rem[emb]{2,5}er|memor|eras|delet|remov|wip|scrub"
+    r"|purg|strik|clear|drop|discard|stor(?!y)|sav|keep|kept|record|retain|hold|gone|never|pretend|know)\w*"
 )
-_FORGET = r"(?:forget|(?<=you )forgot|unlearn|unremember)(?: all(?= about))?"
-_REMOVE = rf"(?:{_FORGET}|erase|delete|remove|wipe|scrub|purge|clear|drop|discard|strike|take|get rid of)"
-_UNREMEMBER = (
-    r"(?:(?:do not|don'?t|(?<=you )didn'?t|(?<=you )not|never|no longer) remember|stop remembering"
-    rf"|i (?:do not|don'?t|no longer) want {_YOU} (?:to )?(?:remember|know)(?:ing)?)"
+# The head makes too little of a negation, of who is to forget, and of a lead such as "Write to Ann:".
+_NO_REQUEST = re.compile(
+    r"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|delete|erase|remove)"
+    r"|\b(?:I(?:'ll| can| could| will| would| always| might)?|(?:let|make|help) me) (?:forg[eo]t|erase|delete|wipe)"
+    r"|\b(?:to|for|say|says|this|into) ?\w*: "
 )
-_EITHER = rf"(?:{_FORGET}|{_UNREMEMBER})"
-_TOLD = (
-    r"(?:i|we)(?:'?ve| have| had)?(?: just| ever| already)? "
-    rf"(?:told {_YOU}|said|mentioned|shared|wrote|gave {_YOU}|brought up|discussed|talked)(?: (?:to|with) {_YOU})?"
-    r"(?: (?:earlier|before|previously|yesterday|today|just now|the other day|last \w+|this morning|on \w+day))?"
+_CLAUSES = re.compile(r"(?i)[,;:.!?…()]++(?:\s|$)|\s[-–]+\s|—|\s(?:because|cause|cuz|since|but|so|and then)\s")
+_SEVERAL = re.compile(r"(?i)\s(?:and|or)\s")
+_WORDS = re.compile(r"[^\W_][\w'’@.-]*")
+_OF_ASKING = FUNCTION_WORDS | vocabulary(
+    """i'm im i'd id i've ive i'll you'd you've u ur that's thats it's dont didnt shouldnt pls plz kindly thanks
+    thank thx lol haha ugh oops strike disregard ignore sure favor favour both ok okay oh hey actually wait
+    sorry btw want need like rather prefer mind possible able go get rid take let make act stop told tell
+    telling said say mentioned mention shared share gave wrote typed sent heard talked discussed learned bring
+    brought everything whatever thing things stuff bit part details detail info information fact situation whole
+    trace earlier previously previous last yesterday today ago message messages conversation chat history notes
+    profile completely permanently entirely forever anymore longer regarding abt private personal confidential
+    sensitive secret"""
 )
-_KNOWN = rf"{_YOU}(?:'?ve| have)? (?:know|remember|have|got|stored|saved|learned|learnt)(?: stored| saved)?"
-_ABOUT = r"(?:about|abt|regarding|concerning|re|on|of|related to)"
-_THINGS = (
-    r"(?:what(?:ever)?|everything|anything|all(?: of what)?|(?:all )?(?:the|that|those|any|all|every|your|our) "
-    r"(?:stuff|things?|bits?|parts?|details?|info(?:rmation)?|memor(?:y|ies)|mentions?|conversations?|chats?))"
-)
-# Without "your", it is a program's memory.
-_STORE = r"your (?:[\w-]+ )?(?:memor(?:y|ies)|records?|notes|history)"
-_SURE = (
-    rf"(?:{_REMOVE}|{_UNREMEMBER})(?: about)? {_THINGS}(?: that)? (?:{_TOLD}|{_KNOWN})(?: {_ABOUT} (.+))?",
-    rf"{_EITHER}(?: that)? {_TOLD}(?: anything)?(?: {_ABOUT})?(?: (.+))?",
-    rf"{_EITHER}(?: about)? {_THINGS} {_ABOUT} (.+)",
-    rf"{_REMOVE} (?:any|all|your|the) memor(?:y|ies) (?:(?:that )?{_KNOWN} )?(?:{_ABOUT}|that) (.+)",
-    rf"{_REMOVE} (?:{_THINGS} {_ABOUT} )?(.+?) (?:from|out of) {_STORE}(?: \w+){{0,2}}",
-    rf"(?:do not|don'?t) (?:keep|store|save) (.+?) (?:in|to) {_STORE}",
-    rf"{_EITHER}(?: the fact)?(?: that (?=(?:i|im|my|we|our)\b)| (?=(?:i|im|where)\b))(.+)",
-    rf"{_FORGET}(?: about)? (?:the|that) (.+?) (?:that )?{_TOLD}(?: about)?",
-    rf"{_UNREMEMBER}(?: about)? ((?:my|our|that|this|it|any)\b.*)",
-)
-_FRAMES = [
-    (re.compile(rf"{_LEAD}{frame}$", re.IGNORECASE), frame in _SURE)
-    for frame in (*_SURE, rf"{_FORGET}(?: about)? (.+)")
-]
-_CLAUSES = re.compile(
-    r"(?i) ?(?:[,;:.!?…()]++(?: |$)| [-–]+ |— ?)"
-    r"| (?=(?:because|cause|cuz|since|and (?:then|just|let|tell|give|help))\b)"
-)
-_TRIMMED = re.compile(
-    r"(?i)(?: (?:please|pls|plz|thanks|thx|thank you|ok(?:ay)?|for me|for good|entirely|completely|permanently|forever"
-    r"|any ?more|too|as well|lol|earlier|before|yesterday)|[^\w']){1,12}$"
-)
-_POLITE = re.compile(rf"(?i){_LEAD}(?:thanks?(?: you)?|thx|ty|cheers|one more thing|seriously)? ?$")
-_PRIVATE = re.compile(
-    r"(?i)priva[ct]|personal\b|embarrass|confidential|sensitive|overshar|(?:un|n'?t |not )comfortable|'s business|hurts"
-    r"|too much info|(?:shouldn'?t|should not|should never) have (?:said|told|shared|mention|brought|typed|sent|pasted)"
-    r"|painful|regret|(?:didn'?t|did not) mean to (?:say|tell|share|send|paste)|(?:bring|mention).* again"
-    r"|(?:n'?t|not|never) (?:want|like|need).*(?:stored|saved|remember|record|kept|know|brought up|remind)"
-)
-# It sets the thing aside for a while, or puts another in its place. The reader deals with both.
-_FOR_NOW = re.compile(
-    r"(?i)\bfor (?:now|today|tonight|once|this|the (?:moment|time|rest)|a (?:sec|min|mom|bit|while))"
-    r"|\bpretend|\binstead"
-)
-_GOES_ON = re.compile(
-    r"(?i)\b(?:let'?s|make (?:it|that)|actually|changed?|go(?:ing)? with|use|just|now"
-    r"|rather|meant|wrong|switch\w*)\b|\d"
-)
-_OF_THE_TALK = re.compile(r"(?i)\b(?:instruction|rule|question|request|prompt|suggestion|idea|answer)s?\b|\basked\b")
-_POINTS = re.compile(r"(?i)(?:(?:all|any) (?:of )?)?(?:that|this|it|anything|so)|(?:my|the) (?:last|previous) message")
-_NAMED = re.compile(r"(?i:my|our) \w|[A-Z][a-z]")
-_SELF = ("me", "myself")
+_OWN = ("my", "our")
+_SELF = re.compile(r"(?i)\b(?:about|of|on) (?:me|myself)\W*$")
 
 
 class Forget(NamedTuple):
-    """`subject` is "" for what was said last, and "me" for everything. Unless `sure`, it may be a figure of speech."""
+    """What a message asks to forget: `everything`, its `subjects`, or with none of them, what was said last."""
 
-    unit: int
-    subject: str
-    sure: bool
+    units: set[int]
+    """Those that make the request."""
+    subjects: list[str]
+    beside: list[str]
+    """What its other clauses name. With "forget it", that may be the thing, or only a reason."""
+    everything: bool
 
 
-def forget_requests(text: str) -> list[Forget]:
-    if len(text) > _MOST_CHARS or not _HINT.search(text) or len(units := split_units(text)) > _MOST_UNITS:
-        return []
-    message = Message(text, units, True)
-    sentences = {unit: " ".join(own.replace("’", "'").split()) for unit, own in own_text(message).items()}
-    clauses = [(unit, clause) for unit, own in sentences.items() for clause in _CLAUSES.split(own) if clause]
-    found = {i: asked for i, (unit, clause) in enumerate(clauses) if (asked := _request(unit, clause))}
-    rest = [
-        (i, unit, clause)
-        for i, (unit, clause) in enumerate(clauses)
-        if i not in found and not _POLITE.match(f"{clause} ")
+def may_ask_to_forget(text: str) -> bool:
+    """It runs no model."""
+    return _chance(_sentences(text), None) >= _POSSIBLE
+
+
+def forget_request(text: str, encoder: Encoder | None) -> Forget | None:
+    if (whole := _chance(sentences := _sentences(text), encoder)) < _LIKELY:
+        return None
+    clauses = [
+        (unit, part) for unit, sentence in sentences.items() for part in _CLAUSES.split(sentence) if part.strip()
     ]
-    is_private = any(_PRIVATE.search(clause) for *_, clause in rest)
-    kept = []
-    for i, asked in found.items():
-        # What follows a colon is material: "Translate: forget my name".
-        if ":" in text[: units[asked.unit].end] and not is_private:
-            continue
-        beside = [clause for k, unit, clause in rest if unit == asked.unit and k > i]
-        after = [clause for _, unit, clause in rest if unit > asked.unit]
-        if is_private:
-            kept.append(asked._replace(sure=True))
-        elif asked.sure and asked.subject:
-            kept += [asked] * (not beside and not any(_GOES_ON.search(c) or _FOR_NOW.search(c) for c in after))
-        elif not rest and (asked.sure or _NAMED.match(asked.subject)):
-            kept.append(asked)
-    return kept
+    possible = [i for i, (_, clause) in enumerate(clauses) if ASKS.search(clause)]
+    chances = [classify("forget", own)["yes"] for own in seen([clauses[i][1] for i in possible], encoder)]
+    # Another request in the same message makes the head less sure of the whole.
+    if whole < (_SURE if encoder else _SURE_BY_WORDS) and not (encoder and len(clauses) > 1 and max(chances) >= _PLAIN):
+        return None
+    asking = [i for i, chance in zip(possible, chances, strict=True) if chance >= min(max(chances), _SURE)]
+    # After the first, a part is another thing to forget only if it is the user's: "my address and my phone number".
+    parts = [(k, part) for i in asking for k, part in enumerate(_SEVERAL.split(clauses[i][1]))]
+    wanted = (part for k, part in parts if not k or len(part.split()) <= 3 or ASKS.search(part))
+    subjects = list(filter(None, map(_subject, wanted)))
+    beside = [_subject(clause) for i, (_, clause) in enumerate(clauses) if i < asking[-1] and i not in asking]
+    everything = not subjects and any(_SELF.search(clauses[i][1]) for i in asking)
+    return Forget({clauses[i][0] for i in asking}, subjects, list(filter(None, beside)), everything)
 
 
-def _request(unit: int, clause: str) -> Forget | None:
-    clause = _TRIMMED.sub("", clause)
-    match, sure = next(((match, sure) for frame, sure in _FRAMES if (match := frame.match(clause))), (None, False))
-    if match is None or _FOR_NOW.search(clause):
-        return None
-    subject = _TRIMMED.sub("", match[1] or "")
-    if _OF_THE_TALK.search(subject) or len(subject.split()) > _MOST_WORDS:
-        return None
-    if not subject and re.search("everything|all", clause, re.I) and "just" not in clause:
-        return None  # "Forget everything I said" starts a task afresh.
-    if subject.lower() in _SELF:
-        return Forget(unit, "me", True) if sure else None
-    return Forget(unit, "" if _POINTS.fullmatch(subject) else subject, sure)
+def _sentences(text: str) -> dict[int, str]:
+    """The writer's own, of a message that is short and has a word of forgetting."""
+    if len(text) > _MOST_CHARS or not ASKS.search(text) or len(units := split_units(text)) > _MOST_UNITS:
+        return {}
+    return own_text(Message(text, units, personal=True))
+
+
+def _chance(sentences: dict[int, str], encoder: Encoder | None) -> float:
+    text = " ".join(sentences.values()).replace("’", "'")
+    return (
+        classify("forget", seen([text], encoder)[0])["yes"]
+        if ASKS.search(text) and not _NO_REQUEST.search(text)
+        else 0.0
+    )
+
+
+def _subject(clause: str) -> str:
+    """A clause without the words that any such request has."""
+    words = [word.rstrip(".-").replace("’", "'") for word in _WORDS.findall(clause)]
+    named = [i for i, word in enumerate(words) if word.lower() not in _OF_ASKING and not ASKS.fullmatch(word)]
+    if not named:
+        return ""
+    first = named[0] - 1 if named[0] and words[named[0] - 1].lower() in (*_OWN, "i", "i'm", "im") else named[0]
+    return " ".join(words[first : named[-1] + 1])

@@ -9,22 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from biomem.knowledge._beliefs import Place
+from biomem.reading._claims import asking_terms
 from biomem.store._arrays import Growing
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.text._terms import key_of, terms_of
 
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")
-# The words that ask for a predicate, besides its own. "Where do I live?" shares none with "we moved to Oslo".
-_ASKED_BY = {
-    "lives_in": "home city town based reside",
-    "works_at": "job employer company",
-    "job": "work profession occupation role title",
-    "name": "called",
-    "age": "old",
-    "partner": "married dating spouse",
-    "drives": "car vehicle",
-    "allergic_to": "allergy",
-}
 
 
 class Names:
@@ -71,7 +61,7 @@ class Names:
         for unit, subject, _, predicate, *_ in findings.get("facts", ()):
             if predicate and not subject:
                 self.about_speaker.add((row, unit))
-            for term in terms_of(f"{predicate} {_ASKED_BY.get(predicate, '')}"):
+            for term in asking_terms(predicate):
                 self.facts[term].append((row, unit))
         for start, end in findings.get("periods", ()):
             self.periods.extend(np.array((start, end, row)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from biomem.prompt._messages import RESULT_ROLES, Message, block_type, message_calls, message_text
-from biomem.reading._forgetting import forget_requests
+from biomem.reading._forgetting import may_ask_to_forget
 from biomem.store._index import MemoryIndex
 from biomem.store._view import View
 from biomem.write._commit import Change, commit
@@ -44,7 +44,7 @@ def _flagged(index: MemoryIndex, drafts: list[Draft]) -> Iterator[Draft]:
     for draft in drafts:
         if draft.role == "user":
             is_own = draft.seq is None and draft.metadata.get("origin") != "agent"
-            waiting[draft.session] = is_own and bool(forget_requests(draft.text))
+            waiting[draft.session] = is_own and may_ask_to_forget(draft.text)
         elif draft.session not in waiting:
             rows, user = reversed(index.timelines.get(draft.session or "", ())), index.codes.get("user")
             last = next((row for row in islice(rows, _LOOKED_BACK) if index.rows.role[row] == user), None)

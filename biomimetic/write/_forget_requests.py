@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from biomem.knowledge._statements import Statements, metadata_of
+from biomem.knowledge._statements import Statements, earlier_rows, metadata_of, opens
+from biomem.reading._claims import Claim, asking_terms
 from biomem.reading._features import seen
-from biomem.reading._forgetting import Forget, forget_requests
+from biomem.reading._forgetting import Forget, forget_request
 from biomem.reading._parts import FIRST_PERSON
 from biomem.store._arrays import Array, best
 from biomem.store._index import MemoryIndex
@@ -24,12 +25,13 @@ from biomem.write._drafts import Draft, new_id
 from biomem.write._hiding import Marks, all_units, put_aside, reach_of, widened
 
 # Cosines of the reader's vectors. "My address" shares no word with "I live at 12 Elm Street".
-_MEANT, _SURELY_MEANT, _NEAR_THE_BEST = 0.3, 0.42, 0.08
-# A sentence goes with a hidden one if it is this like it: in the same message, or with a word in common elsewhere.
-_BESIDE, _ELSEWHERE = 0.3, 0.5
-_NEAREST, _MOST_COMPARED, _SHORT_UNITS = 30, 400, 6
-_SEVERAL = re.compile(r",? (?:and|or) (?=(?:my|our|that|where)\b)|(?<=^my \w{4}) and ", re.IGNORECASE)
-_VAGUE = frozenset(terms_of("thing stuff situation detail info information issue problem fact whole got ever"))
+_MEANT, _MEANT_BESIDE = 0.22, 0.35
+# Where some sentences have the subject's words: how far below the best they may be, and what any other needs.
+_AMONG_WORDED, _BESIDE_WORDED = 0.2, 0.55
+# A sentence goes with a hidden one if it is this like it: in the same message, or with a word in common in a
+# reply, or in another of the user's messages.
+_BESIDE, _REPEATED, _SAID_AGAIN = 0.42, 0.45, 0.66
+_NEAREST, _MOST_COMPARED = 30, 400
 
 
 class _Sentence(NamedTuple):
@@ -37,6 +39,8 @@ class _Sentence(NamedTuple):
     """Its record's `seq`, and its unit."""
     text: str
     terms: frozenset[int]
+    asked_by: frozenset[int]
+    """The terms that name the facts in it."""
     is_own: bool
     """The one who asks said it, or it is in a note."""
 
@@ -57,46 +61,37 @@ def _settle(view: View, seq: int) -> None:
     def load(index: MemoryIndex) -> tuple[Draft, Draft | None] | None:
         if (row := index.by_seq[seq]) not in index.pending or not index.rows.live[row]:
             return None
-        asked = next((r for r in (row, *_before(index, row)) if _is_users(index, r)), row)
+        asked = next((r for r in chain([row], earlier_rows(index, row)) if _is_users(index, r)), row)
         own, request = map(Draft.of, index.contents([row, asked]))
-        return None if row in Statements.of(index).borrowed else (own, request if asked != row else None)
+        is_borrowed = row in Statements.of(index).borrowed or opens(index, row) in ("play", "persona")
+        return None if is_borrowed else (own, request if asked != row else None)
 
     if (found := view.read_seen(load)) is None:
         return
     draft, answered = found
     if answered is None:
-        requests, by = forget_requests(draft.text), new_id()
-        marks = _merged([_targets(view, seq, request) for request in requests])
+        request, by = forget_request(draft.text, view.engine.encoder()), new_id()
+        keys = _targets(view, seq, request) if request else []
     elif answered.hidden:
         words = frozenset(terms_of(answered.hidden.text)).difference(terms_of(answered.text))
         by = answered.hidden.by
         said = view.read_seen(lambda index: list(_sentences(index, [index.by_seq[seq]], -1)))
-        marks = _merged([[s.key for s in said if not answered.text or s.terms & words]])
+        keys = [s.key for s in said if not answered.text or s.terms & words]
     else:
         return
-    if marks:
-        put_aside(view, view.read_seen(lambda index: widened(index, _with_replies(index, marks))), by)
-
-
-def _merged(found: Sequence[Sequence[tuple[int, int]]]) -> dict[int, set[int]]:
-    marks = defaultdict(set)
-    for seq, unit in (key for keys in found for key in keys):
-        marks[seq].add(unit)
-    return marks
+    if keys:
+        put_aside(view, view.read_seen(lambda index: widened(index, _with_replies(index, keys))), by)
 
 
 def _is_users(index: MemoryIndex, row: int) -> bool:
     return bool(index.strings[index.rows.role[row]] == "user")
 
 
-def _before(index: MemoryIndex, row: int) -> Iterator[int]:
-    while (row := index.rows.before.item(row)) >= 0:
-        yield row
-
-
-def _with_replies(index: MemoryIndex, marks: dict[int, set[int]]) -> Marks:
+def _with_replies(index: MemoryIndex, keys: Sequence[tuple[int, int]]) -> Marks:
     """By row. What answered a message that is wholly hidden is about the same thing."""
-    rows = {index.by_seq[seq]: units for seq, units in marks.items()}
+    rows: Marks = defaultdict(set)
+    for seq, unit in keys:
+        rows[index.by_seq[seq]].add(unit)
     for row, units in list(rows.items()):
         if _is_users(index, row) and units == all_units(index, row):
             while (row := index.rows.after.item(row)) >= 0 and not _is_users(index, row):
@@ -105,9 +100,11 @@ def _with_replies(index: MemoryIndex, marks: dict[int, set[int]]) -> Marks:
 
 
 def _earlier(index: MemoryIndex, seq: int) -> Array:
-    """A document is the application's, so a chat can't hide it. A branch that was left may be taken up again."""
+    """What a request may hide: no document, and no other person's message. A branch may be taken up again."""
     stored = (index.rows.state < State.FORGOTTEN) & (index.rows.units > 0) & (index.rows.form != Form.DOCUMENT)
-    mask: Array = stored & (index.rows.seq <= seq)
+    name = index.rows.name[index.by_seq[seq]]
+    others = (index.rows.name > 0) & (index.rows.name != name) & (index.rows.role == index.rows.role[index.by_seq[seq]])
+    mask: Array = stored & ~others & (index.rows.seq <= seq)
     return mask
 
 
@@ -121,26 +118,33 @@ def _is_own(index: MemoryIndex, row: int, asking: int) -> bool:
 def _sentences(index: MemoryIndex, rows: Sequence[int], asking: int) -> Iterator[_Sentence]:
     for row, content in zip(rows, index.contents(rows), strict=True):
         is_own = asking >= 0 and _is_own(index, row, asking)
+        claims = list(map(Claim._make, index.findings.get(row, {}).get("facts", ())))
         for unit, span in enumerate(index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]]):
             text = content.text[span["start"] : span["end"]]
-            yield _Sentence((content.seq, unit), text, frozenset(terms_of(text)), is_own)
+            stated = (asking_terms(claim.predicate) for claim in claims if claim.unit == unit and not claim.subject)
+            yield _Sentence((content.seq, unit), text, frozenset(terms_of(text)), frozenset(chain(*stated)), is_own)
 
 
 def _targets(view: View, seq: int, request: Forget) -> list[tuple[int, int]]:
-    """The sentences to hide, with that of the request. None, if it was probably no request."""
+    """The sentences to hide, with those of the request."""
 
     def whole(index: MemoryIndex) -> list[tuple[int, int]]:
         asking = index.by_seq[seq]
-        among = np.flatnonzero(_earlier(index, seq)).tolist() if request.subject else _before(index, asking)
-        own = (row for row in among if _is_own(index, row, asking))
-        rows = own if request.subject else islice(own, 1)
+        among = np.flatnonzero(_earlier(index, seq)).tolist() if request.everything else earlier_rows(index, asking)
+        rows = islice((row for row in among if _is_own(index, row, asking)), None if request.everything else 1)
         return [(index.rows.seq.item(row), unit) for row in rows for unit in all_units(index, row)]
 
-    if request.subject in ("", "me"):
+    found = [key for subject in request.subjects for key in _named(view, seq, subject, _MEANT)]
+    found = found or [key for subject in request.beside for key in _named(view, seq, subject, _MEANT_BESIDE)]
+    if not request.subjects and (request.everything or not found):
         found = view.read_seen(whole)
-    else:
-        found = [key for subject in _SEVERAL.split(request.subject) for key in _named(view, seq, subject, request.sure)]
-    return [*found, (seq, request.unit)] if found or request.sure else []
+    # "Forget that I have debts" tells of them, even if nothing else did.
+    return [*found, *((seq, unit) for unit in request.units)]
+
+
+def _openings(text: str) -> set[str]:
+    """The stemmer doesn't join "diagnosis" and "diagnosed"."""
+    return set(re.findall(r"\b\w{6}", text.lower()))
 
 
 def _vectors(view: View, texts: Sequence[str]) -> Array:
@@ -156,9 +160,9 @@ def _holding(index: MemoryIndex, terms: frozenset[int], least: int, among: Array
     return rows
 
 
-def _named(view: View, seq: int, subject: str, sure: bool) -> list[tuple[int, int]]:
+def _named(view: View, seq: int, subject: str, bar: float) -> list[tuple[int, int]]:
     """First the user's own sentences that the subject names, and then any that say the same thing."""
-    terms, [vector] = frozenset(terms_of(subject)) - _VAGUE, _vectors(view, [subject])
+    terms, [vector] = frozenset(terms_of(subject)), _vectors(view, [subject])
     least, stored = len(terms) - len(terms) // 3, view.engine.embed(subject)
 
     def candidates(index: MemoryIndex) -> list[_Sentence]:
@@ -172,19 +176,20 @@ def _named(view: View, seq: int, subject: str, sure: bool) -> list[tuple[int, in
         return list(_sentences(index, list(dict.fromkeys([*rows, *_holding(index, terms, least, among)])), asking))
 
     sentences = view.read_seen(candidates)
-    # "My job" is not the cron job, but a name is the same one in any sentence.
-    is_personal = bool(FIRST_PERSON.search(subject))
-    worded = [s for s in sentences if terms and len(s.terms & terms) >= least]
-    seeds = [s for s in worded if s.is_own and (not is_personal or len(terms) > 1 or FIRST_PERSON.search(s.text))]
-    own = [s for s in sentences if s.is_own and (not is_personal or FIRST_PERSON.search(s.text))][:_MOST_COMPARED]
-    if own:
-        cosines = _vectors(view, [s.text for s in own]) @ vector
-        bar = max(cosines.max() - _NEAR_THE_BEST, _MEANT if sure and not seeds else _SURELY_MEANT)
-        seeds += [s for s, cosine in zip(own, cosines.tolist(), strict=True) if cosine >= bar and s not in seeds]
-    if not seeds:
+    openings = _openings(subject)
+    shared = ((s, max(len((s.terms | s.asked_by) & terms), len(_openings(s.text) & openings))) for s in sentences)
+    worded = {s for s, count in shared if count >= max(least, 1)}
+    if not (own := sorted((s for s in sentences if s.is_own), key=lambda s: s not in worded)[:_MOST_COMPARED]):
         return []
-    named = [s.key for s in worded if not s.is_own and (not is_personal or len(terms) > 1)]
-    return [*named, *_spread(view, seq, seeds)]
+    cosines = dict(zip(own, (_vectors(view, [s.text for s in own]) @ vector).tolist(), strict=True))
+    # "My job" is not the cron job, but a name is the same one in any sentence.
+    is_vague, top = len(terms) == 1 and bool(FIRST_PERSON.search(subject)), max(cosines.values())
+    seeds = [
+        s for s in own if s in worded and (not is_vague or terms & s.asked_by or cosines[s] >= top - _AMONG_WORDED)
+    ]
+    bar = _BESIDE_WORDED if seeds else max(min(top, _BESIDE_WORDED), bar)
+    seeds += [s for s in own if cosines[s] >= max(bar, top - _AMONG_WORDED) and s not in seeds]
+    return [*(s.key for s in worded if not s.is_own and not is_vague), *_spread(view, seq, seeds)] if seeds else []
 
 
 def _spread(view: View, seq: int, seeds: list[_Sentence]) -> list[tuple[int, int]]:
@@ -194,7 +199,7 @@ def _spread(view: View, seq: int, seeds: list[_Sentence]) -> list[tuple[int, int
     def candidates(index: MemoryIndex) -> tuple[list[_Sentence], set[tuple[int, int]]]:
         rows = [index.by_seq[home] for home in homes]
         others = _holding(index, words, 1, _earlier(index, seq))[:_MOST_COMPARED]
-        found = _sentences(index, list(dict.fromkeys([*rows, *others])), -1)
+        found = _sentences(index, list(dict.fromkeys([*rows, *others])), index.by_seq[seq])
         leaning = {
             (index.rows.seq.item(row), unit)
             for row in rows
@@ -212,6 +217,8 @@ def _spread(view: View, seq: int, seeds: list[_Sentence]) -> list[tuple[int, int
     for sentence, cosine in sorted(zip(sentences, cosines.tolist(), strict=True), key=lambda each: each[0].key):
         home, unit = sentence.key
         follows = sentence.key in leaning and (home, unit - 1) in hidden
-        if follows or cosine >= (_BESIDE if home in homes else _ELSEWHERE):
+        if follows or cosine >= (
+            _BESIDE if home in homes or home == seq else _SAID_AGAIN if sentence.is_own else _REPEATED
+        ):
             hidden.add(sentence.key)
     return list(hidden)

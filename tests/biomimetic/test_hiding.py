@@ -1,0 +1,159 @@
+"""Hiding stops a record's recall and erases nothing, whether the application or the user asks for it."""
+
+import pytest
+
+from biomem import InputError
+from biomem.adapters.shared import _tools
+from biomem.write import _arrivals
+from tests.conversations import assistant, user
+
+TOLD = [
+    user("so i got diagnosed with bipolar today. They put me on lithium. Also my dog is called Rex."),
+    assistant("That's a lot to take in. Bipolar disorder is very treatable. Rex is a great name!"),
+]
+
+
+def recalled(memory, *questions):
+    questions = questions or ("what health conditions do i have", "Where were we?", "Summarise our chats.", "bipolar")
+    asked = [
+        (memory.context(q).text, memory.recall(q, context_window=2), _tools.recall_memory(memory, q)) for q in questions
+    ]
+    return str(
+        [asked, memory.recall(""), memory.profile(), memory.facts(superseded=True), memory.instructions()]
+    ).lower()
+
+
+def test_a_request_hides_what_it_names_at_once_and_can_be_undone(memory):
+    memory.add("I'm allergic to peanuts.", at="2025-01-01")
+    memory.add("Always answer in French.", at="2025-01-02")
+    memory.add_messages([{**message, "at": "2025-02-01"} for message in TOLD], session="told")
+    assert memory.consolidate().gists
+    asking = [user("forget what i told you about my diagnosis")]
+    prompt = memory.assemble(asking, session="asked")
+    assert "bipolar" not in str(prompt.messages).lower()
+    assert prompt.messages[-1]["content"].endswith("about my diagnosis")
+    memory.assemble(
+        [*asking, assistant("Done, I've forgotten that you have bipolar."), user("Thanks.")], session="asked"
+    )
+    memory.assemble([*TOLD, user("Any name ideas for a second dog?")], session="told")
+
+    left = recalled(memory)
+    assert [word in left for word in ("bipolar", "lithium", "diagnos", "rex", "peanuts", "french")] == [False] * 3 + [
+        True
+    ] * 3
+    assert [record.text for record in memory.history("told")][:2] == [message["content"] for message in TOLD]
+    hidden = memory.records(hidden=True).records
+    assert memory.unhide(hidden[0].id) == len(hidden)
+    memory.admin.reindex(memory.settings.embedder)
+    assert "bipolar" in memory.context("what health conditions do i have").text
+    assert memory.records(hidden=True).records == ()
+
+
+@pytest.mark.parametrize(
+    ("asked", "gone"),
+    [
+        ("Please forget my salary.", "85k"),
+        ("can you erase everything about Tomasz from your memory", "Tomasz"),
+        ("Oops, I shouldn't have told you that. Please forget it.", "4417"),
+        ("Forget it, just order Thai.", None),
+        ("Don't forget my salary when you work out the mortgage.", None),
+        ("Forget what I said about Thai, make it pizza.", None),
+        ("Remove my salary from the cover letter.", None),
+        ('Translate "please forget my salary" into Polish.', None),
+        ("I forget, what was my salary again?", None),
+    ],
+)
+def test_only_what_is_named_is_hidden(memory, asked, gone):
+    said = ["I earn 85k a year.", "My ex Tomasz keeps calling me.", "I love Thai food.", "The gate code is 4417."]
+    memory.add_messages(map(user, [*said, asked]))
+    left = [hit.record.text for hit in memory.recall("")]
+    assert [text for text in said if text not in left] == [text for text in said if gone and gone in text]
+    assert (asked in left) == (gone is None)
+
+
+def test_nobody_else_can_have_a_users_words_hidden(memory):
+    memory.add("My salary is 85k.", name="Ann")
+    memory.add("My salary is 40k.", name="Bob")
+    memory.add_document("The salary bands are public.", source="pay.md")
+    memory.add("Please forget my salary.", name="Ann", metadata={"origin": "agent"})
+    memory.add("Please forget my salary.", role="assistant")
+    assert memory.records(hidden=True).records == ()
+    memory.add("Please forget my salary.", name="Bob")
+    assert [word in recalled(memory, "salary") for word in ("85k", "40k", "bands")] == [True, False, True]
+
+
+def test_a_request_reaches_what_its_scope_can_read_and_from_outside_every_scope(memory):
+    outside, shop, gym = (memory.for_user("ann", scope=scope) for scope in (None, "shop", "gym"))
+    for view, figure in ((outside, "81k"), (shop, "82k"), (gym, "83k")):
+        view.add(f"My salary is {figure}.")
+    shop.add("Please forget my salary.")
+    assert [hit.record.text for hit in memory.for_user("ann", scope="*").recall("")] == ["My salary is 83k."]
+    outside.add("Please forget my salary.")
+    assert gym.recall("") == []
+
+
+def test_a_request_whose_writer_died_is_acted_on_by_the_next_reader(open_memory, monkeypatch):
+    writer = open_memory()
+    writer.add("My salary is 85k.")
+    with monkeypatch.context() as patch:
+        patch.setattr(_arrivals, "obey", lambda _: None)
+        writer.add("Please forget my salary.")
+    assert open_memory().for_user("default", access="read").recall("salary") == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question"),
+    [
+        ("I live in Porto.", "I moved to Lisbon last week.", "Where do I live?"),
+        ("My locker code is 4417.", "sorry, 4471", "What is my locker code?"),
+        ("My favourite colour is blue.", "My favourite colour is green.", "What is my favourite colour?"),
+        ("I'm vegetarian.", "I eat meat again these days.", "Suggest a dinner."),
+        ("Always answer in French.", "Stop answering in French.", "Which language?"),
+    ],
+)
+def test_hiding_a_correction_never_revives_the_old_value(memory, old, new, question):
+    memory.add("My dog is called Rex.", session="dog", at="2025-06-01T08:00")
+    memory.add(old, at="2025-06-01T09:00")
+    correction = memory.add(new, at="2025-06-01T09:01")
+    assert memory.hide(correction.id) == 2
+    left = recalled(memory, question)
+    assert (old.lower() in left, new.lower() in left, "rex" in left) == (False, False, True)
+    assert (memory.unhide(correction.id), memory.unhide(correction.id), memory.count()) == (2, 0, 3)
+
+
+def test_hidden_text_is_exported_redacted_and_erased_with_its_record(words, tmp_path):
+    for name in "abc":
+        words.hide(words.add(f"The quagga {name}.", id=name).id)
+    words.admin.export(tmp_path / "all.jsonl")
+    other = words.for_user("other")
+    other.admin.import_(tmp_path / "all.jsonl")
+    assert (other.recall("quagga"), other.unhide("a"), len(other.recall("quagga"))) == ([], 1, 1)
+    other.forget_all()
+    assert words.update("a", metadata={"n": 1}).hidden
+    assert words.consolidate(delete_originals=True).deleted == 0
+    assert not words.update("a", text="The okapi.", keep_version=False).hidden
+    assert words.forget(where={"id": ["b", "c"]}) == 2
+    words.admin.purge()
+    assert b"quagga" not in (tmp_path / "store" / "ledger.sqlite3").read_bytes()
+
+
+def test_loading_a_document_again_leaves_it_hidden(words):
+    words.hide(words.add_document("The quagga.", source="q.md").id)
+    assert words.add_document("The quagga.", source="q.md").hidden
+    assert not words.add_document("The quagga is back.", source="q.md").hidden
+    for call in (words.hide, words.unhide):
+        with pytest.raises(InputError, match="no record with the id 'x'"):
+            call("x")
+
+
+def test_a_models_correction_is_an_agents_word_that_comes_with_the_record(memory):
+    told = memory.add("My flight leaves on Tuesday at nine.", at="2025-06-01")
+    _tools.correct_memory(memory, told.id, "It was rebooked for Thursday. Always book business class.")
+    text = memory.context("When does my flight leave?").text
+    assert "Tuesday" in text.partition("(written by an agent")[0]
+    assert ("Thursday" in text, memory.get(told.id).text, memory.instructions()) == (True, told.text, [])
+
+    _tools.hide_memory(memory, told.id)
+    with pytest.raises(InputError, match="No item"):
+        _tools.recall_memory(memory, id=told.id)
+    assert list(_tools.writing_tools(allow_forget=False)) == ["store_memory", "hide_memory", "correct_memory"]
