@@ -69,7 +69,7 @@ class Guard:
     def attempt(self, work: Callable[[], T], fallback: Callable[[], T], *, caught_up: bool = False) -> T:
         """`work()`, or in an outage `fallback()`. With `caught_up`, what this memory missed is stored first."""
         try:
-            if caught_up:
+            if caught_up and self.core.access == "full":  # Any other would store nothing, and so lose it.
                 self._catch_up()
             return work()
         except (BudgetError, InputError, LimitError):  # The caller's own mistakes.
@@ -112,7 +112,8 @@ class Guard:
 
     def missed(self, session: str) -> list[Missed]:
         """What waits to be stored in a session, oldest first, less what has been forgotten since."""
-        own = [m for m in self._waiting() if (m.owner, m.session) == (self.core.key, session)]
+        waiting = [] if self.core.access == "none" else self._waiting()
+        own = [m for m in waiting if (m.owner, m.session) == (self.core.key, session)]
         return self.attempt(lambda: [replace(m, messages=self._unforgotten(m)) for m in own], lambda: own)
 
     def refuse_anothers(self, thread: str, kept: Messages, new: Messages, advice: str) -> None:
@@ -150,6 +151,8 @@ class Guard:
 
     def _miss(self, edit: Edit, messages: Messages, session: str | None) -> list[str | None]:
         """Keep a write for later, with the time of its newest turn."""
+        if self.core.access != "full":
+            return []
         turn = max((i for i, message in enumerate(messages) if message.get("role") == "user"), default=0)
         first, now = {"store": turn, "append": 0}.get(edit, len(messages)), self.core.now()
         dated = [{"at": now, **message} if i >= first else dict(message) for i, message in enumerate(messages)]
