@@ -117,7 +117,7 @@ class Conversation:
             if row is None or index.digests[row] == digest:
                 # Once the ids have started again, the same number and words are a coincidence.
                 rows[k] = None if renumbered and not is_unique(given) else row
-            elif names_its_record(message_text(message)):
+            elif names_its_record(text := message_text(message)) or _is_left_of(index, row, text):
                 rows[k] = row
             elif (other := reused(given, self._session, digest)) in index.by_id:
                 follows = index.by_id.get(index.parents[index.by_id[other]] or "", -1) == rows[k - 1]
@@ -277,6 +277,11 @@ class Conversation:
             if speaker(self._messages[before]) == "user":
                 break
         return None
+
+
+def _is_left_of(index: MemoryIndex, row: int, text: str) -> bool:
+    """Whether it is what isn't hidden of a record. As a rewording, it would erase the rest."""
+    return bool(index.rows.hidden[row]) and index.contents([row])[0].text == text
 
 
 def _spread(drafts: list[Draft], low: float, high: float) -> None:
