@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -43,8 +43,16 @@ _Kept = int | Message
 # Old turns leave a prompt at round message numbers, so what is loaded starts at one, well before any that can be shown.
 _BLOCK_MESSAGES, _NOTED_MESSAGES = 256, 96
 _STAND_IN_CHARS = 10_000
-# They may quote any record, so they go when one is forgotten.
-_LOOKUPS = PerIndex(lambda _: LRUCache[str, Message](256))
+
+
+class _Lookup(NamedTuple):
+    """A result that wasn't stored. It may quote any record, so later turns see it only while `stamp` holds."""
+
+    content: Any
+    stamp: object
+
+
+_LOOKUPS = PerIndex(lambda _: LRUCache[str, _Lookup](256))
 
 
 @dataclass
@@ -70,26 +78,32 @@ class ChatHistory:
         """The history with its ids, or as much of its end as a prompt of `budget` tokens could show.
 
         With the ids of a `turn`, it ends in those records, whatever others were added to the session meanwhile.
+        With a budget, what is hidden is left out, other than in the turn under way.
         """
 
-        def work(index: MemoryIndex) -> list[Message]:
+        def work(index: MemoryIndex) -> tuple[list[Message], int, dict[str, _Lookup]]:
             entries = self._load(index).entries
             if own := _live(index, turn):
                 before = entries[: entries.index(own[0])] if own[0] in entries else _systems(entries)
                 entries = [*before, *own]
             start = 0 if budget is None else _reach(index, entries, budget)
             entries = [*_systems(entries[:start]), *entries[start:]]
-            records = iter(records_of(self._view, index, _List(entries).rows))
-            held, found = _LOOKUPS.of(index, until_erasure=True), []
-            for entry in entries:
-                if isinstance(entry, int):
-                    record = next(records)
-                    entry = {**(record.message or {}), **held.get(record.id, {}), "id": record.id}
-                    entry |= {"metadata": record.metadata} if record.metadata else {}
-                found.append(entry)
-            return found
+            rows = _List(entries).rows
+            records = dict(zip(rows, records_of(self._view, index, rows), strict=True))
+            messages = [_message(records[entry]) if isinstance(entry, int) else entry for entry in entries]
+            current = len(entries) - len(own) if own else _open_turn(messages)
+            if budget is not None:
+                messages[:current] = (past := _unhidden(self._view, index, messages[:current]))
+                current = len(past)
+            held = _LOOKUPS.of(index, until_erasure=True)
+            return messages, current, {r.id: held[r.id] for r in records.values() if r.id in held}
 
-        return self._view.read(work)
+        messages, current, held = self._view.read(work)
+        stamp = self._stamp() if held else None
+        for i, message in enumerate(messages):
+            if (lookup := held.get(message.get("id", ""))) and (i >= current or lookup.stamp == stamp):
+                messages[i] = {**message, "content": lookup.content}
+        return messages
 
     def append(self, messages: Sequence[Message]) -> list[str]:
         """Add messages at the end. Returns the ids of the records that stand for them.
@@ -223,11 +237,45 @@ class ChatHistory:
     def _hold(self, given: list[tuple[Message, Draft | None]], change: Change) -> None:
         """What a tool recalled, or an unstored one returned, is not stored. The model that asked must still see it."""
         unstored = {draft.id for draft in change.drafts if draft.metadata.get(UNSTORED)}
-        lookups = {
-            d.id: {"content": m["content"]} for m, d in given if d and d.id and (d.id in unstored or holds_recalled(m))
-        }
+        lookups = {d.id: m["content"] for m, d in given if d and d.id and (d.id in unstored or holds_recalled(m))}
         if lookups:
-            self._view.read(lambda index: _LOOKUPS.of(index, until_erasure=True).update(lookups))
+            stamp = self._stamp()
+            held = {record_id: _Lookup(content, stamp) for record_id, content in lookups.items()}
+            self._view.read(lambda index: _LOOKUPS.of(index, until_erasure=True).update(held))
+
+    def _stamp(self) -> object:
+        """It changes when anything that this view could recall is hidden or forgotten, or expires."""
+
+        def withdrawn(index: MemoryIndex) -> tuple[object, ...]:
+            return index.space, int((~index.rows.live).sum()), int(index.rows.written[index.rows.hidden].sum())
+
+        return self._view.where, self._view.read_all(lambda indexes: list(map(withdrawn, indexes)))
+
+
+def _message(record: Record) -> Message:
+    return {**(record.message or {}), "id": record.id, **({"metadata": record.metadata} if record.metadata else {})}
+
+
+def _open_turn(messages: list[Message]) -> int:
+    """Where the last turn starts, unless it has its reply."""
+    if messages and messages[-1].get("role") == "assistant" and not message_calls(messages[-1]):
+        return len(messages)
+    return max((i for i, message in enumerate(messages) if message.get("role") == "user"), default=len(messages))
+
+
+def _unhidden(view: View, index: MemoryIndex, messages: list[Message]) -> list[Message]:
+    """A model refuses a call without its result, and the reverse. So a hidden call takes its results with it."""
+    rows = [row for row in index.rows_with(m.get("id", "") for m in messages) if index.rows.hidden[row]]
+    left = {record.id: record for record in records_of(view, index, rows, whole=False)}
+    found, lost_call = [], False
+    for message in messages:
+        record = left.get(message.get("id", ""))
+        if message.get("role") in RESULT_ROLES:
+            found += [] if lost_call else [{**message, "content": record.text} if record else message]
+            continue
+        lost_call = bool(record and message_calls(message))
+        found += [message] if not record else [_message(record)] if record.text and not lost_call else []
+    return found
 
 
 def _live(index: MemoryIndex, ids: Sequence[str]) -> list[int]:
@@ -297,9 +345,11 @@ def _stand_in(message: Message) -> Message:
 def stored_history(view: View, session: str, budget: int) -> list[Message]:
     """The session's newest messages: at least as many as `budget` tokens could hold."""
 
-    def work(index: MemoryIndex) -> list[Record]:
+    def work(index: MemoryIndex) -> list[Message]:
         rows = [row for row in index.timelines.get(session, []) if index.rows.live[row]]
         start = max(0, len(rows) - budget // MESSAGE_TOKENS) // _BLOCK_MESSAGES * _BLOCK_MESSAGES
-        return records_of(view, index, rows[start:])
+        messages = [_message(record) for record in records_of(view, index, rows[start:]) if record.message]
+        current = _open_turn(messages)
+        return [*_unhidden(view, index, messages[:current]), *messages[current:]]
 
-    return [{**r.message, "id": r.id, "metadata": r.metadata} for r in view.read(work) if r.message]
+    return view.read(work)
