@@ -1,4 +1,4 @@
-"""What only LlamaIndex's instrumentation tells: whether a tool is running, and how many tokens a model read."""
+"""What only LlamaIndex's instrumentation tells: which tools and workflows are running, and what a model read."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from llama_index.core.instrumentation.event_handlers import NullEventHandler
 from llama_index.core.instrumentation.events.llm import LLMChatEndEvent
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import BaseTool
+from llama_index.core.workflow import Context
 from llama_index_instrumentation import get_dispatcher
 
 from biomem.adapters.llamaindex._messages import to_dicts
+from biomem.adapters.llamaindex._run import step_context
 from biomem.adapters.shared._calibration import Calibration
 from biomem.prompt._messages import message_tokens
 from biomem.text._caches import Recently
@@ -26,6 +28,7 @@ _INPUT_COUNTS = (
 )
 
 _running_tools: ContextVar[tuple[str, ...]] = ContextVar("biomem_running_tools", default=())
+_contexts: ContextVar[tuple[Context[Any], ...]] = ContextVar("biomem_contexts", default=())
 _open = Recently[int, tuple[Calibration, int]](1024)
 """By the hash of its last text, each prompt that awaits a reply, with the tokens of its tools."""
 
@@ -35,12 +38,19 @@ def is_in_tool() -> bool:
     return bool(_running_tools.get())
 
 
+def enclosing_contexts() -> tuple[Context[Any], ...]:
+    """The running step's context, after those of the steps that started its workflow."""
+    known, own = _contexts.get(), step_context()
+    return known if own is None or own in known else (*known, own)
+
+
 def await_reply(last_text: str, calibration: Calibration, tool_tokens: int) -> None:
     _open[hash(last_text)] = calibration, tool_tokens
 
 
-class _Tools(NullSpanHandler):
+class _Spans(NullSpanHandler):
     def span_enter(self, id_: str, bound_args: Any, instance: Any = None, *_: Any, **__: Any) -> None:
+        _contexts.set(enclosing_contexts())  # Each step is a span in a task of its own, so this ends with it.
         if isinstance(instance, BaseTool):
             _running_tools.set((*_running_tools.get(), id_))
 
@@ -72,5 +82,5 @@ def _fields(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
 
 
-get_dispatcher().add_span_handler(_Tools())
+get_dispatcher().add_span_handler(_Spans())
 get_dispatcher().add_event_handler(_Usage())

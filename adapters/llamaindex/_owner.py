@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from llama_index.core.async_utils import asyncio_run
 
 from biomem import _arguments
 from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
+from biomem.adapters.llamaindex._listeners import enclosing_contexts
+from biomem.adapters.llamaindex._reach import Asked, asked_by_runs, narrowed
 from biomem.adapters.llamaindex._run import Notes, step_context
+from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, memory_or_default
 from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
@@ -28,8 +33,12 @@ class Caller:
     thread: str | None = None
     agent_memory: Any = None
     """The memory of the agent that is running."""
-    turn: tuple[str, ...] = ()
-    """The records of that agent's turn."""
+    notes: Notes = field(default_factory=Notes)
+    """Of that agent's turn."""
+    returned: Sequence[Asked] = ()
+    """What the adapter's own functions gave."""
+    asked: Sequence[Asked] = ()
+    """What the running workflows ask for."""
 
     @property
     def session(self) -> str:
@@ -41,7 +50,8 @@ class Owner:
     memory: Callable[[], Memory]
     user: Name
     session: Name
-    libraries: tuple[str, ...]
+    reach: Reach
+    """Each of these is a value or a function."""
     on_error: OnError
     may_share: bool = False
 
@@ -51,63 +61,79 @@ class Owner:
         memory: Memory | None,
         user: Name,
         session: Name,
-        libraries: Iterable[str],
+        reach: Reach,
         on_error: str,
         *,
         lazy: bool = False,
         may_share: bool = False,
     ) -> Owner:
         """Checked options. With `lazy`, the default memory is opened only when a call needs it."""
-        named, on = (
-            (_checked("user", signed_in("user=", user)), _checked("session", session)),
-            checked_on_error(on_error),
+        user, session = _checked("user", signed_in("user=", user)), _checked("session", session)
+        reach = Reach(
+            scope=_checked("scope", reach.scope),
+            libraries=_function("libraries", reach.libraries) or _arguments.names("libraries", reach.libraries),
+            where=_function("where", reach.where) or reach.where,
+            access=_function("access", reach.access) or reach.access,
         )
-        shared = _arguments.names("libraries", libraries)
-        opened = None if lazy and memory is None else memory_or_default(memory)
-        if opened is not None:
-            check_options(opened, named[0], may_share=may_share)
-        return cls(
+        on, opened = checked_on_error(on_error), None if lazy and memory is None else memory_or_default(memory)
+        owner = cls(
             memory=lambda: memory_or_default(opened),
-            user=named[0],
-            session=named[1],
-            libraries=shared,
+            user=user,
+            session=session,
+            reach=reach,
             on_error=on,
             may_share=may_share,
         )
+        if opened is not None:
+            check_options(opened, user, may_share=may_share)
+            Core(opened).other("thread", "any", Core(opened).narrowed(owner._fixed))  # A wrong value is refused now.
+        return owner
+
+    @property
+    def _fixed(self) -> Reach:
+        return Reach(**{option: value for option, value in self.reach._asdict().items() if not callable(value)})
+
+    def _own(self, thread: str | None, asked: Sequence[Asked]) -> Caller:
+        functions = {option: value for option, value in self.reach._asdict().items() if callable(value)}
+        return Caller(
+            claims={"user=": _value("user", self.user)},
+            thread=_value("session", self.session) or thread,
+            returned=[Asked(option, f"What {option}= returned", function()) for option, function in functions.items()],
+            asked=asked,
+        )
 
     def caller(self, *, thread: str | None = None) -> Caller:
-        return Caller(claims={"user=": _value("user", self.user)}, thread=_value("session", self.session) or thread)
+        """A tool that isn't async is part of its run all the same, and a `Context` can only be read with `await`."""
+        return self._own(thread, asyncio_run(asked_by_runs()) if enclosing_contexts() else ())
 
-    async def acaller(self, *, thread: str | None = None, joins: bool = True) -> Caller:
-        """Also with what the running workflow's `Context` says. With `joins`, its session serves if none was given."""
-        own = self.caller(thread=thread)
+    async def acaller(self, *, thread: str | None = None, joins: bool = True, own_agent: bool = True) -> Caller:
+        """Also with the user of the running workflow's `Context`. With `joins`, its session serves if none was given.
+
+        The running agent's memory sets that agent's limits, so it asks without `own_agent`.
+        """
+        own = self._own(thread, await asked_by_runs(own_agent=own_agent))
         if (context := step_context()) is None:
             return own
         notes = await Notes.of(context)
         stored = await context.store.get("user_id", default=None)
-        return Caller(
+        return replace(
+            own,
             claims={**own.claims, "user_id in the Context": stored, "the user whom the Context served": notes.user},
             thread=own.thread or (notes.session if joins else None),
             agent_memory=await context.store.get("memory", default=None),
-            turn=notes.turn,
+            notes=notes,
         )
 
     def view(self, caller: Caller) -> Memory:
-        return resolve_user(
-            self.memory(),
-            caller.claims,
-            thread=caller.thread,
-            how=_HOW,
-            reach=Reach(libraries=self.libraries),
-            may_share=self.may_share,
+        memory = resolve_user(
+            self.memory(), caller.claims, thread=caller.thread, how=_HOW, reach=self._fixed, may_share=self.may_share
         )
+        return narrowed(memory, caller.returned, caller.asked)
 
 
-def _checked(option: str, value: Any) -> Name:
-    if value is None:
-        return None
+def _function(option: str, value: Any) -> Callable[[], Any] | None:
     if not callable(value):
-        return _arguments.name(option, as_name(f"{option}=", value))
+        return None
     advice = f"{option}= is called with no arguments, and returns the {option} at once. Read it from a ContextVar."
     if inspect.iscoroutinefunction(value):
         raise SettingsError(f"{option}= is async. {advice}")
@@ -119,6 +145,10 @@ def _checked(option: str, value: Any) -> Name:
         pass
     function: Callable[[], Any] = value
     return function
+
+
+def _checked(option: str, value: Any) -> Name:
+    return None if value is None else _function(option, value) or _arguments.name(option, as_name(f"{option}=", value))
 
 
 def _value(option: str, given: Name) -> str | None:

@@ -10,8 +10,9 @@ from biomem._errors import BudgetError, InputError
 from biomem._results import Prompt
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.llamaindex._events import report
-from biomem.adapters.llamaindex._history import History, is_reply
+from biomem.adapters.llamaindex._history import History
 from biomem.adapters.llamaindex._listeners import await_reply
+from biomem.adapters.llamaindex._off_record import is_reply
 from biomem.adapters.llamaindex._run import Additions
 from biomem.adapters.shared._calibration import Calibration
 from biomem.prompt._echoes import to_send
@@ -31,6 +32,8 @@ def write(
     """The history and what is recalled, leaving room for `additions`, and for `asked`, which the caller will add."""
     question, core = _text_of(asked), history.core
     messages = history.messages(budget, turn)
+    if turn and core.access != "full" and all(message.get("id") != turn[0] for message in messages):
+        raise InputError("This run is off the record, and its turn isn't in this process. Start the run again.")
     unseen = additions.tokens + sum(MESSAGE_TOKENS + core.count(text) for text in additions.texts)
     tools = additions.tools
     if core.settings.tool_limit:  # The core would count only the likeliest, and the agent sends them all.
@@ -69,7 +72,7 @@ def pass_turn(history: History, message: Message) -> None:
 
 
 def _key(history: History, question: str) -> tuple[object, ...]:
-    return history.core.key, history.session, digest_of("user", question)
+    return history.core.key, history.core.access, history.session, digest_of("user", question)
 
 
 def _text_of(asked: object) -> str:

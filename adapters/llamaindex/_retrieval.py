@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from llama_index.core.callbacks import CallbackManager
@@ -14,17 +14,18 @@ from pydantic import PrivateAttr
 
 from biomem import _arguments
 from biomem._errors import BudgetError, InputError, SettingsError
-from biomem._memory import Memory, TimeRange
+from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._nodes import Nodes, placeholder
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner
+from biomem.adapters.llamaindex._reach import Access, Filter, Libraries, found
 from biomem.adapters.llamaindex._run import running_call
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._retrieval import Source, checked_shorten
-from biomem.adapters.shared._users import LEFT_OUT
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 
 
 class BiomemRetriever(BaseRetriever):
@@ -35,12 +36,12 @@ class BiomemRetriever(BaseRetriever):
 
     Args:
         memory: the store, whose embedder also reranks. The default is built from the environment and `.env`.
-        user: as for `BiomemMemory`. Your own retriever or collection needs none.
+        user: as for `BiomemMemory`, like `scope`, `libraries` and `access`. Your own documents take none.
         session: with no user, the session whose private memory is read. To filter, use `where`.
         k: the most nodes.
         budget: tokens for all of them, joined by blank lines. The default is `BIOMEM_CONTEXT_BUDGET`.
         shorten: False reranks without cutting: each result is a whole record, section or node of yours.
-        where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
+        where: a filter, or a function that gives one. For a collection, any Chroma filter.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
         if_empty: the text of a node to give when nothing is found. With no node, a query engine doesn't call the model,
@@ -56,8 +57,10 @@ class BiomemRetriever(BaseRetriever):
         session: Name = None,
         k: int = 10,
         budget: int | None = None,
-        libraries: Iterable[str] = (),
-        where: Mapping[str, Any] | None = None,
+        scope: Name = None,
+        libraries: Libraries = (),
+        where: Filter = None,
+        access: Access = None,
         time_range: TimeRange = None,
         retriever: BaseRetriever | None = None,
         collection: Any = None,
@@ -68,37 +71,43 @@ class BiomemRetriever(BaseRetriever):
         callback_manager: CallbackManager | None = None,
     ) -> None:
         super().__init__(callback_manager=callback_manager)
-        self._owner = owner = Owner.of(memory, user, session, libraries, on_error, may_share=True)
         self._retriever, self._source = retriever, Source(retriever, collection, embedder)
-        self._source.check(BaseRetriever, names_user=bool(owner.user or owner.session or owner.libraries))
+        # A collection's filter is Chroma's to check.
+        self._where = where if self._source.is_theirs and not callable(where) else None
+        reach = Reach(scope, libraries, where if self._where is None else None, access)
+        self._owner = owner = Owner.of(memory, user, session, reach, on_error, may_share=True)
+        self._source.check(BaseRetriever, names_user=bool(owner.user or owner.session or owner.reach.libraries))
+        if self._source.is_theirs and (scope is not None or access is not None):
+            raise SettingsError("scope= and access= are for a memory, and don't limit your own documents.")
         self._k, self._budget = _arguments.whole("k", k), context_budget_of(budget, owner.memory())
-        self._where, self._time_range, self._shorten = where, time_range, checked_shorten(shorten)
+        self._time_range, self._shorten = time_range, checked_shorten(shorten)
         self._if_empty = (
             None if if_empty is None else _arguments.string("if_empty", if_empty, _arguments.MAX_TEXT_CHARS)
         )
         core = Core(owner.memory())
         if self._if_empty and (needed := core.count(self._if_empty)) > self._budget:
             raise BudgetError(needed, self._budget, "if_empty")
-        if misfit := self._source.misfit(where, time_range):
+        if misfit := self._source.misfit({} if callable(where) else where, time_range):
             raise SettingsError(misfit)
         if not self._source.is_theirs:
-            core.filter(where, time_range)
+            core.filter(None, time_range)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         keep_engine_asking()
-        found = None if self._retriever is None else self._retriever.retrieve(query_bundle)
-        return self._search(self._owner.caller(), query_bundle.query_str, found)
+        given = None if self._retriever is None else self._retriever.retrieve(query_bundle)
+        return self._search(self._owner.caller(), query_bundle.query_str, given)
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         keep_engine_asking()
-        found = None if self._retriever is None else await self._retriever.aretrieve(query_bundle)
-        return await asyncio.to_thread(self._search, await self._owner.acaller(), query_bundle.query_str, found)
+        given = None if self._retriever is None else await self._retriever.aretrieve(query_bundle)
+        return await asyncio.to_thread(self._search, await self._owner.acaller(), query_bundle.query_str, given)
 
-    def _search(self, caller: Caller, query: str, found: Sequence[NodeWithScore] | None) -> list[NodeWithScore]:
+    def _search(self, caller: Caller, query: str, given: Sequence[NodeWithScore] | None) -> list[NodeWithScore]:
         theirs = self._source.is_theirs
         guard = Guard(Core(self._owner.memory() if theirs else self._owner.view(caller)), self._owner.on_error)
         retrieval = Nodes(guard, self._budget, self._k, shorten=self._shorten)
-        nodes = retrieval.search(self._source, query, found, self._where, self._time_range, running_call())
+        where: Where = next((found(each).value for each in caller.returned), self._where) if theirs else None
+        nodes = retrieval.search(self._source, query, given, where, self._time_range, running_call())
         report(
             "retriever",
             guard,

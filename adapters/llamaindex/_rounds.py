@@ -13,10 +13,13 @@ from collections.abc import Sequence
 from llama_index.core.base.llms.types import ChatMessage
 
 from biomem.adapters.llamaindex._messages import to_dicts, to_message
+from biomem.adapters.shared._core import Core
 from biomem.prompt._messages import Message, content_text, read_call
 
 _ACTION = re.compile(r"(Thought: .*?)\nAction: ([^\n]+)\nAction Input: (.*)", re.DOTALL)
 _OPENINGS = {"react": "Observation: ", "code": "Result of executing the code given:\n\n"}
+_STEP = re.compile(r"\nAction: ([^\n]+)\nAction Input: .*?\nObservation: (.*?)(?=\nThought: |\Z)", re.DOTALL)
+_NOT_STORED = "[this result was not stored]"
 
 
 def read(messages: Sequence[ChatMessage]) -> list[Message]:
@@ -50,7 +53,33 @@ def _round(reply: Message, result: Message) -> tuple[Message, Message] | None:
 
 def write(messages: Sequence[Message], *, literal: bool = False) -> list[ChatMessage]:
     """The dicts as new messages."""
-    return [to_message(_as_text(message), literal=literal) for message in messages]
+    written, style = [], None
+    for message in messages:
+        if message["role"] != "tool":
+            style = message.get("style")
+        elif style:  # The stand-in for a result that wasn't stored has lost these.
+            message = {"style": style, "given_role": "user", **message}
+        written.append(to_message(_as_text(message), literal=literal))
+    return written
+
+
+def without_copies(messages: Sequence[Message], core: Core) -> list[Message]:
+    """The core leaves out an unstored tool's result, but an agent also copies it into a message of its own.
+
+    That is the reply after a `return_direct` tool, and the one message in which ReAct gives a stock memory its steps.
+    """
+    tools, results, kept = core.settings.unstored_names, set[str](), []
+    for message in messages:
+        if message["role"] == "tool" and message.get("name") in tools:
+            results.add(content_text(message["content"]))
+        elif tools and message["role"] == "assistant" and isinstance(text := message["content"], str):
+            results |= {step[2] for step in _STEP.finditer(text) if step[1] in tools}
+            for result in filter(None, results):
+                for form in ("Thought: {0}\nAnswer: {0}", "Observation: {0}"):
+                    text = text.replace(form.format(result), form.format(_NOT_STORED))
+            message, results = {**message, "content": _NOT_STORED if text and text in results else text}, set()
+        kept.append(message)
+    return kept
 
 
 def _as_text(message: Message) -> Message:

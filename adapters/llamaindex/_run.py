@@ -17,11 +17,13 @@ from llama_index.core.agent.workflow.prompts import DEFAULT_EARLY_STOPPING_PROMP
 from llama_index.core.agent.workflow.workflow_events import AgentOutput, AgentWorkflowStartEvent
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.workflow import Context
+from pydantic_core import to_jsonable_python
 from workflows.errors import WorkflowRuntimeError
 
 from biomem._errors import SettingsError
 from biomem.adapters.llamaindex import _rounds
 from biomem.adapters.shared._provenance import without_recalled
+from biomem.adapters.shared._users import Reach
 from biomem.prompt._messages import Message
 
 _KEY = "biomem"
@@ -49,19 +51,21 @@ def step_context() -> Context[Any] | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Notes:
-    """What biomem keeps in a `Context`: whose it is, and the records of the turn under way."""
+    """What biomem keeps in a `Context`: whose it is, and the reach and the records of the turn under way."""
 
     user: str | None = None
     session: str | None = None
     turn: tuple[str, ...] = ()
+    reach: Reach | None = None
 
     @classmethod
     async def of(cls, context: Context[Any]) -> Notes:
         saved = await context.store.get(_KEY, default=None) or {}
-        return cls(user=saved.get("user"), session=saved.get("session"), turn=tuple(saved.get("turn", ())))
+        reach = Reach(*saved["reach"]) if saved.get("reach") else None
+        return cls(user=saved.get("user"), session=saved.get("session"), turn=tuple(saved.get("turn", ())), reach=reach)
 
     async def save(self, context: Context[Any]) -> None:
-        await context.store.set(_KEY, {"user": self.user, "session": self.session, "turn": list(self.turn)})
+        await context.store.set(_KEY, to_jsonable_python(self))
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,15 @@ from typing import Any
 
 from cachetools import LRUCache
 from pydantic import SecretStr
+from pydantic_core import to_jsonable_python
 
 from biomem._errors import InputError, StoreError
 from biomem._memory import Memory
 from biomem._settings import Settings
-from biomem.adapters.llamaindex._owner import Name, Owner
+from biomem.adapters.llamaindex._owner import Owner
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import checked_on_error, memory_or_default
+from biomem.adapters.shared._users import Reach
 
 _AGAIN = "Pass the memory again: agent.run(…, ctx=ctx, memory=BiomemMemory(…))."
 
@@ -35,7 +37,7 @@ _reopened: dict[Settings, Memory] = {}
 
 
 class Lost:
-    """Stands for a function of another process. A run replaces it with what its `Context` has noted."""
+    """Stands for a function of another process. A run takes a lost user or session from its `Context`."""
 
     def __init__(self, option: str) -> None:
         self._option = option
@@ -65,32 +67,35 @@ def save(owner: Owner) -> dict[str, Any]:
     """It holds no message, and no password."""
     source = owner.memory
     store = source.description if isinstance(source, _Saved) and not source.is_open else _described(source())
-    names = {option: getattr(owner, option) for option in ("user", "session")}
+    names = _options(owner)
     return {
-        **{option: None if callable(value) else value for option, value in names.items()},
+        **{option: None if callable(value) else to_jsonable_python(value) for option, value in names.items()},
         "functions": [option for option, value in names.items() if callable(value)],
         "token": _token(owner) if any(map(callable, names.values())) else "",
-        "libraries": list(owner.libraries),
         "on_error": owner.on_error,
-        "store": dict(store),
+        "store": to_jsonable_python(store),
     }
 
 
 def load(saved: Mapping[str, Any]) -> Owner:
     living: Owner | None = _living.get(saved["token"])
 
-    def name(option: str) -> Name:
+    def name(option: str) -> Any:
         if option not in saved["functions"]:
-            return saved[option]  # type: ignore[no-any-return]
-        return getattr(living, option) if living else Lost(option)
+            return saved.get(option)
+        return _options(living)[option] if living else Lost(option)
 
     return Owner(
         memory=_Saved(saved["store"]),
         user=name("user"),
         session=name("session"),
-        libraries=tuple(saved["libraries"]),
+        reach=Reach(*map(name, Reach._fields)),
         on_error=checked_on_error(saved["on_error"]),
     )
+
+
+def _options(owner: Owner) -> dict[str, Any]:
+    return {"user": owner.user, "session": owner.session, **owner.reach._asdict()}
 
 
 def _token(thing: Any) -> str:

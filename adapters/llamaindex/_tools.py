@@ -1,10 +1,11 @@
-"""The tools `recall_memory` and `store_memory`, and a retriever that gives an agent only its likeliest tools."""
+"""The memory tools, and a retriever that gives an agent only its likeliest tools."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from llama_index.core.objects import ObjectRetriever
@@ -16,14 +17,16 @@ from biomem import _arguments
 from biomem._errors import InputError, SettingsError, StoreError
 from biomem._memory import Memory
 from biomem.adapters.llamaindex._events import report
+from biomem.adapters.llamaindex._history import History
 from biomem.adapters.llamaindex._memory import BiomemMemory
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner
+from biomem.adapters.llamaindex._reach import Access, Asked, Filter, Libraries
 from biomem.adapters.shared import _tools
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._users import LEFT_OUT
-from biomem.prompt._echoes import RECALL_NAME, STORE_NAME
+from biomem.adapters.shared._users import LEFT_OUT, Reach
+from biomem.prompt._echoes import RECALL_NAME
 
 
 def memory_tools(
@@ -32,20 +35,28 @@ def memory_tools(
     user: Name = LEFT_OUT,
     session: Name = None,
     budget: int | None = None,
-    libraries: Iterable[str] = (),
+    scope: Name = None,
+    libraries: Libraries = (),
+    where: Filter = None,
+    access: Access = None,
+    allow_forget: bool = False,
     on_error: OnError = "raise",
 ) -> list[FunctionTool]:
-    """The tools `recall_memory` and `store_memory`. The model never chooses whose memory they use.
+    """`recall_memory`, `store_memory`, `hide_memory` and `correct_memory`. The model never chooses whose memory it is.
 
-    In an agent that runs with a `BiomemMemory`, they use its store, user and libraries, and need no options.
+    In an agent that runs with a `BiomemMemory`, they use its store, user and reach, and need no options.
 
     Args:
         session: with no user, the session whose private memory they use.
         budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`, or less to suit the agent's.
+        allow_forget: also give `forget_memory`, with which the model erases a record for good.
         on_error: an agent shows the model any tool's error. With "degrade", that of an outage gives no details.
     """
     budget = None if budget is None else _arguments.whole("budget", budget, 1)
-    finder = _Finder(Owner.of(memory, user, session, libraries, on_error, lazy=True), own_store=memory is not None)
+    if not isinstance(allow_forget, bool):
+        raise SettingsError(f"allow_forget={allow_forget!r:.60} won't work. Give True or False.")
+    owner = Owner.of(memory, user, session, Reach(scope, libraries, where, access), on_error, lazy=True)
+    finder = _Finder(owner, own_store=memory is not None)
 
     def recall(found: Memory, caller: Caller, **arguments: Any) -> str:
         chat, most = caller.agent_memory, budget
@@ -53,14 +64,16 @@ def memory_tools(
             most = _tools.result_budget(found, chat.budget - chat.reserve)
         return _tools.recall_memory(found, **arguments, budget=most)
 
-    def store(found: Memory, _: Caller, **arguments: Any) -> str:
-        return _tools.store_memory(found, **arguments)
+    def write(function: Callable[..., str], found: Memory, _: Caller, /, **arguments: Any) -> str:
+        return function(found, **arguments)
 
     recalling = _schema(RECALL_NAME, _tools.RECALL_FIELDS, _tools.RECALL_ARGUMENTS)
-    storing = _schema(STORE_NAME, _tools.STORE_FIELDS, _tools.STORE_ARGUMENTS)
     return [
         _tool(finder, recalling, _tools.RECALL_DESCRIPTION, recall),
-        _tool(finder, storing, _tools.STORE_DESCRIPTION, store),
+        *(
+            _tool(finder, _schema(name, tool.fields, tool.arguments), tool.description, partial(write, tool.function))
+            for name, tool in _tools.writing_tools(allow_forget).items()
+        ),
     ]
 
 
@@ -71,11 +84,12 @@ class _Finder:
         self.owner, self._own_store = owner, own_store
 
     def view(self, caller: Caller) -> Memory:
-        owner = self.owner
-        if isinstance(caller.agent_memory, BiomemMemory) and not self._own_store:
-            theirs = caller.agent_memory._owner
-            owner = replace(owner, memory=theirs.memory, libraries=(*theirs.libraries, *owner.libraries))
-        return owner.view(caller)
+        if self._own_store or not isinstance(caller.agent_memory, BiomemMemory):
+            return self.owner.view(caller)
+        if (reach := caller.notes.reach) and reach.libraries:
+            shared = Asked("libraries", "The agent's libraries", reach.libraries)
+            caller = replace(caller, returned=[shared, *caller.returned])
+        return replace(self.owner, memory=caller.agent_memory._owner.memory).view(caller)
 
 
 def _schema(name: str, fields: Mapping[str, tuple[Any, Any]], helps: Mapping[str, str]) -> type[BaseModel]:
@@ -126,6 +140,8 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         memory: Memory | None = None,
         user: Name = LEFT_OUT,
         session: Name = None,
+        scope: Name = None,
+        access: Access = None,
         on_error: OnError = "raise",
     ) -> None:
         if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
@@ -138,7 +154,8 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         for name, schema in self._schemas.items():
             schema["function"]["name"] = name  # Engrams know a tool by the name that the agent calls.
         self._k = _arguments.whole("k", k, 1)
-        self._finder = _Finder(Owner.of(memory, user, session, (), on_error, lazy=True), own_store=memory is not None)
+        owner = Owner.of(memory, user, session, Reach(scope, access=access), on_error, lazy=True)
+        self._finder = _Finder(owner, own_store=memory is not None)
         self._node_postprocessors = []
 
     def retrieve(self, str_or_query_bundle: QueryType) -> list[BaseTool]:
@@ -160,8 +177,9 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
 
     def _likeliest(self, memory: Memory, caller: Caller, request: str) -> list[str]:
         """The turns before a request say what "yes, do that" is about."""
-        talk = Core(memory).chat_history(caller.session).messages(0, caller.turn[:1]) if caller.turn else []
-        if not talk or talk[-1].get("id") != caller.turn[0]:
+        core, asked = Core(memory), caller.notes.turn[:1]
+        talk = History(core, caller.session, "raise").messages(0, asked) if asked else []
+        if not talk or talk[-1].get("id") != asked[0]:
             talk = [{"role": "user", "content": request or "…"}]
-        chosen = Core(memory).likeliest_tools([*self._schemas.values()], talk, [m.get("id") for m in talk], self._k)
+        chosen = core.likeliest_tools([*self._schemas.values()], talk, [m.get("id") for m in talk], self._k)
         return [schema["function"]["name"] for schema in chosen or ()]

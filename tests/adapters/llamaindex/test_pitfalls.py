@@ -75,7 +75,7 @@ async def test_parallel_calls_and_a_reused_id_all_stay_answered(quick):
 async def test_arguments_thinking_and_schemas_are_counted_and_signed_thinking_is_unchanged(quick):
     thinking = ThinkingBlock(content="Let me think. " * 60, additional_information={"signature": "sig=="})
     step = calls(thinking, call("lookup", query="word " * 200))
-    model, alice = Model(step), BiomemMemory(memory=quick, user="alice", budget=1100)
+    model, alice = Model(step), BiomemMemory(memory=quick, user="alice", budget=1250)
     agent = FunctionAgent(llm=model.llm, tools=[lookup, *memory_tools()])
     await agent.run("Check.", memory=alice)
     assert model.last.messages[-2] == step
@@ -83,7 +83,7 @@ async def test_arguments_thinking_and_schemas_are_counted_and_signed_thinking_is
     model = Model(step)
     alice.put_messages(chatter(80))
     await FunctionAgent(llm=model.llm, tools=agent.tools).run("Check.", memory=alice)
-    assert 900 < model.last.tokens <= 1100
+    assert 1050 < model.last.tokens <= 1250
 
 
 async def test_a_large_image_is_passed_on_intact_and_not_indexed(quick):

@@ -157,7 +157,7 @@ async def test_a_run_that_waits_for_a_person_resumes_after_a_restart_with_no_dup
 
     model = Model(calls(call("clock")), calls(call("confirm", "c2")), "Booked.")
     agent = FunctionAgent(llm=model.llm, tools=[clock, confirm])
-    handler = agent.run("Book it.", memory=BiomemMemory(memory=quick, user="alice"))
+    handler = agent.run("Book it.", memory=BiomemMemory(memory=quick, user="alice", access=lambda: "full"))
     async for event in handler.stream_events():
         if isinstance(event, InputRequiredEvent):
             break

@@ -72,7 +72,7 @@ async def test_react_sees_what_it_recalled_and_that_is_not_stored_again(quick):
 
 
 def test_the_tools_work_alone_and_explain_a_mistake(quick):
-    recall, store = memory_tools(memory=quick, user="alice")
+    recall, store, *_ = memory_tools(memory=quick, user="alice")
     store(LOCKER, tags=["gym"])
 
     assert "4417" in recall("locker").content
@@ -97,7 +97,7 @@ async def test_an_agent_is_sent_the_likeliest_tools_and_can_run_any(memory):
 
     first, second = (request.tool_names for request in model.requests)
     assert first == second
-    assert first[2:] == ["recall_memory", "store_memory"]
+    assert first[2:] == [tool.metadata.name for tool in memory_tools()]
     assert model.requests[1].messages[-1].content == "Done."
     assert "forecast" in first
 
