@@ -82,7 +82,7 @@ class Settings(_Mechanisms):
         SettingsError: a value is wrong. The message names the variable, the value and what would work.
     """
 
-    model_config = SettingsConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
     path: Path = Path(".biomem")
     context_budget: Positive = 2000
@@ -187,6 +187,18 @@ class Settings(_Mechanisms):
             raise ValueError("a token is printable ASCII with no spaces")
         return token or None
 
+    @field_validator("encryption_key")
+    @classmethod
+    def _passphrase(cls, key: SecretStr | None) -> SecretStr | None:
+        """Trimmed as a variable is, so that a key opens its store whichever way it is given."""
+        if key is None:
+            return None
+        if not (text := key.get_secret_value().strip()):
+            raise ValueError("it is empty; give a key, or leave it unset for a store that isn't encrypted")
+        if re.search("[\ud800-\udfff]", text):
+            raise ValueError("a key is text; write random bytes in hexadecimal or Base64")
+        return SecretStr(text)
+
     @field_validator("ranking", "search", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
@@ -202,6 +214,22 @@ class Settings(_Mechanisms):
                 f"GRADIENT_THRESHOLD_FULL={full}, GRADIENT_THRESHOLD_CHUNKS={chunks} and "
                 f"GRADIENT_THRESHOLD_SUMMARY={summary} are out of order; use FULL >= CHUNKS >= SUMMARY"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _key_is_honoured(self) -> Self:
+        if self.encryption_key and self.database_url:
+            raise ValueError(
+                "BIOMEM_ENCRYPTION_KEY can't encrypt PostgreSQL. Use the server's own storage encryption and no key, "
+                "or unset BIOMEM_DATABASE_URL for an encrypted folder"
+            )
+        if self.encryption_key and self.chroma_url:
+            raise ValueError(
+                "BIOMEM_ENCRYPTION_KEY can't encrypt a Chroma server. Use encrypted disks and no key, "
+                "or unset BIOMEM_CHROMA_URL, since recall works without Chroma"
+            )
+        if self.encryption_key and self.search == "chroma":
+            raise ValueError("BIOMEM_ENCRYPTION_KEY can't encrypt Chroma's files. Set BIOMEM_SEARCH to auto or scan")
         return self
 
 
@@ -232,6 +260,9 @@ class Environment(PydanticBaseSettingsSource):
                 for name, value in variables.items():
                     if name.upper() in names and value and value.strip():
                         self.found[names[name.upper()]] = Variable(name, value.strip(), origin)
+                    elif names.get(name.upper()) == "encryption_key" and origin != ".env":
+                        # A secret that failed to load must not start a readable store. `.env` has blanks by design.
+                        self.found.setdefault("encryption_key", Variable(name, "", origin))
         for origin, variables in sources:
             for name in variables:
                 if name.upper().startswith(PREFIX) and name.upper() not in known:

@@ -45,6 +45,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     _maintenance.reindex,
     _maintenance.reread,
     _maintenance.purge,
+    _maintenance.rekey,
     _maintenance.copy_to,
     _maintenance.config,
     _agents.mcp,
@@ -74,7 +75,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     named = {command.__name__.strip("_").replace("_", "-"): command for command in _COMMANDS}
     # Building a command takes time, so the others are left out.
     for name in [name for name in arguments[:1] if name in named] or named:
-        app.command(name)(named[name])
+        app.command(name, context_settings={"allow_extra_args": name == "rekey"})(named[name])
     return app
 
 

@@ -1,11 +1,13 @@
 """The commands that look after a whole store, whichever embedder wrote it."""
 
+import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._options import located, text_of
 from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show, table
@@ -79,6 +81,43 @@ def purge(path: options.Store = None, user: options.AnyUser = None, as_json: opt
     with _admin(path) as admin:
         done = admin.purge()
     show(as_json, done, f"The store took {done.bytes_before / 1e6:,.1f} MB, and takes {done.bytes_after / 1e6:,.1f}.")
+
+
+def rekey(
+    context: typer.Context,
+    new_key: Annotated[
+        bool, typer.Option("--new-key", help="Ask for another key, or read it from standard input.")
+    ] = False,
+    decrypt: Annotated[bool, typer.Option("--decrypt", help="Make the store readable without a key.")] = False,
+    path: options.Store = None,
+    user: options.AnyUser = None,
+    as_json: options.Json = False,
+) -> None:
+    """Encrypt the store with BIOMEM_ENCRYPTION_KEY, change its key, or decrypt it. Stop its other users first."""
+    from biomem.adapters.shared._stores import as_it_is
+    from biomem.admin._admin import maintenance
+
+    if context.args:  # Typer's own error would repeat it.
+        raise InputError("A key is never an argument, which others can see. Give --new-key alone, and type it.")
+    if new_key and decrypt:
+        raise InputError("Give --new-key or --decrypt, not both.")
+    settings = located(path)
+    if not (new_key or decrypt or settings.encryption_key):
+        raise InputError("There is no key. Set BIOMEM_ENCRYPTION_KEY, or give --new-key to type one.")
+    with maintenance(as_it_is(settings)) as admin:
+        admin.rekey(_asked_key() if new_key else None if decrypt else settings.encryption_key)
+    done = "The store is not encrypted. Unset BIOMEM_ENCRYPTION_KEY." if decrypt else "The store is encrypted."
+    advice = " Set BIOMEM_ENCRYPTION_KEY to the new key." * new_key
+    show(as_json, {"encrypted": not decrypt}, f"{done}{advice} Earlier backups stay as they were.")
+
+
+def _asked_key() -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("New key", hide_input=True, confirmation_prompt=True, err=True))
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("The new key is not UTF-8 text. Write random bytes in hexadecimal or Base64.") from None
 
 
 def copy_to(

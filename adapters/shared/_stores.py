@@ -9,7 +9,7 @@ from typing import NamedTuple
 from biomem._errors import StoreError
 from biomem._settings import Settings, read_dotenv
 from biomem.store import _onnx
-from biomem.store._sqlite import FILE
+from biomem.store._sqlite import FILE, is_encrypted
 
 FOLDER = ".biomem"
 NO_SERVERS = {"database_url": None, "chroma_url": None}
@@ -30,7 +30,7 @@ def is_store(folder: Path) -> bool:
 
 def settings_for(store: Path | None, *, chosen: bool) -> Settings:
     """A folder that was `chosen` with --path is the whole store, whichever servers the environment names."""
-    settings = Settings()
+    settings = Settings(**NO_SERVERS) if chosen and store and is_store(store.expanduser()) else Settings()
     folder = (store or settings.path).expanduser().absolute()
     if chosen and settings.database_url and not is_store(folder):  # A new store would hide the one that was meant.
         raise StoreError(
@@ -38,6 +38,12 @@ def settings_for(store: Path | None, *, chosen: bool) -> Settings:
             "Leave out --path to use the database, or unset the variable to start a store in that folder."
         )
     return settings.model_copy(update={"path": folder, **(NO_SERVERS if chosen else {})})
+
+
+def as_it_is(settings: Settings) -> Settings:
+    """Without the key if the store isn't encrypted yet, for the command that encrypts it."""
+    keyed = settings.encryption_key and is_encrypted(settings.path, settings.database_timeout)
+    return settings if keyed else settings.model_copy(update={"encryption_key": None})
 
 
 def find_store(path: Path | None, start: Path) -> Place:

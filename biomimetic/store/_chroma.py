@@ -7,21 +7,23 @@ from __future__ import annotations
 
 import math
 import queue
+import shutil
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from biomem._errors import StoreError
-from biomem.store import _forks
+from biomem.store import _forks, _rekeying
 from biomem.store._arrays import Array
 from biomem.store._chroma_embedded import EmbeddedChroma
-from biomem.store._chroma_host import FOLDER, read_seal
+from biomem.store._chroma_host import FOLDER, LOCK, SEAL, read_seal
 from biomem.store._chroma_sync import ChromaSync, current_label
 from biomem.store._collections import BusyError, ChromaError, Collections, log
 from biomem.store._index import MemoryIndex
@@ -48,10 +50,15 @@ class Report:
 class ChromaIndex:
     def __init__(self, folder: Path, ledger: Ledger, settings: Settings) -> None:
         self._folder, self._ledger, self._settings = folder, ledger, settings
-        self._mode, self._shared = settings.search, settings.chroma_url is not None
+        self._shared = settings.chroma_url is not None
         self._closing = self._closed = False
         self.after_fork()
         _forks.watch(self)
+
+    @property
+    def _mode(self) -> str:
+        """Chroma can't encrypt its files, so an encrypted store never starts it."""
+        return "scan" if self._ledger.key else self._settings.search
 
     def after_fork(self) -> None:
         """A forked child starts with nothing of its parent's Chroma."""
@@ -162,7 +169,7 @@ class ChromaIndex:
 
     def _attempt_once(self, proceed: Callable[[], bool]) -> bool:
         with self._working:
-            if time.monotonic() < self._retry_at:
+            if self._ledger.key or time.monotonic() < self._retry_at:
                 return False
             try:
                 return self._sweep(proceed)
@@ -189,6 +196,8 @@ class ChromaIndex:
     def _open(self) -> ChromaSync:
         if self._closed:
             raise StoreError("This Memory is closed. Open a new one.")
+        if self._ledger.key:
+            raise StoreError("The store has just been encrypted, and no longer uses Chroma.")
         label = current_label(self._ledger)
         broken, self._broken = self._broken, None
         if broken and broken[0] is self._sync:
@@ -251,9 +260,35 @@ class ChromaIndex:
                 self._warn(error)
                 retried = True  # The embedded index that failed has been given up, so the next try starts afresh.
 
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """No process runs embedded Chroma in this folder meanwhile."""
+        with self._working:
+            self._release()
+            lock = FileLock(self._folder / LOCK)
+            try:
+                lock.acquire(timeout=min(self._settings.database_timeout, _rekeying.WAIT_SECONDS))
+            except Timeout:
+                raise _rekeying.in_use(self._folder) from None
+            try:
+                yield
+            finally:
+                lock.release()
+
+    def remove(self) -> None:
+        """Delete embedded Chroma's files, which no process may be using."""
+        for seal in self._folder.glob(f"{SEAL}*"):
+            seal.unlink()
+        if (folder := self._folder / FOLDER).exists():
+            shutil.rmtree(folder.resolve())
+        folder.unlink(missing_ok=True)  # It was a link.
+
     def rebuild(self) -> int | None:
         """Remove every collection, with its files, and build them again. Returns the vectors, if this process did."""
         self._ledger.renew("index")
+        if self._ledger.key:
+            with self._ledger.guarded():
+                self.remove()
         if self._mode == "scan" and not self._shared and not (self._folder / FOLDER).exists():
             return None
         sync = self.catch_up(
@@ -263,6 +298,10 @@ class ChromaIndex:
 
     def examine(self) -> Report:
         """Catch up, then compare each collection with the ledger."""
+        if self._ledger.key and (folder := self._folder / FOLDER).exists():
+            return Report(problems=[f"The store is encrypted, but {folder} holds readable vectors. Run purge."])
+        if self._ledger.key:
+            return Report(notes=["The store is encrypted, so it doesn't use Chroma."])
         if self._mode == "scan":
             return Report(notes=["Chroma is switched off by BIOMEM_SEARCH=scan."])
         try:

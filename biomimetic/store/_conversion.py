@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -70,7 +71,8 @@ def reembed(
     # The system's temporary folder is often in memory, and shared.
     folder = engine.path if engine.path.is_dir() else None
     with ledger.guarded():
-        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        # An encrypted store's terms and vectors never reach a disk in the clear.
+        file = io.BytesIO() if ledger.key else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
     with file:
         stage = _Stage(converters, file)
         for first in (True, False):  # The second pass takes in what was written during the first.

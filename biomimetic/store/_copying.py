@@ -21,7 +21,7 @@ _LOCK_SECONDS = 60
 
 
 def to_folder(source: Ledger, folder: Path) -> tuple[int, int]:
-    """Returns the numbers of memories and records. A copy that fails leaves nothing behind."""
+    """Returns the numbers of memories and records. The copy has the store's key. A failure leaves nothing behind."""
     counts = []
 
     def fill(target: sa.Connection) -> None:
@@ -30,7 +30,7 @@ def to_folder(source: Ledger, folder: Path) -> tuple[int, int]:
 
     try:
         taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
-        if taken or not _sqlite.create(folder, fill, _LOCK_SECONDS):
+        if taken or not _sqlite.create(folder, fill, _LOCK_SECONDS, source.key):
             raise InputError(f"{folder} already holds something. Give a new or empty folder for the backup.")
     except (OSError, SQLAlchemyError) as error:
         reason = getattr(error, "orig", None) or error

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from biomem._errors import StoreError
-from biomem.store import _forks
+from biomem._errors import SettingsError, StoreError
+from biomem.store import _encryption, _forks, _ledger_file, _rekeying
+from biomem.store._encryption import Cipher
+from biomem.store._ledger_file import Identity, Seen, held, sync
+
+if TYPE_CHECKING:
+    from pydantic import SecretStr
 
 FILE = "ledger.sqlite3"
 _RESTORE = "Its ledger is damaged: restore a backup, or move the folder away to start an empty store."
@@ -26,7 +31,11 @@ _ADVICE = {
 }
 # SQLite keeps its lock table in the process. A child that inherits an open file thinks that it holds the parent's
 # locks, and what it writes can be lost.
-_inherited: set[tuple[int, int]] = set()
+_inherited: set[Identity] = set()
+
+
+def _code(error: BaseException | None) -> str:
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
 
 
 def make_private(folder: Path) -> list[Path]:
@@ -42,20 +51,14 @@ def remove_empty(folders: list[Path]) -> None:
             folder.rmdir()
 
 
-def sync(path: Path) -> None:
-    """Make a folder's entries outlast a power cut, where the system can."""
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def create(folder: Path, fill: Callable[[sa.Connection], object], timeout: float) -> bool:
+def create(folder: Path, fill: Callable[[sa.Connection], object], timeout: float, key: SecretStr | None) -> bool:
     """Make a ledger that appears whole or not at all, so that an empty file is always damage. False if one exists."""
+    cipher = Cipher(key)
     new, draft = make_private(folder), folder / f"{FILE}.{uuid.uuid4().hex}.new"
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(draft)), poolclass=sa.NullPool, hide_parameters=True)
+    opener = partial(_ledger_file.connect, draft, cipher, timeout)
+    engine = sa.create_engine(
+        "sqlite://", module=cipher.driver, creator=opener, poolclass=sa.NullPool, hide_parameters=True
+    )
     try:
         draft.touch(mode=0o600)
         with engine.connect() as connection:
@@ -80,15 +83,25 @@ def create(folder: Path, fill: Callable[[sa.Connection], object], timeout: float
         remove_empty(new)
 
 
+def is_encrypted(folder: Path, timeout: float) -> bool:
+    with held(folder, timeout):
+        return _encryption.is_encrypted(_ledger_file.look(folder / FILE).header)
+
+
 class Sqlite:
-    def __init__(self, folder: Path, timeout: float) -> None:
-        self.where = str(folder)
+    def __init__(self, folder: Path, timeout: float, key: SecretStr | None) -> None:
+        self.where, self.key = str(folder), key
         self._folder, self._file, self._timeout = folder, folder / FILE, timeout
-        self._identity: tuple[int, int] | None = None
-        self._writer = threading.Lock()
+        self._seen = Seen((0, 0), b"")
+        self._writer, self._gate = threading.Lock(), threading.Lock()
         self._in_use: list[None] = []
-        self._engine = sa.create_engine(
+        self._engine = self._new_engine()
+        _forks.watch(self)
+
+    def _new_engine(self) -> sa.Engine:
+        return sa.create_engine(
             "sqlite://",
+            module=_encryption.driver(encrypted=bool(self.key)),
             creator=self._open,
             poolclass=sa.QueuePool,
             pool_size=8,
@@ -96,54 +109,84 @@ class Sqlite:
             pool_use_lifo=True,
             hide_parameters=True,
         )
-        _forks.watch(self)
 
     def _open(self) -> sqlite3.Connection:
-        if self._identity in _inherited:
+        if self._seen.identity in _inherited:
             raise StoreError(
                 f"This process was forked in the middle of a call to the store in {self.where}, so it can't use that "
                 "store safely. Fork between calls, or start workers with the 'spawn' method."
             )
-        # mode=rw: a deleted ledger must not come back as an empty one. Slashes are quoted too, since SQLite refuses the
-        # host in the URI of a Windows share.
-        uri = f"file:{quote(os.fsencode(self._file), safe='')}?mode=rw"
-        connection = sqlite3.connect(uri, timeout=self._timeout, check_same_thread=False, uri=True)
-        try:
-            connection.execute("PRAGMA synchronous=FULL")
-            connection.execute("PRAGMA secure_delete=ON")
-            connection.execute("PRAGMA journal_size_limit=8388608")
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        with held(self._folder, self._timeout):
+            if _ledger_file.look(self._file) != self._seen:
+                raise self._replaced()
+            return _ledger_file.connect(self._file, self._cipher, self._timeout)
 
     def _verify(self) -> None:
         """SQLite would go on reading and writing a file that has been deleted."""
         with suppress(FileNotFoundError):
-            status = self._file.stat()
-            if (status.st_dev, status.st_ino) == self._identity:
+            if _ledger_file.identity(self._file) == self._seen.identity:
                 return
-        raise StoreError(f"The store in {self.where} was deleted or replaced while it was open. Open a new Memory.")
+        raise self._replaced()
+
+    def _replaced(self) -> StoreError:
+        return StoreError(
+            f"The store in {self.where} was deleted or replaced while it was open, or its key was changed. "
+            "Open a new Memory."
+        )
 
     def establish(self, fill: Callable[[sa.Connection], object]) -> None:
-        """Create the ledger with `fill`, unless it exists."""
+        """Create the ledger with `fill`, unless it exists, and try the key."""
         if not self._file.exists():
-            create(self._folder, fill, self._timeout)
-        status = self._file.stat()
-        if not status.st_size:
-            raise StoreError(f"{self._file} is empty. {_RESTORE}")
-        self._identity = status.st_dev, status.st_ino
+            create(self._folder, fill, self._timeout, self.key)
+        with held(self._folder, self._timeout):
+            self._seen = _ledger_file.look(self._file)
+            if not (header := self._seen.header):
+                raise StoreError(f"{self._file} is empty. {_RESTORE}")
+            _encryption.expect(self.key, header, self._folder)
+            self._cipher = Cipher(self.key, header)
+            try:
+                self._engine.connect().close()
+            except sa.exc.DatabaseError as error:
+                if _encryption.is_encrypted(header) and _code(error.orig) == "SQLITE_NOTADB":
+                    raise SettingsError(
+                        f"BIOMEM_ENCRYPTION_KEY is not the key of the store in {self.where}. "
+                        "Set the key that the store was last given. If this is that key, restore a backup."
+                    ) from None
+                raise
+            _rekeying.remove_drafts(self._file)
+
+    def rekey(self, key: SecretStr | None, when_ready: Callable[[], None]) -> None:
+        """Other threads wait meanwhile, and then go on with the new file."""
+        new, seconds = Cipher(key), min(self._timeout, _rekeying.WAIT_SECONDS)
+        with _forks.postponed(), self._gate:
+            if not _ledger_file.within(seconds, lambda: not self._in_use):
+                raise _rekeying.in_use(self._folder)
+            self._engine.dispose()
+            with held(self._folder, self._timeout, alone=True), self._counted():
+                if _ledger_file.look(self._file) != self._seen:
+                    raise self._replaced()
+                try:
+                    _rekeying.rewrite(self._file, self._cipher, new, seconds, when_ready)
+                finally:  # Ctrl-C may come just after the rename.
+                    if (identity := _ledger_file.identity(self._file)) != self._seen.identity:
+                        self.key, self._cipher, self._seen = key, new, Seen(identity, new.header)
+                        self._engine = self._new_engine()
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        self._in_use.append(None)  # A counter that needs no lock.
+        try:
+            yield
+        finally:
+            self._in_use.pop()
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        self._verify()
-        with _forks.postponed():
-            self._in_use.append(None)  # A counter that needs no lock.
-            try:
-                with self._engine.connect() as connection:
-                    yield connection
-            finally:
-                self._in_use.pop()
+        with _forks.postponed(), ExitStack() as stack:
+            with self._gate:
+                stack.enter_context(self._counted())
+            self._verify()
+            yield stack.enter_context(self._engine.connect())
 
     def patience(self, connection: sa.Connection) -> AbstractContextManager[None]:
         """Statements have no time limit."""
@@ -197,9 +240,8 @@ class Sqlite:
         return 0
 
     def explain(self, error: BaseException) -> str:
-        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         advice = _ADVICE.get(
-            code, "Check its disk space and permissions, or set path= or BIOMEM_PATH to another folder."
+            _code(error), "Check its disk space and permissions, or set path= or BIOMEM_PATH to another folder."
         )
         return f"{error}. {advice}"
 
@@ -207,9 +249,9 @@ class Sqlite:
         self._engine.dispose()
 
     def after_fork(self) -> None:
-        self._writer = threading.Lock()
-        if self._in_use and self._identity:
-            _inherited.add(self._identity)
+        self._writer, self._gate = threading.Lock(), threading.Lock()
+        if self._in_use:
+            _inherited.add(self._seen.identity)
 
     def close(self) -> None:
         self._engine.dispose()
