@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import SecretStr
 
 from biomem._asynchronous import twin
 from biomem._errors import InputError
@@ -25,6 +26,7 @@ from biomem.store._embedders import Embedder
 from biomem.store._engine import Engine
 from biomem.store._ledger import Ledger, Space
 from biomem.store._schema import FORMAT, to_json
+from biomem.store._sqlite import Sqlite
 from biomem.store._tables import Row
 from biomem.store._view import View
 from biomem.text._cuts import printable
@@ -87,7 +89,7 @@ class Purge:
 
 
 class Admin:
-    """Maintenance. Other threads and processes may go on using the store meanwhile."""
+    """Maintenance. Other threads may go on using the store meanwhile, and so may other processes, except in `rekey`."""
 
     def __init__(self, view: View) -> None:
         self._view, self._engine = view, view.engine
@@ -118,6 +120,11 @@ class Admin:
         """Copy the store to a PostgreSQL database that holds none yet, and fill a Chroma server from it."""
         if not database_url:
             raise InputError("database_url is empty. Give one like postgresql://user:password@host/database.")
+        if self._engine.ledger.key:
+            raise InputError(
+                "The store is encrypted, and its copy in PostgreSQL would not be. Turn on the server's own storage "
+                "encryption, decrypt the store or a backup with `biomem rekey --decrypt`, and copy that."
+            )
         servers = {"database_url": database_url, "chroma_url": chroma_url, "chroma_token": chroma_token}
         settings = Settings(**{**dict(self._engine.settings), **servers, "search": "auto"})
         with (
@@ -164,6 +171,22 @@ class Admin:
         self._engine.chroma.rebuild()
         return Purge(bytes_before=before, bytes_after=self._engine.ledger.size())
 
+    def rekey(self, key: str | SecretStr | None) -> None:
+        """Encrypt the store with this key, in place of any that it has, or decrypt it with None: wholly or not at all.
+
+        This `Memory` goes on with the new key. Earlier backups keep theirs.
+
+        Raises:
+            StoreError: another process or `Memory` has the store open. Nothing was changed.
+        """
+        engine, ledger = self._engine, self._engine.ledger
+        secret = Settings(**{**dict(engine.settings), "encryption_key": key}).encryption_key
+        with ledger.guarded():
+            if isinstance(ledger.database, Sqlite) and secret != ledger.key:
+                with engine.chroma.stopped():
+                    ledger.database.rekey(secret, engine.chroma.remove)
+        engine.settings = engine.settings.model_copy(update={"encryption_key": secret})
+
     def export(self, path: Place) -> Exported:
         """Write this scope, or else this user with every scope, to a portable file."""
         from biomem.admin._portable import export
@@ -182,6 +205,7 @@ class Admin:
     areindex = twin(reindex)
     areread = twin(reread)
     apurge = twin(purge)
+    arekey = twin(rekey)
     aexport = twin(export)
     aimport_ = twin(import_)
 

@@ -34,6 +34,8 @@ from biomem.store._tables import (
 from biomem.text._hashes import hashed
 
 if TYPE_CHECKING:
+    from pydantic import SecretStr
+
     from biomem._settings import Settings
     from biomem.store._postgres import Postgres
 
@@ -126,7 +128,7 @@ class Ledger:
 
             self.database = _postgres.Postgres(settings.database_url.get_secret_value(), settings.database_timeout)
         else:
-            self.database = Sqlite(folder, settings.database_timeout)
+            self.database = Sqlite(folder, settings.database_timeout, settings.encryption_key)
         self.where, self.closed, self.wrote = self.database.where, False, False
         self._folder, self._timeout = folder, settings.database_timeout
         self.after_fork()
@@ -139,6 +141,11 @@ class Ledger:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def key(self) -> SecretStr | None:
+        """What the store is encrypted with."""
+        return self.database.key if isinstance(self.database, Sqlite) else None
 
     def after_fork(self) -> None:
         self._held = threading.local()
