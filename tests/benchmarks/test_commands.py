@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from benchmarks import evidence, latency, plot, silence, systems, wrapping
+from benchmarks import encryption, evidence, latency, plot, silence, systems, wrapping
 from benchmarks._command import Stores
 from benchmarks.corpora import load
 
@@ -77,6 +77,12 @@ def test_latency_asks_both_systems_every_question(locomo, capsys):
     printed = capsys.readouterr().out
     assert re.findall(r"^\| (\w+) \| (\d+) \|", printed, re.MULTILINE) == [("biomem", "2"), ("chroma", "2")]
     assert re.search(r"biomem / chroma, by median: \d+\.\d\d", printed)
+
+
+def test_encryption_times_each_call_on_both_stores(locomo, capsys):
+    encryption.main([str(locomo), "--calls", "2", "--embedder", "none"])
+    rows = re.findall(r"^\| (\w+) \| (\d+) (?:\| [\d.]+ ){4}\|", capsys.readouterr().out, re.MULTILINE)
+    assert rows == [("context", "2"), ("add", "2")]
 
 
 def test_silence_counts_the_tokens_spent_on_unrelated_questions(locomo, hotpotqa, capsys):
