@@ -11,12 +11,13 @@ from biomem.reading._parts import Message, own_text
 from biomem.text._units import split_units
 from biomem.text._words import FUNCTION_WORDS, vocabulary
 
-# A false request hides a memory, so the head must be fairly sure. By words alone it only rules messages out.
-_POSSIBLE, _LIKELY, _SURE, _SURE_BY_WORDS, _PLAIN = 0.02, 0.4, 0.65, 0.8, 0.95
+# A false request hides a memory, so the head must be fairly sure. A write first rules messages out by words alone.
+_POSSIBLE, _SURE, _SURE_BY_WORDS = 0.02, 0.6, 0.88
 _MOST_CHARS, _MOST_UNITS = 1200, 8
 ASKS = re.compile(
-    r"(?i)\b(?:f[or]{1,2}ge?t|forgot|un(?:learn|know|hear|see|remember)|rem[emb]{2,5}er|memor|eras|delet|remov|wip|scrub"
-    r"|purg|strik|clear|drop|discard|stor(?!y)|sav|keep|kept|record|retain|hold|gone|never|pretend|know)\w*"
+    r"(?i)\b(?:f[or]{1,2}ge?t|forgot|un(?:learn|know|hear|see|save|remember)|rem[emb]{2,5}er|memor|eras|delet|remov"
+    r"|wip|scrub|purg|strik|clear|drop|discard|stor(?!y)|sav|keep|kept|record|retain"
+    r"|hold|gone|never|pretend|know)\w*"
 )
 # The head makes too little of a negation, of who is to forget, and of a lead such as "Write to Ann:".
 _NO_REQUEST = re.compile(
@@ -58,16 +59,13 @@ def may_ask_to_forget(text: str) -> bool:
 
 
 def forget_request(text: str, encoder: Encoder | None) -> Forget | None:
-    if (whole := _chance(sentences := _sentences(text), encoder)) < _LIKELY:
+    if _chance(sentences := _sentences(text), encoder) < (_SURE if encoder else _SURE_BY_WORDS):
         return None
     clauses = [
         (unit, part) for unit, sentence in sentences.items() for part in _CLAUSES.split(sentence) if part.strip()
     ]
     possible = [i for i, (_, clause) in enumerate(clauses) if ASKS.search(clause)]
     chances = [classify("forget", own)["yes"] for own in seen([clauses[i][1] for i in possible], encoder)]
-    # Another request in the same message makes the head less sure of the whole.
-    if whole < (_SURE if encoder else _SURE_BY_WORDS) and not (encoder and len(clauses) > 1 and max(chances) >= _PLAIN):
-        return None
     asking = [i for i, chance in zip(possible, chances, strict=True) if chance >= min(max(chances), _SURE)]
     # After the first, a part is another thing to forget only if it is the user's: "my address and my phone number".
     parts = [(k, part) for i in asking for k, part in enumerate(_SEVERAL.split(clauses[i][1]))]
