@@ -188,6 +188,9 @@ def forget(view: View, record_id: str | None, where: Filter) -> int:
             )
     if record_id is not None:
         where = Filter((Clause.among("id", [_arguments.name("id", record_id)]),)) & where
+        # Another scope may use the same id for a record of its own.
+        if by_ids(holder := view.holder(record_id), [record_id]):
+            return _erase(holder, where & view.where)
     # An id comes from what was recalled. Any other filter in a scope would erase what other scopes rely on.
     by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
     return sum(_erase(part, where & view.where) for part in (view.parts() if by_id or view.across else [view]))
