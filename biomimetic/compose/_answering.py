@@ -147,7 +147,7 @@ def context_beside(
     question = replace(question, idle=question.idle or not question.text)
     request = Request(view=view, question=question, now=now, budget=budget, background=load_background(view, question))
 
-    def work(indexes: list[MemoryIndex]) -> tuple[Context, Session | None, int]:
+    def work(indexes: list[MemoryIndex]) -> tuple[Context, Session | None, int, int]:
         own, stamp = indexes[0], (key, view.where, [(index.token, index.erasures) for index in indexes])
         shown = sorted(row for row in (own.by_id.get(i or "") for i in ids) if row is not None and own.rows.live[row])
         source = row if (row := own.by_id.get(key or "")) in shown else None
@@ -157,12 +157,13 @@ def context_beside(
         turns = _OPEN_TURNS.of(own, until_erasure=True)
         if not in_loop or turns.get((name, budget), (None,))[0] != stamp:
             turns[name, budget] = stamp, result
-        return turns[name, budget][1], after, int(own.rows.tokens[own.timelines.get(name, [])].sum())
+        beside, whole = (int(own.rows.tokens[rows].sum()) for rows in (shown, own.timelines.get(name, [])))
+        return turns[name, budget][1], after, beside, whole
 
-    result, after, whole = view.read_all(work)
+    result, after, beside, whole = view.read_all(work)
     # The calls of one tool loop are one turn.
     if after and advance and view.access == "full" and key and key != session.turn_key:
-        save_session(view, after, key, question.mode, result.tokens, whole)
+        save_session(view, after, key, question.mode, result.tokens + beside, whole)
     return result
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from cachetools import LRUCache
 
 from biomem import _arguments
@@ -31,10 +32,21 @@ from biomem.history._threadless import placed
 from biomem.knowledge._beliefs import Place
 from biomem.knowledge._statements import metadata_of
 from biomem.prompt._echoes import holds_recalled
-from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, is_blank, speaker, tools_tokens
+from biomem.prompt._messages import (
+    MESSAGE_TOKENS,
+    REPLY_TOKENS,
+    SYSTEM_ROLES,
+    Message,
+    content_text,
+    is_blank,
+    message_tokens,
+    speaker,
+    tools_tokens,
+)
 from biomem.prompt._packing import Packer
 from biomem.prompt._transcript import STANDING_OPENING
 from biomem.prompt.window._pauses import dated
+from biomem.prompt.window._steps import sendable
 from biomem.prompt.window._thinking import finish_turn, plan_turn
 from biomem.prompt.window._window import Fitted, Limits, Need, check_sendable
 from biomem.recall._query import Query
@@ -174,7 +186,7 @@ def _owner(view: Reader, session: str | None, limits: Limits) -> Hashable:
 
 
 def _write(turn: _Turn, indexes: list[MemoryIndex], *, remember: bool) -> tuple[Prompt, Session | None, int]:
-    """The prompt, the session after it, and the tokens of the session's whole history."""
+    """The prompt, the session after it, and the tokens of a prompt with the session's whole history."""
     request, own, name = turn.request, indexes[0], turn.session.name
     # Nothing that was forgotten may stay, even within a loop. A repeated first call must also see what is new.
     lasting = (
@@ -212,9 +224,19 @@ def _write(turn: _Turn, indexes: list[MemoryIndex], *, remember: bool) -> tuple[
         _OPEN_TURNS.of(own, until_erasure=True)[name] = lasting, fleeting, contexts
     used = [each for each in recalled.values() if each[0].text == fitted.recalled]
     context, after = used[-1] if used else (_empty(request.question.text, request.question.mode), turn.session)
-    timeline = own.timelines.get(name, [])
-    whole = int(own.rows.tokens[timeline].sum()) + MESSAGE_TOKENS * len(timeline)
-    return _prompt(fitted, context, turn.limits.tools), after, whole
+    fixed = (planned.kept[0] if planned.kept else planned.dropped()).fixed
+    limits = turn.limits.budget, fixed - REPLY_TOKENS + turn.limits.reserve, len(turn.limits.tools or ())
+    whole = fixed + _history_tokens(turn, own, messages, fitted)
+    return _prompt(fitted, context, turn.limits.tools), after and replace(after, limits=limits), whole
+
+
+def _history_tokens(turn: _Turn, own: MemoryIndex, messages: list[Message], fitted: Fitted) -> int:
+    """Without the system messages. What is sent is counted as the prompt counts it, and the rest by its stored text."""
+    sent = [i for i in fitted.origins if i is not None and messages[i]["role"] not in SYSTEM_ROLES]
+    rest = np.array(list(set(own.timelines.get(turn.session.name, ())) - _rows(turn, own, sent)), np.int64)
+    rest = rest[~np.isin(own.rows.role[rest], [own.codes.get(role, -1) for role in SYSTEM_ROLES])]
+    unsent = int(own.rows.tokens[rest].sum()) + MESSAGE_TOKENS * len(rest)
+    return unsent + sum(message_tokens(sendable(messages[i]), turn.limits.count) for i in sent)
 
 
 def _can_be_read(turn: _Turn, own: MemoryIndex, message: Message, record_id: str | None) -> bool:

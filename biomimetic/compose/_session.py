@@ -48,6 +48,8 @@ class Session:
     """The user message that the last turn answered."""
     log: list[list[Any]]
     """For each recent turn: its number, mode, tension, tokens sent, and tokens of the whole history."""
+    limits: Sequence[int] = ()
+    """The last prompt's budget, what its system messages, tools and reserve took of that, and how many tools it had."""
     habituation: Habituation | None
     working: WorkingMemory | None
     crystal: tuple[Crystal, str] | None = None
@@ -80,6 +82,7 @@ def load_session(view: Reader, name: str) -> Session:
         topic=json.loads(row.topic) if row and row.topic else {},
         turn_key=state.get("key"),
         log=state.get("log", []),
+        limits=state.get("limits", ()),
         habituation=engine.mechanisms.habituation(state.get("habituation", ())),
         working=working if engine.settings.working_memory_enabled else None,
     )
@@ -125,6 +128,7 @@ def save_session(view: Reader, session: Session, turn_key: str | None, mode: Mod
     state = {
         "key": turn_key,
         "log": [*session.log[1 - LOGGED_TURNS :], [turn, mode.value, working.tension if working else 0.0, sent, whole]],
+        "limits": session.limits,
         "habituation": session.habituation.state() if session.habituation else [],
         "working": working and working.state(),
     }
