@@ -80,6 +80,11 @@ class Beliefs(IndexState):
         return self._weighed().standing
 
     @property
+    def ended_rules(self) -> dict[Place, Place]:
+        """Each standing instruction that was replaced or withdrawn, and the sentence that did it."""
+        return self._weighed().ended_by
+
+    @property
     def preferences(self) -> list[Said]:
         """The tastes and needs in force, in the order of their storing."""
         return [said for said in self._tastes if said.place not in self.successors]
