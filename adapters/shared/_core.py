@@ -10,7 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from biomem import _arguments
 from biomem._errors import InputError
 from biomem._memory import Memory, Where
-from biomem.admin import _items, _portable, _statistics
+from biomem.admin import _items, _portable, _sources, _statistics
 from biomem.admin._projection import Map, Maps
 from biomem.admin.imports import _chats, _documents
 from biomem.compose import _answering, _assembly
@@ -112,6 +112,7 @@ class Core:
     attention = _on_view(_statistics.attention)
     page = _on_view(_statistics.page)
     glimpses = _on_view(_statistics.glimpses)
+    sources = _on_view(_sources.sources)
     matching_ids = _on_view(_statistics.matching_ids)
     linked_records = _on_view(_statistics.linked_records)
     # Notes and imports.
@@ -132,6 +133,10 @@ class Core:
 
     def draw(self, maps: Maps, where: Filter, **options: Any) -> Map:
         return maps.draw(self._view, where, **options)
+
+    def holds(self, record_id: str) -> bool:
+        """Whether a record is within this memory's reach, and no library's."""
+        return any(by_ids(part, [record_id]) for part in self._view.parts())
 
     def probe(self) -> None:
         """Raise unless the embedder takes a text."""

@@ -8,8 +8,9 @@ import inspect
 import itertools
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._ledger import Space
 from biomem.store._view import View
 from biomem.text._caches import Recently
+from biomem.text._time import from_micros
 
 FITTED = 3000
 """A layout is fitted to at most this many records."""
@@ -34,8 +36,10 @@ _umap_lock = threading.Lock()
 class Map:
     """Each list has an entry for each point. `x` and `y` are within -1 and 1, and `at` is in Unix seconds.
 
+    `day` is in the memory's time zone.
     `matching` counts the records that pass the filter, `total` all of them, and `fitted` those that there were when
-    the layout was made. `layout` changes when the points have moved. `types` and `roles` count all records.
+    the layout was made. `layout` changes when the points have moved.
+    `types` and `roles` count under filters of their own.
     A `provisional` map is PCA's, in place of UMAP's that hasn't been fitted yet.
     """
 
@@ -52,6 +56,7 @@ class Map:
     y: list[float]
     type: list[str | None]
     at: list[int | None]
+    day: list[str | None]
     surprise: list[float]
 
 
@@ -152,7 +157,7 @@ def sample(index: MemoryIndex, allowed: Array, limit: int, include: Sequence[str
         return rows
     rank = _shuffled(index.rows.seq[rows])
     rank[-max(limit // 5, 1) :] = -1
-    rank[np.isin(rows, [index.by_id[i] for i in include if i in index.by_id])] = -2
+    rank[np.isin(rows, index.rows_with(include))] = -2
     chosen: Array = rows[np.sort(np.argpartition(rank, limit)[:limit])]
     return chosen
 
@@ -174,10 +179,13 @@ def _vectors(index: MemoryIndex, rows: Array) -> Array:
     return unit
 
 
-def _counts(index: MemoryIndex, column: str) -> dict[str, int]:
-    counts = np.bincount(getattr(index.rows, column)[index.rows.live])
-    order = np.argsort(-counts, kind="stable").tolist()
-    return {name: int(counts[code]) for code in order if counts[code] and (name := index.strings[code])}
+def _counts(index: MemoryIndex, column: str, where: Filter) -> dict[str, int]:
+    """A value that the filter leaves out counts 0, so that it can still be chosen or unchosen."""
+    codes = getattr(index.rows, column)
+    every = np.bincount(codes[index.shown])
+    counts = np.bincount(codes[where.narrow(index, index.shown)], minlength=len(every))
+    order = np.argsort(-every, kind="stable").tolist()
+    return {name: int(counts[code]) for code in order if every[code] and (name := index.strings[code])}
 
 
 class _Kept:
@@ -204,6 +212,7 @@ class Maps:
         view: View,
         where: Filter,
         *,
+        counted: Mapping[str, Filter],
         limit: int,
         include: Sequence[str] = (),
         again: bool = False,
@@ -211,27 +220,32 @@ class Maps:
     ) -> Map:
         """A sample of the records that pass `where`. The layout is of all records, so a filter moves nothing.
 
+        `counted` has the filters under which each "type" and each "role" is counted.
         UMAP compiles for a minute or two on first use. Unless `wait` is set, a provisional map is drawn meanwhile.
         """
 
         def basis(index: MemoryIndex) -> tuple[Array, Array, int]:
-            rows = sample(index, index.rows.live, FITTED)
-            return index.rows.seq[rows], _vectors(index, rows), int(index.rows.live.sum())
+            rows = sample(index, index.shown, FITTED)
+            return index.rows.seq[rows], _vectors(index, rows), int(index.shown.sum())
 
         def points(index: MemoryIndex) -> tuple[Array, Array, Map]:
-            allowed = where.narrow(index, index.rows.live)
+            allowed = where.narrow(index, index.shown)
             rows = sample(index, allowed, limit, include)
-            return index.rows.seq[rows], _vectors(index, rows), _unplaced(index, rows, int(allowed.sum()))
+            return (
+                index.rows.seq[rows],
+                _vectors(index, rows),
+                _unplaced(index, rows, int(allowed.sum()), counted, view.zone),
+            )
 
-        seqs, vectors, found = view.read(points)
+        seqs, vectors, found = view.read_seen(points)
         if not len(seqs):
             return found
-        kept = self._of(view.space, provisional=False)
+        kept = self._of(view.seen, provisional=False)
         if provisional := not wait and kept.layout is None and _suits_umap(found.total):
-            kept = self._of(view.space, provisional=True)
+            kept = self._of(view.seen, provisional=True)
         with kept.lock:
             if again or kept.layout is None or kept.layout.dimensions != vectors.shape[1]:
-                *fitted, total = view.read(basis)
+                *fitted, total = view.read_seen(basis)
                 # Another caller may have forgotten everything between the two reads.
                 kept.layout = Layout(
                     *(fitted if total else (seqs, vectors)), umap=not provisional and _suits_umap(total)
@@ -242,20 +256,22 @@ class Maps:
             return replace(placed, method=kept.layout.method, layout=kept.number, fitted=kept.fitted)
 
 
-def _unplaced(index: MemoryIndex, rows: Array, matching: int) -> Map:
+def _unplaced(index: MemoryIndex, rows: Array, matching: int, counted: Mapping[str, Filter], zone: tzinfo) -> Map:
+    times = index.rows.at[rows].tolist()
     return Map(
         method="none",
         provisional=False,
         layout=0,
         fitted=0,
         matching=matching,
-        total=int(index.rows.live.sum()),
-        types=_counts(index, "type"),
-        roles=_counts(index, "role"),
+        total=int(index.shown.sum()),
+        types=_counts(index, "type", counted["type"]),
+        roles=_counts(index, "role", counted["role"]),
         id=[index.ids[row] for row in rows.tolist()],
         x=[],
         y=[],
         type=[index.strings[code] for code in index.rows.type[rows].tolist()],
-        at=[None if at == UNDATED else at // 1_000_000 for at in index.rows.at[rows].tolist()],
+        at=[None if at == UNDATED else at // 1_000_000 for at in times],
+        day=[None if at == UNDATED else from_micros(at).astimezone(zone).date().isoformat() for at in times],
         surprise=index.rows.surprise[rows].astype(np.float64).round(3).tolist(),
     )

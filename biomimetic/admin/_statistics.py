@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from biomem.store._view import View, records_of
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
 
-_GLIMPSE_CHARS = 400
+V = TypeVar("V", bound=View)
+_GLIMPSE_CHARS, _AROUND_CHARS = 400, 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class SessionInfo:
     messages: int
     first: datetime | None
     last: datetime | None
+    scope: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +78,16 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention:
-    """`open_questions` has the ids of those that are stored. `turns` has the last 50."""
+    """`open_questions` has the ids of those that are stored. `turns` has the last 50.
+
+    `limits` has the last prompt's budget, the part of it that the application's own text took, and how many tools.
+    """
 
     tension: float
     open_questions: tuple[str, ...]
     active: tuple[Active, ...]
     turns: tuple[Turn, ...]
+    limits: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,17 +101,28 @@ class Page:
 
 @dataclass(frozen=True, kw_only=True)
 class Glimpse:
-    """Enough of a record to know it by. `text` is its opening."""
+    """Enough of a record to know it by. `text` is its opening, and `found` the place of words that were sought."""
 
     speaker: str
     at: datetime | None
     text: str
+    found: str | None
+    scope: str | None
+    expires: datetime | None
+    hidden: bool
+
+
+def _with_sessions(view: V) -> list[V]:
+    """A scope has sessions of its own, so only a view across all scopes has those of several spaces."""
+    return view.parts() if view.across else [view]
 
 
 def statistics(view: Reader) -> Statistics:
+    sessions = sum(len(part.read(_lookups.sessions)) for part in _with_sessions(view))
+
     def work(index: MemoryIndex) -> Statistics:
         forms, cache = (
-            np.bincount(index.rows.form[index.rows.live], minlength=len(Form)).tolist(),
+            np.bincount(index.rows.form[index.shown], minlength=len(Form)).tolist(),
             view.engine.mechanisms.cache,
         )
         return Statistics(
@@ -113,7 +131,7 @@ def statistics(view: Reader) -> Statistics:
             documents=forms[Form.DOCUMENT],
             notes=forms[Form.NOTE],
             summaries=forms[Form.DERIVED],
-            sessions=len(_lookups.sessions(index)),
+            sessions=sessions,
             tokens=int(index.rows.tokens.sum(where=index.rows.live)),
             embedder=view.engine.embedder.name,
             cache_hits=0 if cache is None else cache.hits,
@@ -121,12 +139,15 @@ def statistics(view: Reader) -> Statistics:
             cache_entries=0 if cache is None else len(cache),
         )
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
 def session_list(view: View) -> list[SessionInfo]:
-    """Those with messages, by when each began, and then those that have only asked questions."""
+    """Scope by scope: those with messages, by when each began, and then those that have only asked questions."""
+    return [session for part in _with_sessions(view) for session in _own_sessions(part)]
 
+
+def _own_sessions(view: View) -> list[SessionInfo]:
     def work(index: MemoryIndex) -> list[SessionInfo]:
         labels = {row.name: row for row in view.engine.ledger.rows(index.number, "sessions", "name title tags")}
         listed = []
@@ -145,11 +166,25 @@ def session_list(view: View) -> list[SessionInfo]:
                     messages=len(times),
                     first=ends[0] if ends else None,
                     last=ends[1] if ends else None,
+                    scope=view.space.scope or None,
                 )
             )
         return listed
 
     return view.read(work)
+
+
+def _holder(view: V, name: str) -> V:
+    """The part that has a session, or else this view."""
+
+    def has(index: MemoryIndex) -> bool:
+        return name in _lookups.sessions(index) or view.engine.ledger.session(index.number, name) is not None
+
+    found = [part for part in view.parts() if part.read(has)] if view.across else []
+    if len(found) > 1:
+        scopes = " and ".join(repr(part.space.scope or None) for part in found[:2])
+        raise InputError(f"The scopes {scopes} each have a session named {name!r}. Choose a scope.")
+    return found[0] if found else view
 
 
 def label_session(view: View, name: str, *, title: str | None = None, tags: tuple[str, ...] | None = None) -> None:
@@ -161,11 +196,11 @@ def label_session(view: View, name: str, *, title: str | None = None, tags: tupl
             raise InputError(f"This memory has no session named {name!r}.")
         return Change(also=(lambda transaction: transaction.set_session(name, **values)) if values else None)
 
-    commit(view, plan)
+    commit(_holder(view, name), plan)
 
 
 def attention(view: Reader, name: str) -> Attention:
-    session = load_session(view, name)
+    session = load_session(_holder(view, name), name)
     working = session.working
     pressures = working.history() if working else {}
     # Working memory counts only the turns for which it was switched on.
@@ -187,7 +222,9 @@ def attention(view: Reader, name: str) -> Attention:
             for number, mode, tension, sent, whole in session.log
         ]
         if working is None:
-            return Attention(tension=0.0, open_questions=(), active=(), turns=tuple(turns))
+            return Attention(
+                tension=0.0, open_questions=(), active=(), turns=tuple(turns), limits=tuple(session.limits)
+            )
         return Attention(
             tension=working.tension,
             open_questions=tuple(i for seq in working.open_questions if (i := known(seq))),
@@ -197,6 +234,7 @@ def attention(view: Reader, name: str) -> Attention:
                 if (i := known(seq))
             ),
             turns=tuple(turns),
+            limits=tuple(session.limits),
         )
 
     return view.read_all(work)
@@ -204,16 +242,18 @@ def attention(view: Reader, name: str) -> Attention:
 
 def attended_sessions(view: View) -> list[str]:
     """The sessions that have passed a turn."""
-    rows = view.engine.ledger.rows(view.number(), "sessions", "name attention")
-    return sorted(row.name for row in rows if row.attention)
+    ledger, parts = view.engine.ledger, _with_sessions(view)
+    rows = (row for part in parts for row in ledger.rows(part.number(), "sessions", "name attention"))
+    return sorted({row.name for row in rows if row.attention})
 
 
-def page(view: View, where: Filter, limit: int, before: int | None) -> Page:
+def page(view: View, where: Filter, limit: int, before: int | None, hidden: bool | None = None) -> Page:
     """Records, the last stored first. Writes between two pages make none repeat or go missing."""
 
     def work(index: MemoryIndex) -> Page:
-        # As in `recall`, biomem's own summaries are listed only when a filter asks for them.
-        matching = where.narrow(index, index.rows.live & ((index.rows.form != Form.DERIVED) | bool(where.fields)))
+        # As in `records`, biomem's own summaries are listed only when they are asked for.
+        among = index.rows.live & ((index.rows.form != Form.DERIVED) | bool(where.fields or hidden))
+        matching = (where & view.where).narrow(index, among & (hidden is None or index.rows.hidden == hidden))
         rows = np.flatnonzero(matching if before is None else matching & (index.rows.seq < before))
         listed = rows[np.argsort(-index.rows.seq[rows])[:limit]].tolist()
         return Page(
@@ -222,10 +262,10 @@ def page(view: View, where: Filter, limit: int, before: int | None) -> Page:
             before=int(index.rows.seq[listed[-1]]) if len(rows) > limit else None,
         )
 
-    return view.read(work)
+    return view.read_seen(work)
 
 
-def glimpses(view: View, ids: Iterable[str]) -> list[tuple[str, Glimpse]]:
+def glimpses(view: View, ids: Iterable[str], words: Sequence[str] = ()) -> list[tuple[str, Glimpse]]:
     """Each id with its record's glimpse, from this memory or its libraries. Unknown ids are left out."""
     wanted = list(dict.fromkeys(ids))
 
@@ -233,13 +273,29 @@ def glimpses(view: View, ids: Iterable[str]) -> list[tuple[str, Glimpse]]:
         found: dict[str, Glimpse] = {}
         for index in indexes:
             rows = [row for i in wanted if i not in found and (row := held(index, i)) is not None]
-            for record in records_of(view, index, rows):
+            for record in records_of(view, index, rows, whole=False):
                 speaker = record.name or record.title or record.role
                 text = record.text[:_GLIMPSE_CHARS] + "…" * (len(record.text) > _GLIMPSE_CHARS)
-                found[record.id] = Glimpse(speaker=speaker, at=record.at, text=text)
+                found[record.id] = Glimpse(
+                    speaker=speaker,
+                    at=record.at,
+                    text=text,
+                    found=_passage(record.text, words),
+                    scope=record.scope,
+                    expires=record.expires,
+                    hidden=record.hidden,
+                )
         return list(found.items())
 
     return view.read_all(work)
+
+
+def _passage(text: str, words: Sequence[str]) -> str | None:
+    """The text around the first of these lower-case words, if it has them all."""
+    if not words or min(places := list(map(text.lower().find, words))) < 0:
+        return None
+    start, end = max(places[0] - _AROUND_CHARS, 0), places[0] + len(words[0]) + _AROUND_CHARS
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
 
 @dataclass(frozen=True)
@@ -252,7 +308,7 @@ class LinkedRecord:
 
 def linked_records(view: View) -> list[LinkedRecord]:
     """The notes, documents and summaries, and the messages of each session that one links to."""
-    return view.read(lambda index: _linked_records(view, index))
+    return [each for part in _with_sessions(view) for each in part.read(lambda index: _linked_records(view, index))]
 
 
 def _linked_records(view: View, index: MemoryIndex) -> list[LinkedRecord]:
@@ -275,7 +331,8 @@ def matching_ids(view: View, where: Filter) -> list[str]:
     """The records that a `forget` with this filter would erase, apart from those of nested sessions."""
 
     def work(index: MemoryIndex) -> list[str]:
-        rows = np.flatnonzero(where.narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
+        rows = np.flatnonzero((where & view.where).narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
         return [index.ids[row] for row in rows]
 
-    return view.read(work)
+    by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
+    return [each for part in (view.parts() if by_id or view.across else [view]) for each in part.read(work)]
