@@ -9,12 +9,12 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from biomem import Memory
-from biomem._results import Record
+from biomem._results import Page, ProfileEntry, Record
 from biomem.adapters.http import _replies as out
 from biomem.adapters.http import _requests as given
 from biomem.adapters.http._errors import RESPONSES, RefusedError, blaming
 from biomem.adapters.http._replies import Reply
-from biomem.adapters.http._users import KEYED, Named, memory_of
+from biomem.adapters.http._users import KEYED, Limited, Named, memory_of
 from biomem.adapters.shared._core import Core
 from biomem.admin import _statistics
 from biomem.prompt._messages import tools_tokens
@@ -30,20 +30,22 @@ register_url_convertor("biomem_id", _AnyId())
 _RECORD = "/records/{id:biomem_id}"
 _HEALTH = out.Health("ok", version("biomem"))
 _Id = Annotated[given.Name, Path(alias="id")]
+_ENTRY = "/profile/{id:biomem_id}"
+_EntryId = Annotated[str, Path(alias="id", max_length=1000)]
 
 public = APIRouter(prefix="/v1", tags=["v1"], responses={"4XX": RESPONSES["4XX"]})
 router = APIRouter(prefix="/v1", tags=["v1"], dependencies=KEYED, responses=RESPONSES)
 
 
-def _missing(record_id: str, field: str = "id") -> RefusedError:
+def missing(record_id: str, field: str = "id") -> RefusedError:
     advice = f"This memory has no record with the id {record_id!r}. Check the id and the user."
     return RefusedError(404, "not_found", advice, field=field)
 
 
 def _require(memory: Memory, record_id: str, field: str = "id") -> None:
     """A library's records can be read, but only a memory's own can be changed."""
-    if not Core(memory).own_records([record_id]):
-        raise _missing(record_id, field)
+    if not Core(memory).holds(record_id):
+        raise missing(record_id, field)
 
 
 def _arguments(body: given.Body) -> dict[str, Any]:
@@ -75,6 +77,12 @@ def sessions(memory: Named) -> Reply:
     return Reply(out.Sessions(Core(memory).session_list()))
 
 
+@router.get("/scopes", response_model=out.Scopes)
+def scopes(memory: Named) -> Reply:
+    """This user's scopes."""
+    return Reply(out.Scopes(memory.scopes()))
+
+
 @router.post("/records", response_model=Record, status_code=201)
 def add(memory: Named, body: given.Add) -> Reply:
     """Store a message at the end of a session."""
@@ -84,7 +92,7 @@ def add(memory: Named, body: given.Add) -> Reply:
 
 @router.post("/messages", response_model=out.Records, status_code=201)
 def add_messages(memory: Named, body: given.AddMessages) -> Reply:
-    """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id` and `metadata`."""
+    """Store OpenAI-style messages, all or none. Each may carry `at`, `session`, `id`, `metadata` and `expires`."""
     with blaming("messages"):
         return Reply(out.Records(memory.add_messages(**_arguments(body))), 201)
 
@@ -109,22 +117,29 @@ def records(request: Request, asked: Annotated[given.Listing, Query()]) -> Reply
     memory = memory_of(request, asked)
     where = {name: values for name in ("id", "session", "role", "type", "tags") if (values := getattr(asked, name))}
     before = None if asked.cursor is None else int(asked.cursor)
-    page = Core(memory).page(Core(memory).filter(where, asked.time_range), asked.limit, before)
+    page = Core(memory).page(Core(memory).filter(where, asked.time_range), asked.limit, before, asked.hidden)
     cursor = None if page.before is None else str(page.before)
     return Reply(out.RecordPage(records=page.records, total=page.total, cursor=cursor))
+
+
+@router.post("/records/list", response_model=Page)
+def list_records(memory: Named, body: given.ListRecords) -> Reply:
+    """List the records that pass a filter, oldest first. Give a page's `next` as `after`."""
+    with blaming("after" if body.after else "time_range"):
+        return Reply(memory.records(**_arguments(body)))
 
 
 @router.get(_RECORD, response_model=Record)
 def get(memory: Named, record_id: _Id) -> Reply:
     """A record, in full."""
     if (record := memory.get(record_id)) is None:
-        raise _missing(record_id)
+        raise missing(record_id)
     return Reply(record)
 
 
 @router.patch(_RECORD, response_model=Record)
 def update(memory: Named, record_id: _Id, body: given.Update) -> Reply:
-    """Replace a record's text, metadata or tags. The old text is kept as a version."""
+    """Replace a record's text, metadata, tags or expiry. The old text is kept as a version."""
     _require(memory, record_id)
     with blaming("text"):
         return Reply(memory.update(record_id, **_arguments(body)))
@@ -133,9 +148,42 @@ def update(memory: Named, record_id: _Id, body: given.Update) -> Reply:
 @router.delete(_RECORD, status_code=204)
 def forget(memory: Named, record_id: _Id) -> Response:
     """Erase a record, with its versions and all that came of it."""
-    if not memory.forget(record_id):
-        raise _missing(record_id)
+    with blaming("id"):
+        if not memory.forget(record_id):
+            raise missing(record_id)
     return Response(status_code=204)
+
+
+@router.post("/forget", response_model=out.Count)
+def forget_matching(memory: Named, body: given.Forget) -> Reply:
+    """Erase the records that match all that is given, with their versions and all that came of them."""
+    with blaming("where"):
+        return Reply(out.Count(memory.forget(**_arguments(body))))
+
+
+@router.post("/forget_all", response_model=out.Count)
+def forget_all(request: Request, whose: Annotated[given.Whose, Query()]) -> Reply:
+    """Erase a whole memory, in all of its scopes, or with `scope` only that one. The memory must be named."""
+    if not (whose.user or whose.thread or whose.library):
+        # A caller that dropped the name by mistake would erase the memory being served.
+        raise RefusedError(422, "invalid", "Say whose memory to erase, with ?user=NAME.", field="user")
+    return Reply(out.Count(memory_of(request, whose).forget_all()))
+
+
+@router.post("/hide", response_model=out.Count)
+def hide(memory: Named, body: given.OneRecord) -> Reply:
+    """Stop a record's recall. It stays stored."""
+    _require(memory, body.id)
+    with blaming("id"):
+        return Reply(out.Count(memory.hide(body.id)))
+
+
+@router.post("/unhide", response_model=out.Count)
+def unhide(memory: Named, body: given.OneRecord) -> Reply:
+    """Let a record be recalled again, with all that was hidden with it."""
+    _require(memory, body.id)
+    with blaming("id"):
+        return Reply(out.Count(memory.unhide(body.id)))
 
 
 @router.post("/recall", response_model=out.Hits)
@@ -146,14 +194,14 @@ def recall(memory: Named, body: given.Recall) -> Reply:
 
 
 @router.post("/context", response_model=out.Context)
-def context(memory: Named, body: given.AskContext) -> Reply:
+def context(memory: Limited, body: given.AskContext) -> Reply:
     """The best text for the query within a budget. With a session, its attention moves on a turn."""
     with blaming("time_range"):
         return Reply(out.Context.of(memory.context(**_arguments(body)), explain=body.explain))
 
 
 @router.post("/assemble", response_model=out.Prompt)
-def assemble(memory: Named, body: given.Assemble) -> Reply:
+def assemble(memory: Limited, body: given.Assemble) -> Reply:
     """Store what is new in a conversation, and write its next prompt within a budget."""
     with blaming("tools"):
         tools_tokens(body.tools, Core(memory).count)
@@ -190,7 +238,7 @@ def link(memory: Named, body: given.Link) -> Response:
 
 
 @router.post("/strengthen", status_code=204)
-def strengthen(memory: Named, body: given.Strengthen) -> Response:
+def strengthen(memory: Named, body: given.OneRecord) -> Response:
     """Count a use of a record, which slows its decay."""
     _require(memory, body.id)
     with blaming("id"):
@@ -202,3 +250,39 @@ def strengthen(memory: Named, body: given.Strengthen) -> Response:
 def facts(request: Request, asked: Annotated[given.FactsAsked, Query()]) -> Reply:
     """What is true now, or was `at` a time. `superseded` adds what was replaced."""
     return Reply(out.Facts(memory_of(request, asked).facts(asked.subject, at=asked.at, superseded=asked.superseded)))
+
+
+@router.get("/profile", response_model=out.Profile)
+def profile(request: Request, asked: Annotated[given.OfSpeaker, Query()]) -> Reply:
+    """What lasts about the user, oldest first."""
+    return Reply(out.Profile(memory_of(request, asked).profile(asked.speaker)))
+
+
+@router.post("/profile", response_model=ProfileEntry, status_code=201)
+def add_to_profile(memory: Named, body: given.AddToProfile) -> Reply:
+    """Give the profile a sentence that the application knows to be true."""
+    with blaming("text"):
+        return Reply(memory.add_to_profile(**_arguments(body)), 201)
+
+
+@router.patch(_ENTRY, response_model=ProfileEntry)
+def update_profile(memory: Named, entry_id: _EntryId, body: given.UpdateProfile) -> Reply:
+    """Pin, unpin or reword an entry."""
+    _require_entry(memory, entry_id)
+    with blaming("text"):
+        return Reply(memory.update_profile(entry_id, **_arguments(body)))
+
+
+@router.delete(_ENTRY, status_code=204)
+def remove_from_profile(memory: Named, entry_id: _EntryId) -> Response:
+    """Stop adding an entry to prompts unasked. Its message can still be recalled."""
+    _require_entry(memory, entry_id)
+    with blaming("id"):
+        memory.remove_from_profile(entry_id)
+    return Response(status_code=204)
+
+
+def _require_entry(memory: Memory, entry_id: str) -> None:
+    if not any(entry.id == entry_id for entry in memory.profile()):
+        advice = f"The profile has no entry with the id {entry_id!r}. It may have been superseded: list them again."
+        raise RefusedError(404, "not_found", advice, field="id")

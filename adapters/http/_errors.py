@@ -103,7 +103,7 @@ def _invalid(problem: Mapping[str, Any], *, raw: bool) -> RefusedError:
     if problem["type"] == "value_error":
         advice = str(problem["ctx"]["error"])
     elif problem["type"] == "extra_forbidden":
-        moved = place == "body" and field in ("user", "thread", "library")
+        moved = place == "body" and field in ("user", "thread", "library", "scope", "access")
         advice = f"This route has no {field!r}. " + (f"Put ?{field}= in the URL." if moved else "See /openapi.json.")
     else:
         advice = f"{field}: {problem['msg']}."

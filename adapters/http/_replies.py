@@ -10,7 +10,7 @@ from typing import Any
 from fastapi.responses import JSONResponse
 
 from biomem import _results
-from biomem._results import Explanation, Fact, Hit, Item, Record
+from biomem._results import Explanation, Fact, Hit, Item, ProfileEntry, Record
 from biomem.admin._statistics import SessionInfo
 from biomem.attention import Mode
 
@@ -51,6 +51,23 @@ class Users:
 @dataclass(frozen=True)
 class Sessions:
     sessions: list[SessionInfo]
+
+
+@dataclass(frozen=True)
+class Scopes:
+    scopes: list[str]
+
+
+@dataclass(frozen=True)
+class Count:
+    """How many records were changed."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    entries: list[ProfileEntry]
 
 
 @dataclass(frozen=True)

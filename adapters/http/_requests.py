@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo, WithJsonSchema
 from pydantic_core import core_schema
@@ -47,6 +47,14 @@ def _objects(name: str, value: object) -> None:
         raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
+def _expiry(name: str, value: object) -> None:
+    """A number could be meant as days, seconds or a Unix time."""
+    if not isinstance(value, str):
+        raise InputError(f'{name} must be a string: a time in ISO 8601, or "never".')
+    if value != "never":
+        instant(value, UTC, name)
+
+
 def _text(limit: int, *, empty: bool = False) -> _Checked:
     return _Checked(lambda name, value: _arguments.string(name, value, limit, empty=empty))
 
@@ -66,7 +74,7 @@ _MESSAGE = {
     "properties": {
         "role": {"type": "string", "examples": ["user", "assistant", "system", "tool"]},
         "content": {"type": ["string", "array", "null"], "items": {"type": ["object", "string"]}},
-        **{name: {"type": ["string", "null"]} for name in ("name", "id", "session")},
+        **{name: {"type": ["string", "null"]} for name in ("name", "id", "session", "expires")},
         "at": {"type": ["string", "number", "null"]},
         "metadata": {"type": ["object", "null"]},
     },
@@ -80,12 +88,21 @@ When = Annotated[
 Where = Annotated[
     dict[str, Any],
     _Checked(lambda _, value: Filter.of(value, None, datetime.now(UTC))),
-    Field(description="Each field with a value, or a list of allowed values.", examples=[{"role": "user"}]),
+    Field(
+        description="Each field with a value, a list of allowed values, or $eq $ne $gt $gte $lt $lte $in $nin. "
+        "$and and $or take lists of filters.",
+        examples=[{"role": "user", "priority": {"$gte": 2}}],
+    ),
 ]
 TimeRange = Annotated[
     str | Annotated[list[str | float | None], Field(min_length=2, max_length=2)],
     _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC))),
     Field(description="Words, or a start and an end, either of which may be null.", examples=["last week"]),
+]
+Expires = Annotated[
+    str,
+    _Checked(_expiry),
+    Field(description='When it is no longer returned: ISO 8601, or "never".', examples=["2030-01-01T00:00:00Z"]),
 ]
 
 
@@ -97,6 +114,17 @@ class Whose(BaseModel):
     user: Name | None = Field(None, description="Whose memory. The default is the one being served.")
     thread: Name | None = Field(None, description="In place of user: a conversation that named no user.")
     library: Name | None = Field(None, description="In place of user: a library of documents.")
+    scope: Name | None = Field(None, description='A project or agent of the user. "*" reads across all of them.')
+
+
+class WithAccess(Whose):
+    access: Literal["full", "read", "none"] = Field(
+        "full", description='"read" recalls and stores nothing. "none" recalls nothing either.'
+    )
+
+
+class OfSpeaker(Whose):
+    speaker: Name | None = Field(None, description="In a group, whose profile.")
 
 
 class OfRecord(Whose):
@@ -114,6 +142,7 @@ class Listing(Whose):
     type: list[Name] = []
     tags: list[Name] = []
     time_range: Annotated[str, _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC)))] | None = None
+    hidden: bool | None = Field(None, description="True lists only what is hidden, and false only the rest.")
     limit: int = Field(100, ge=1, le=1000)
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the page before.")
 
@@ -136,11 +165,13 @@ class Add(Body):
     at: When | None = None
     id: Name | None = Field(None, description="Giving one makes a retry safe.")
     metadata: Metadata | None = None
+    expires: Expires | None = None
 
 
 class AddMessages(Body):
     messages: Messages = Field(examples=[[{"role": "user", "content": "I moved to Oslo."}]])
     session: Name = "default"
+    expires: Expires | None = None
 
 
 class AddDocument(Body):
@@ -149,6 +180,7 @@ class AddDocument(Body):
     title: Annotated[str, _text(_arguments.MAX_SOURCE_CHARS, empty=True)] | None = None
     at: When | None = None
     metadata: Metadata | None = None
+    expires: Expires | None = None
 
 
 class Remember(Body):
@@ -158,6 +190,7 @@ class Remember(Body):
     triggers: Names = []
     id: Name | None = None
     metadata: Metadata | None = None
+    expires: Expires | None = None
 
 
 class Update(Body):
@@ -165,6 +198,33 @@ class Update(Body):
     metadata: Metadata | None = None
     tags: Names | None = None
     keep_version: bool = Field(True, description="False erases the old text and the earlier versions, to redact.")
+    expires: Expires | None = None
+
+
+class Forget(Body):
+    id: Name | None = None
+    where: Where | None = None
+    time_range: TimeRange | None = None
+
+
+class ListRecords(Body):
+    where: Where | None = None
+    time_range: TimeRange | None = None
+    hidden: bool | None = Field(None, description="True lists only what is hidden, and false only the rest.")
+    limit: int = Field(100, ge=1, le=1000)
+    after: Name | None = Field(None, description="The `next` of the page before.")
+
+
+class AddToProfile(Body):
+    text: Text
+    kind: Literal["rule", "need", "identity", "taste", "habit", "circumstance"] = "identity"
+    pinned: bool = False
+    speaker: Name | None = None
+
+
+class UpdateProfile(Body):
+    text: Text | None = Field(None, description="A new wording, which gets a new id.")
+    pinned: bool | None = None
 
 
 class Link(Body):
@@ -173,7 +233,7 @@ class Link(Body):
     weight: Share = Field(1.0, description="0 parts them.")
 
 
-class Strengthen(Body):
+class OneRecord(Body):
     id: Name
 
 

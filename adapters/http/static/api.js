@@ -6,6 +6,8 @@ const KEY = "biomem-key";
 
 export const access = {
   whose: {},
+  /** A view failed for want of the server, so it must load again once that is back. */
+  missed: false,
   onRefused() {},
   get key() {
     return sessionStorage.getItem(KEY);
@@ -16,23 +18,25 @@ export const access = {
 };
 
 /** GET, or POST if there is a body. A failure is an Error with the server's `code`, `field` and `needed`. */
-export async function call(path, { query, body } = {}) {
+export async function call(path, { query, body, method = body ? "POST" : "GET" } = {}) {
   const headers = { Authorization: `Bearer ${(access.key ?? "").replace(/[^!-~]/g, "?")}` };
   if (body) headers["Content-Type"] = "application/json";
-  const options = { headers, method: body ? "POST" : "GET", body: body && JSON.stringify(body) };
+  const options = { headers, method, body: body && JSON.stringify(body) };
+  const parameters = Object.entries({ ...access.whose, ...query }).filter(([, value]) => value !== null);
   let response, text;
   try {
-    response = await fetch(`${path}?${new URLSearchParams({ ...access.whose, ...query })}`, options);
+    response = await fetch(`${path}?${new URLSearchParams(parameters)}`, options);
     text = await response.text();
   } catch (cause) {
-    throw new Error("The server isn't answering. Check that biomem serve is still running.", { cause });
+    const error = new Error("The server isn't answering. Check that biomem serve is still running.", { cause });
+    throw Object.assign(error, { passing: true });
   }
-  if (response.ok) return JSON.parse(text);
+  if (response.ok) return text && JSON.parse(text);
   if (response.status === 401) access.onRefused();
   const refusal = response.headers.get("Content-Type")?.includes("json")
     ? JSON.parse(text)
     : { message: `The server failed with status ${response.status}. Its terminal shows why.` };
-  throw Object.assign(new Error(refusal.message), refusal);
+  throw Object.assign(new Error(refusal.message), refusal, { passing: response.status > 500 });
 }
 
 /**
@@ -51,6 +55,7 @@ export function loader(node, { request, show, waiting, remedy = () => null, fail
       try {
         show(await request());
       } catch (error) {
+        access.missed ||= error.passing;
         failed();
         fill(node, failure(error, remedy(error) ?? button("Try again", load)));
       }

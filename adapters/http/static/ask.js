@@ -1,10 +1,12 @@
 // Ask: the exact prompt that a question would get, and why each record is in it or not.
 
+import { address, bound } from "./address.js";
 import { call, loader } from "./api.js";
 import { candidateList } from "./candidates.js";
-import { button, empty, field, fill, h, number, percent, plural, setOptions, swatch } from "./dom.js";
+import { button, empty, field, fill, h, number, percent, plural, sessionKey, sessionLabel, setOptions, swatch } from "./dom.js";
 
 const PARTS = {
+  fixed: "the app's system message and tools",
   standing: "standing instructions",
   recent: "recent turns",
   FULL: "full",
@@ -20,19 +22,25 @@ const toBudget = (step) => Number((LEAST * (MOST / LEAST) ** (step / STEPS)).toP
 const toStep = (budget) => (STEPS * Math.log(Math.max(budget, LEAST) / LEAST)) / Math.log(MOST / LEAST);
 
 export function askView(app) {
-  const query = h("input.question", { type: "search", placeholder: "What would the user ask?", autocomplete: "off" });
+  const query = bound("q", h("input.question", { type: "search", placeholder: "What would the user ask?", autocomplete: "off" }), refresh);
   const slider = h("input", { type: "range", min: 0, max: STEPS, "aria-label": "Budget slider" });
-  const budget = h("input.budget", { type: "number", min: 0, "aria-label": "Budget in tokens" });
-  const [session, now] = [h("select"), h("input", { type: "date" })];
-  const whole = h("input", { type: "checkbox" });
+  const budget = bound("budget", h("input.budget", { type: "number", min: 0, "aria-label": "Budget in tokens" }), () => (setBudget(budget.value), load()));
+  const now = bound("on", h("input", { type: "date" }), refresh);
+  // A context and a prompt have budgets of different sizes, so a chosen one doesn't carry over.
+  const rebudget = () => (address.set({ budget: null }, { replace: true }), setBudget(""), refresh());
+  const session = bound("in", h("select"), () => (whole.checked ? rebudget() : refresh()));
+  const whole = bound("whole", h("input", { type: "checkbox" }), rebudget);
+  const dated = h("p.quiet.small.hint", null, "Words such as “yesterday”, and decay, count from that day. The memory isn't wound back: later records are still used.");
   const result = h("div.result");
   const [spent, prompt] = [h("section.card.division", { "aria-label": "How the tokens divide" }), promptCard()];
-  const candidates = candidateList({ onOpen: app.record.open, onPoint: prompt.highlight });
-  let typing;
+  const candidates = candidateList({ onOpen: app.record.open, onPoint: prompt.highlight, onFilter: () => load() });
+  // Null leaves it to the server, which knows the budget that the session's app last gave.
+  let chosen = null;
 
   function show(found) {
     if (!found) return void fill(result, invitation());
     if (!result.contains(spent)) fill(result, spent, h("div.columns", null, prompt.node, candidates.node));
+    if (chosen === null && document.activeElement !== budget) showBudget(found.budget);
     fill(spent, division(found));
     prompt.show(found);
     candidates.show(found);
@@ -42,43 +50,50 @@ export function askView(app) {
     waiting: "Recalling… The first question also loads the embedding model.",
     async request() {
       if (!query.value.trim()) return null;
-      const body = { query: query.value, budget: Number(budget.value), session: session.value || null };
-      const when = now.value ? `${now.value}T23:59` : null;
-      return call("inspector/preview", { body: { ...body, whole: whole.checked, now: when } });
+      const asked = app.overview?.sessions.find((each) => sessionKey(each) === session.value);
+      const body = { query: query.value, budget: chosen, session: asked?.name, whole: whole.checked, words: candidates.words() };
+      // A session is asked in its own scope, as its app would ask.
+      return call("inspector/preview", { query: asked && { scope: asked.scope }, body: { ...body, now: now.value ? `${now.value}T23:59` : null } });
     },
     show,
-    remedy: ({ needed }) => needed && button(`Raise it to ${number(needed)}`, () => (setBudget(needed), load())),
+    remedy: ({ needed }) => needed && button(`Raise it to ${number(needed)}`, () => (address.set({ budget: needed }), setBudget(needed), load())),
   });
 
-  function setBudget(tokens, dragged = false) {
-    budget.value = tokens;
+  function showBudget(tokens, dragged = false) {
+    if (budget.value !== String(tokens)) budget.value = tokens;
     if (!dragged) slider.value = toStep(tokens);
     slider.setAttribute("aria-valuetext", `${tokens} tokens`);
   }
 
+  function setBudget(text, dragged = false) {
+    chosen = text === "" ? null : Number(text);
+    if (chosen !== null) showBudget(chosen, dragged);
+  }
+
   function refresh() {
-    const names = app.overview.sessions.map(({ name, title }) => [name, title ?? name]).reverse();
-    setOptions(session, [["", "none"], ...names]);
+    const names = app.overview.sessions.map((each) => [sessionKey(each), sessionLabel(each)]).reverse();
+    setOptions(session, [["", "none"], ...names], address.get("in"));
     whole.disabled = !session.value;
-    whole.checked &&= !whole.disabled;
+    whole.checked = !whole.disabled && Boolean(address.get("whole"));
+    dated.hidden = !now.value;
+    if (chosen === null && !result.contains(spent)) showBudget(app.overview.budgets[whole.checked ? "prompt" : "context"]);
     load();
   }
 
-  query.addEventListener("input", () => (clearTimeout(typing), (typing = setTimeout(load, 250))));
+  setBudget(address.get("budget"));
   slider.addEventListener("input", () => (setBudget(toBudget(slider.value), true), load()));
-  budget.addEventListener("input", () => budget.value && ((slider.value = toStep(budget.value)), load()));
-  for (const control of [session, now, whole]) control.addEventListener("change", refresh);
-  setBudget(app.overview.budgets.context);
+  slider.addEventListener("change", () => address.set({ budget: budget.value }));
   if (document.activeElement === document.body) queueMicrotask(() => query.focus());
 
   const form = h(
     "form.controls",
-    { novalidate: true, onsubmit: (event) => (event.preventDefault(), clearTimeout(typing), load()) },
+    { novalidate: true, onsubmit: (event) => (event.preventDefault(), load()) },
     h("div.line", null, field("Question", query), h("button.primary", null, "Ask")),
     h("div.field.grow", null, h("span", null, "Budget, in tokens"), h("div.line", null, slider, budget)),
-    field("Asked on", now),
+    field("Today's date", now),
     field("In session", session),
     h("label.check", { title: "With a session: its recent turns and standing instructions too" }, whole, "Whole prompt"),
+    dated,
   );
   return { node: h("section.ask", null, form, result), refresh };
 }

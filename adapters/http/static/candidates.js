@@ -1,6 +1,7 @@
 // Ask's list: what was recalled and what was dropped, each with its level, signals and reason.
 
-import { button, day, fill, h, meter, number, pairs, plural, refill } from "./dom.js";
+import { bound } from "./address.js";
+import { button, day, fill, h, marks, meter, number, pairs, plural, refill } from "./dom.js";
 
 const SIGNALS = {
   relevance: "How like the question it is",
@@ -10,17 +11,17 @@ const SIGNALS = {
 };
 const PAGE = 50;
 
-/** `onPoint` gets the text of the item under the pointer or the focus, or null. */
-export function candidateList({ onOpen, onPoint }) {
-  const filter = h("input", { type: "search", placeholder: "Filter by words", "aria-label": "Filter the candidates" });
+/** `onPoint` gets the text of the item under the pointer or the focus, or null. The server matches the filter's words. */
+export function candidateList({ onOpen, onPoint, onFilter }) {
+  const filter = h("input", { type: "search", placeholder: "Filter by words", maxlength: 500, "aria-label": "Filter the candidates" });
   const [sides, list] = [h("div.sides"), h("ul.items.scroll")];
   const expanded = new Set();
   let [found, side, limit] = [null, null, PAGE];
 
   function draw() {
-    const [records, words] = [new Map(found.records), filter.value.toLowerCase().split(/\s+/)];
-    const matches = (c) => words.every((word) => `${c.text} ${records.get(c.id)?.text ?? ""}`.toLowerCase().includes(word));
-    const matching = found.explanation.candidates.filter(matches);
+    const records = new Map(found.records);
+    const passes = new Set(found.matching);
+    const matching = found.explanation.candidates.filter(({ id }) => passes.has(id));
     const lists = { Recalled: matching.filter((c) => c.level !== "DROPPED"), Dropped: matching.filter((c) => c.level === "DROPPED") };
     const shown = side ?? (lists.Recalled.length || !lists.Dropped.length ? "Recalled" : "Dropped");
     const switches = Object.entries(lists).map(([name, { length }]) => {
@@ -47,6 +48,7 @@ export function candidateList({ onOpen, onPoint }) {
       .filter(([name]) => name in signals)
       .map(([name, title]) => h("span", { title }, name, meter(signals[name]), h("b", null, signals[name].toFixed(2))));
     const [point, leave] = [() => onPoint(level === "DROPPED" ? null : candidate.text), () => onPoint(null)];
+    const isShown = filter.value.toLowerCase().split(/\s+/).every((word) => candidate.text.toLowerCase().includes(word));
     const summary = h(
       "summary",
       { "data-key": `item:${id}`, onpointerenter: point, onfocus: point, onpointerleave: leave, onblur: leave },
@@ -55,23 +57,26 @@ export function candidateList({ onOpen, onPoint }) {
         null,
         h(`span.tag.${level.toLowerCase()}`, null, level),
         h("b", { title: "Its score, relative to the best candidate" }, candidate.score.toFixed(2)),
+        record && marks(record),
         byline.filter(Boolean).join(" · "),
         candidate.reason && h("em.reason", null, candidate.reason),
       ),
       h("span.clamp", { dir: "auto" }, candidate.text),
+      record?.found && !isShown && h("span.found.small", { dir: "auto" }, "In the record: ", record.found),
       gauges.length > 0 && h("span.gauges", null, gauges),
     );
     const more = h("div.more");
     const ontoggle = ({ target }) => {
       expanded[target.open ? "add" : "delete"](id);
-      if (target.open && !more.children.length) fill(more, particulars(candidate, record && (() => onOpen(id))));
+      if (target.open && !more.children.length) fill(more, particulars(candidate, record && (() => onOpen(id, record.scope))));
     };
     return h("li", null, h("details", { open: expanded.has(id), ontoggle }, summary, more));
   }
 
-  filter.addEventListener("input", () => ((side = null), draw()));
+  bound("words", filter, () => ((side = null), onFilter()));
   return {
     node: h("section.card.candidates", { "aria-label": "Candidates" }, h("div.heading", null, sides, filter), list),
+    words: () => filter.value,
     show: (next) => ((found = next), draw()),
   };
 }

@@ -1,22 +1,26 @@
-// The frame: the key, whose memory, the tabs, the theme, and the poll that keeps the view live.
+// The frame: the key, whose memory, the scope, the tabs, the theme, and the poll that keeps the view live.
 
+import { address } from "./address.js";
 import { access, call } from "./api.js";
 import { askView } from "./ask.js";
 import { button, empty, failure, field, fill, h, loading, plural, refill, setOptions } from "./dom.js";
 import { factsView } from "./facts.js";
 import { mapView } from "./map.js";
+import { profileView } from "./profile.js";
 import { recordPanel } from "./record.js";
+import { recordsView } from "./records.js";
 import { sessionView } from "./session.js";
 
-const VIEWS = { ask: askView, session: sessionView, map: mapView, facts: factsView };
+const VIEWS = { ask: askView, session: sessionView, map: mapView, facts: factsView, profile: profileView, records: recordsView };
 const KINDS = { user: "users", thread: "threads", library: "libraries" };
-const POLL_MS = 1500;
+const [POLL_MS, DONE_MS] = [1500, 5000];
 const $ = (id) => document.getElementById(id);
 
-// A view is `{node, refresh()}`. It is made when first shown, and keeps its state until the memory changes.
-const app = { overview: null, record: recordPanel($("record")) };
+// A view is `{node, refresh()}`. It is made when first shown, and takes its state from the address.
+const app = { overview: null, changed };
+app.record = recordPanel($("record"), app);
 const others = h("div.choices");
-let [views, current, locked] = [{}, "ask", false];
+let [views, current, locked, saying] = [{}, "ask", false];
 
 const nothingStored = empty(
   "This memory is empty",
@@ -25,24 +29,46 @@ const nothingStored = empty(
   others,
 );
 
-function choose(value) {
-  const [kind] = value.split(":", 1);
-  open({ [kind]: value.slice(kind.length + 1) });
+/** Go to another memory or scope. The view and the question stay, and what names its records and sessions goes. */
+function move(to) {
+  address.set({ scope: null, unscoped: null, record: null, within: null, in: null, session: null, of: null, ...to });
+  open();
 }
 
-function show(name) {
-  current = name;
+function choose(value) {
+  const [kind] = value.split(":", 1);
+  move({ user: null, thread: null, library: null, [kind]: value.slice(kind.length + 1) });
+}
+
+/** Say what a change did, and show its effect without waiting for the poll. */
+function changed(sentence) {
+  fill($("done"), sentence);
+  clearTimeout(saying);
+  saying = setTimeout(() => fill($("done")), DONE_MS);
+  attempt(sync);
+}
+
+function show() {
+  current = Object.hasOwn(VIEWS, address.get("view")) ? address.get("view") : "ask";
   for (const tab of $("tabs").children) {
-    tab.setAttribute("aria-selected", tab.id === `tab-${name}`);
-    tab.tabIndex = tab.id === `tab-${name}` ? 0 : -1;
+    tab.setAttribute("aria-selected", tab.id === `tab-${current}`);
+    tab.tabIndex = tab.id === `tab-${current}` ? 0 : -1;
   }
-  $("view").setAttribute("aria-labelledby", `tab-${name}`);
-  history.replaceState(null, "", `#${new URLSearchParams({ view: name, ...access.whose })}`);
+  $("view").setAttribute("aria-labelledby", `tab-${current}`);
   if (!app.overview || locked) return;
-  if (!app.overview.statistics.records) return void fill($("view"), nothingStored);
-  const view = (views[name] ??= VIEWS[name](app));
+  if (isEmpty()) return void fill($("view"), nothingStored);
+  const view = (views[current] ??= VIEWS[current](app));
   if (!view.node.isConnected) fill($("view"), view.node);
   view.refresh();
+}
+
+const isEmpty = () => app.overview?.statistics.records === 0 && app.overview.hidden === 0;
+
+function listScopes({ scope, scopes }) {
+  const chosen = scope ?? "";
+  const names = [...new Set([...scopes, chosen])].filter((name) => name && name !== "*");
+  setOptions($("scope"), [["*", "all scopes"], ["", "outside any scope"], ...names.map((name) => [name, `scope: ${name}`])], chosen);
+  $("scope").hidden = !names.length && chosen === "*";
 }
 
 async function listMemories() {
@@ -54,23 +80,24 @@ async function listMemories() {
   const offered = entries.filter(([value]) => value !== `${kind}:${name}`).slice(0, 8);
   const choices = offered.map(([value, label]) => button(label, () => choose(value), { "data-key": value }));
   refill(others, choices.length > 0 && h("p.quiet", null, "Or open one that isn't:"), choices);
-  setOptions($("whose"), entries);
+  setOptions($("whose"), entries, `${kind}:${name}`);
   $("whose").hidden = false;
-  if ($("whose").value !== `${kind}:${name}`) $("whose").value = `${kind}:${name}`;
 }
 
 async function sync() {
   const whose = access.whose;
   // An agent often writes under a user or a thread other than the one being served.
-  if (app.overview?.statistics.records === 0) await listMemories();
-  if (app.overview && (await call("inspector/revision")).revision === app.overview?.revision) return;
+  if (isEmpty()) await listMemories();
+  if (app.overview && (await call("inspector/revision")).revision === app.overview?.revision && !access.missed) return;
   const [first, overview] = [!app.overview, await call("inspector/overview")];
   if (whose !== access.whose) return;
-  app.overview = overview;
+  [app.overview, access.missed] = [overview, false];
   const { records, sessions, tokens } = overview.statistics;
-  $("counts").textContent = [plural(records, "record"), plural(sessions, "session"), plural(tokens, "token")].join(" · ");
-  show(current);
-  app.record.refresh();
+  const counts = [plural(records, "record"), overview.hidden && `${overview.hidden} hidden`, plural(sessions, "session"), plural(tokens, "token")];
+  $("counts").textContent = counts.filter(Boolean).join(" · ");
+  listScopes(overview);
+  show();
+  app.record[first ? "follow" : "refresh"]();
   if (first) await listMemories();
 }
 
@@ -85,15 +112,18 @@ async function attempt(step) {
   if (locked) return;
   const [state, notice] = problem ? ["offline", `${problem.message} This page keeps trying.`] : ["live", ""];
   if ($("pulse").className !== state) Object.assign($("pulse"), { className: state, textContent: state });
-  if (problem && !app.overview) fill($("view"), failure(problem, button("Open the served memory", () => open({}))));
+  const served = () => move({ user: null, thread: null, library: null });
+  if (problem && !app.overview) fill($("view"), failure(problem, button("Open the served memory", served)));
   else if ($("notice").textContent !== notice) fill($("notice"), notice && h("p", { role: "alert" }, notice));
 }
 
-function open(whose) {
-  [access.whose, app.overview, views, locked] = [whose, null, {}, false];
-  app.record.close();
+function open() {
+  const named = Object.keys(KINDS).filter(address.get).map((kind) => [kind, address.get(kind)]);
+  access.whose = { ...Object.fromEntries(named), scope: address.get("unscoped") ? null : address.get("scope") || "*" };
+  [app.overview, views, locked] = [null, {}, false];
+  app.record.follow(null);
   fill($("view"), loading("Opening the memory…"));
-  show(current);
+  show();
   if (access.key) attempt(sync);
   else askForKey();
 }
@@ -105,11 +135,11 @@ function askForKey() {
   const onsubmit = (event) => {
     event.preventDefault();
     access.key = input.value.trim();
-    open(access.whose);
+    open();
   };
-  app.record.close();
+  app.record.follow(null);
   for (const id of ["counts", "pulse", "notice"]) fill($(id)).classList.remove("live", "offline");
-  $("whose").hidden = true;
+  $("whose").hidden = $("scope").hidden = true;
   const title = access.key ? "The server refused that key" : "This page needs the server's key";
   const advice = "Open the link that biomem serve printed, or enter BIOMEM_API_KEY. A generated key changes at each start.";
   const form = h("form.controls", { onsubmit }, field("API key", input), h("button.primary", null, "Open"));
@@ -117,20 +147,32 @@ function askForKey() {
   input.focus();
 }
 
-/** `show` then rewrites the address without the key, so that it stays out of bookmarks and screenshots. */
-function followLink() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  if (given.has("key")) access.key = given.get("key");
-  if (Object.hasOwn(VIEWS, given.get("view"))) current = given.get("view");
-  open(Object.fromEntries([...given].filter(([name]) => Object.hasOwn(KINDS, name))));
+/** A link was opened, or Back or Forward was pressed. */
+function followLink({ oldURL, newURL } = {}) {
+  // What was being confirmed may be another memory's.
+  document.querySelector("dialog")?.close();
+  if (address.get("key")) access.key = address.get("key");
+  // The key stays out of bookmarks and screenshots.
+  address.set({ key: null }, { replace: true });
+  const state = (url) => String([...new URLSearchParams(new URL(url).hash.slice(1))].filter(([name]) => !["view", "record", "within"].includes(name)));
+  if (!app.overview || locked || state(oldURL) !== state(newURL)) return open();
+  show();
+  app.record.follow();
 }
 
 function makeTabs() {
   const names = Object.keys(VIEWS);
-  const go = (name) => (show(name), $(`tab-${name}`).focus());
+  function go(name) {
+    // On a phone, the record would cover the view.
+    const covers = $("record").offsetWidth >= $("view").offsetWidth;
+    address.set({ view: name, ...(covers && { record: null, within: null }) });
+    if (covers) app.record.follow();
+    show();
+    $(`tab-${name}`).focus();
+  }
   const tabs = names.map((name, i) => {
     const attributes = { id: `tab-${name}`, role: "tab", "aria-controls": "view", title: `Press ${i + 1}` };
-    return button(name[0].toUpperCase() + name.slice(1), () => show(name), attributes);
+    return button(name[0].toUpperCase() + name.slice(1), () => go(name), attributes);
   });
   fill($("tabs"), tabs).addEventListener("keydown", (event) => {
     const at = names.indexOf(current);
@@ -138,6 +180,7 @@ function makeTabs() {
     if (to !== undefined) go(names.at(to % names.length));
   });
   addEventListener("keydown", (event) => {
+    if (document.querySelector("dialog")) return;
     if (event.key === "Escape") return app.record.close();
     if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
     if (names[event.key - 1]) go(names[event.key - 1]);
@@ -173,6 +216,11 @@ async function poll() {
 access.onRefused = askForKey;
 $("whose").addEventListener("focus", () => app.overview && attempt(listMemories));
 $("whose").addEventListener("change", ({ target }) => choose(target.value));
+$("scope").addEventListener("change", ({ target: { value } }) => {
+  // A request that names nobody stays in the served memory's scope.
+  const named = app.overview && { [app.overview.whose.kind]: app.overview.whose.name };
+  move({ ...named, scope: value !== "*" && value, unscoped: !value && 1 });
+});
 addEventListener("hashchange", followLink);
 makeTabs();
 followTheme();

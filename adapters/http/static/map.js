@@ -1,5 +1,6 @@
 // Map: the records in two dimensions, with filters. `plot.js` draws them.
 
+import { address, bound } from "./address.js";
 import { call, loader } from "./api.js";
 import { button, day, empty, field, fill, h, number, plural, refill, setOptions, swatch } from "./dom.js";
 import { makePlot } from "./plot.js";
@@ -13,14 +14,13 @@ const TYPES = {
 const RAMP = [[62, 110, 214], [34, 168, 170], [140, 184, 60], [240, 160, 30], [226, 68, 68]];
 const UNKNOWN = "#8d99ab";
 const FOUND = 30;
+const EXAMPLES = ["last week", "yesterday", "last 30 days", "May 2024", "since March", "before 2024"];
 
 function ramp(share) {
   const place = Math.max(0, Math.min(0.999, share)) * (RAMP.length - 1);
   const [from, to] = RAMP.slice(Math.floor(place));
   return `rgb(${from.map((value, i) => Math.round(value + (to[i] - value) * (place % 1)))})`;
 }
-
-const dateOf = (seconds) => day(new Date(seconds * 1000).toISOString());
 
 /** A colour for each point, and the ends of the scale if there is one. */
 function colouring(map, by) {
@@ -31,18 +31,20 @@ function colouring(map, by) {
   const [low, high] = [0.02, 0.98].map((share) => known[Math.round(share * (known.length - 1))]);
   return {
     colours: values.map((value) => (value === null ? UNKNOWN : ramp(high > low ? (value - low) / (high - low) : 0.5))),
-    ends: known.length > 0 && [low, high].map(by === "time" ? dateOf : (value) => value.toFixed(2)),
+    ends: known.length > 0 && [low, high].map((value) => (by === "time" ? map.day[map.at.indexOf(value)] : value.toFixed(2))),
   };
 }
 
 export function mapView(app) {
-  const [by, role, session] = [h("select"), h("select"), h("select")];
-  const when = h("input", { type: "text", placeholder: "last week, May 2024", size: 17 });
-  const search = h("input", { type: "search", placeholder: "Light up what a search finds" });
+  const by = bound("colour", h("select"), paint);
+  const [role, session] = ["role", "of"].map((name) => bound(name, h("select"), () => load()));
+  const when = bound("when", h("input", { type: "text", placeholder: EXAMPLES[0], size: 17, list: "whens" }), () => load());
+  const examples = h("datalist", { id: "whens" }, EXAMPLES.map((value) => h("option", { value })));
+  const search = bound("find", h("input", { type: "search", placeholder: "Light up what a search finds" }), () => load());
   const [legend, status, result] = [h("div.legend"), h("p.quiet.small", { role: "status" }), h("div.result")];
-  const types = new Set();
+  const types = new Set(address.get("types").split(",").filter(Boolean));
   const plot = makePlot({ onPick: (id) => app.record.open(id), describe });
-  let [map, hits, again, wait, fitting, typing] = [null, null, false, false, false];
+  let [map, hits, again, wait, fitting] = [null, null, false, false, false];
 
   async function describe(id) {
     const [record] = (await call("v1/records", { query: { id } })).records;
@@ -51,7 +53,7 @@ export function mapView(app) {
   }
 
   async function request() {
-    const chosen = { type: types.size && [...types], role: role.value, session: session.value };
+    const chosen = { type: types.size && [...types], role: address.get("role"), session: session.value };
     const narrowed = { where: Object.fromEntries(Object.entries(chosen).filter(([, v]) => v)), time_range: when.value.trim() || null };
     const found = search.value.trim() && (await call("v1/recall", { body: { ...narrowed, query: search.value, limit: FOUND } }));
     const ids = found ? found.hits.map((hit) => hit.record.id) : null;
@@ -64,7 +66,7 @@ export function mapView(app) {
 
   function show([drawn, ids]) {
     [map, hits] = [drawn, ids];
-    setOptions(role, [["", "any"], ...Object.keys(map.roles).sort().map((name) => [name, name])]);
+    setOptions(role, [["", "any"], ...Object.keys(map.roles).sort().map((name) => [name, name])], address.get("role"));
     if (!map.id.length) fill(result, empty("No record matches", h("p", null, "Widen the filters."), button("Clear the filters", clear)));
     else if (!plot.node.isConnected) fill(result, plot.node);
     paint();
@@ -81,7 +83,7 @@ export function mapView(app) {
     const { colours, ends } = colouring(map, by.value);
     plot.set(map, { colours, hits });
     const chips = Object.entries(map.types).map(([type, count]) => {
-      const toggle = () => (types.delete(type) || types.add(type), load());
+      const toggle = () => (types.delete(type) || types.add(type), address.set({ types: [...types].join() }), load());
       const content = [by.value === "type" && swatch(TYPES[type] ?? UNKNOWN), type, h("b", null, number(count))];
       return button(content, toggle, { class: "chip", "aria-pressed": String(types.has(type)), "data-key": type });
     });
@@ -99,6 +101,7 @@ export function mapView(app) {
   function clear() {
     types.clear();
     for (const control of [role, session, when, search]) control.value = "";
+    address.set({ types: null, role: null, of: null, when: null, find: null });
     load();
   }
 
@@ -110,7 +113,8 @@ export function mapView(app) {
   }
 
   function refresh() {
-    setOptions(session, [["", "any"], ...app.overview.sessions.map(({ name, title }) => [name, title ?? name]).reverse()]);
+    const names = new Map(app.overview.sessions.map(({ name, title }) => [name, title ?? name]).reverse());
+    setOptions(session, [["", "any"], ...names], address.get("of"));
     plot.select(selection()[0], selection().slice(1));
     load();
   }
@@ -120,14 +124,11 @@ export function mapView(app) {
     request,
     show,
     remedy: (error) => error.code === "invalid" ? button("Clear the filters", clear) : null,
-    failed: () => fill(status),
+    failed: () => [status, legend].map((node) => fill(node)),
   });
   app.record.onChange = follow;
-  setOptions(by, ["type", "time", "surprise"].map((name) => [name, name]));
-  by.addEventListener("change", paint);
-  for (const control of [role, session, when]) control.addEventListener("change", load);
-  search.addEventListener("input", () => (clearTimeout(typing), (typing = setTimeout(load, 250))));
-  const controls = [field("Find", search), field("Colour by", by), field("Role", role), field("Session", session), field("When", when)];
+  setOptions(by, ["type", "time", "surprise"].map((name) => [name, name]), address.get("colour"));
+  const controls = [field("Find", search), field("Colour by", by), field("Role", role), field("Session", session), field("When", when), examples];
   const footer = h("div.heading", null, status, button("Lay out again", () => ((again = true), load())));
   return { node: h("section.map", null, h("div.controls", null, controls), legend, result, footer), refresh, repaint: plot.draw };
 }

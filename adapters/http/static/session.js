@@ -1,33 +1,33 @@
 // Session: what working memory held at each turn, and what each turn cost. Every row shares one column for each turn.
 
+import { address, bound } from "./address.js";
 import { call, loader } from "./api.js";
-import { day, empty, field, h, meter, number, pairs, percent, plural, refill, setOptions, swatch } from "./dom.js";
+import { day, empty, field, fill, h, meter, number, pairs, percent, plural, refill, sessionKey, sessionLabel, setOptions, swatch } from "./dom.js";
 
 const ROWS = 30;
 const MODES = ["conversational", "analytical", "creative"];
 const HOT = 0.8;
 
 export function sessionView(app) {
-  const [session, result] = [h("select"), h("div.result")];
+  const [session, result] = [bound("session", h("select"), () => (fill(result), load())), h("div.result")];
+  const chosen = () => app.overview?.sessions.find((each) => sessionKey(each) === session.value);
   const load = loader(result, {
     waiting: "Reading the session…",
-    request: async () => (session.value ? call("inspector/attention", { query: { session: session.value } }) : null),
+    request: async () => chosen() && call("inspector/attention", { query: { session: chosen().name, scope: chosen().scope } }),
     show: (found) => {
       const scrolled = result.querySelector(".timeline")?.scrollLeft;
-      refill(result, found?.attention.turns.length ? report(found, app) : noTurns(session.value));
+      refill(result, found?.attention.turns.length ? report(found, app) : noTurns(chosen()?.name));
       result.querySelector(".timeline")?.scrollTo(scrolled ?? 1e6, 0);
     },
   });
 
   function refresh() {
-    const attended = new Set(app.overview.attended);
-    const listed = app.overview.sessions.toReversed().sort((a, b) => attended.has(b.name) - attended.has(a.name));
-    const label = (s) => [s.title ?? s.name, plural(s.messages, "message"), s.last && day(s.last), !attended.has(s.name) && "no turns"];
-    setOptions(session, listed.map((s) => [s.name, label(s).filter(Boolean).join(" · ")]));
+    const listed = app.overview.sessions.toReversed().sort((a, b) => b.attended - a.attended);
+    const label = (s) => [sessionLabel(s), plural(s.messages, "message"), s.last && day(s.last), !s.attended && "no turns"];
+    setOptions(session, listed.map((s) => [sessionKey(s), label(s).filter(Boolean).join(" · ")]), address.get("session") || session.value);
     load();
   }
 
-  session.addEventListener("change", load);
   return { node: h("section.session", null, h("div.controls", null, field("Session", session)), result), refresh };
 }
 
@@ -45,8 +45,8 @@ function report({ attention, records: listed }, app) {
   const quote = (id, place) =>
     h(
       "button.quote",
-      { type: "button", "data-key": `${place}:${id}`, title: records.get(id)?.text, onclick: () => app.record.open(id) },
-      h("span.oneline", null, h("span.quiet", null, `${records.get(id)?.speaker ?? "forgotten"} `), records.get(id)?.text),
+      { type: "button", "data-key": `${place}:${id}`, title: records.get(id)?.text, onclick: () => app.record.open(id, records.get(id)?.scope) },
+      h("span.oneline", null, h("span.quiet", null, `${records.get(id)?.speaker ?? "forgotten"} `), records.get(id)?.text || (records.get(id)?.hidden && "(hidden)")),
     );
   const figures = [
     ["Turns", number(turns.at(-1).number)],
@@ -106,10 +106,10 @@ function timeline(turns, quote) {
     return cell(turn, `pressure ${value.toFixed(2)}`, style, roomy && value.toFixed(2).replace(/^0/, ""));
   };
   const title = `Pressure${of > ids.length ? `: the top ${ids.length} of ${of} records` : ""}`;
-  const note = ids.length ? "Hot above 0.8, warm above 0.2. Each turn shows its top 8." : "These turns recalled nothing.";
+  const note = ids.length ? "Pressure is hot above 0.8, and warm above 0.2. Each turn shows its top 8." : "These turns recalled nothing.";
   const table = h(
     "table",
-    { style: { "--turns": turns.length } },
+    { style: { "--turns": turns.length, "--column": roomy ? "29px" : "19px" } },
     h("thead", null, row("turns", "Turn", (turn) => h("th", { scope: "col" }, turn.number))),
     h(
       "tbody",
@@ -117,9 +117,10 @@ function timeline(turns, quote) {
       row("modes", ["Mode", legend(...MODES.map((name) => [`var(--${name})`, name]))], mode),
       row("tension", ["Tension", h("p.quiet.small", null, "0 to 1; open questions raise it")], tension),
       row("tokens", ["Tokens", legend(["var(--full)", "sent"], ["var(--frame)", `full history (scale to ${number(most)})`])], tokens),
-      h("tr.part", null, h("th", { scope: "row" }, title), h("td.quiet.small", { colspan: turns.length }, note)),
+      h("tr.part", null, h("th", { scope: "row" }, title), h("td", { colspan: turns.length })),
       ids.map((id) => row("heat", quote(id, "heat"), pressure(id))),
     ),
   );
-  return h("section.card", null, h("div.timeline", { tabindex: 0, role: "region", "aria-label": "Turns", "data-key": "turns" }, table));
+  const chart = h("div.timeline", { tabindex: 0, role: "region", "aria-label": "Turns", "data-key": "turns" }, table);
+  return h("section.card", null, chart, h("p.quiet.small.caption", null, "What is sent includes what is recalled, so a short session can send more than its history. ", note));
 }

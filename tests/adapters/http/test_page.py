@@ -1,50 +1,15 @@
 """The inspector in headless Chromium, against a real server."""
 
 import re
-import shutil
-from urllib.parse import urlencode
 
 import pytest
 from fastapi import FastAPI
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
 from biomem.admin import _statistics
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM, reason="the inspector's tests need chromium on PATH (apt install chromium)"
-)
-MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><u>x</u>'
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser, client):
-    """Opens the page. Afterwards, it must have thrown nothing, and have asked no other server for anything."""
-    faults, pages = [], []
-
-    def visit(view, *, address=None, options=None, **link):
-        address = address or f"{client.base_url}/"
-        pages.append(page := browser.new_page(**options or {}))
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        link = {"key": "test-key", "view": view, **client.params, **link}
-        page.goto(f"{address}#{urlencode({name: value for name, value in link.items() if value})}")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert faults == []
+from tests.adapters.http.conftest import MARKUP, running
 
 
 def ask(page, question):
@@ -74,9 +39,11 @@ def test_ask_shows_the_exact_text_and_why_and_changes_nothing(visit, demo, clien
     page.get_by_label("In session").select_option("asking")
     page.get_by_label("Whole prompt").check()
     page.get_by_label("In session").select_option("new-year")
+    budget = demo.settings.prompt_budget
+    expect(page.locator(".division")).to_contain_text(f"of {budget:,} tokens")
     expect(page.locator(".division")).to_contain_text("recent turns")
     expect(page.locator(".message").last).to_contain_text(question)
-    assert sum(map(int, page.locator(".division .legend b").all_text_contents())) == budget
+    assert sum(int(n.replace(",", "")) for n in page.locator(".division .legend b").all_text_contents()) == budget
     page.get_by_label("Budget in tokens").fill("3")
     page.get_by_role("button", name="Raise it to").click()
     expect(page.locator(".message").last).to_be_visible()
@@ -161,9 +128,10 @@ def test_facts_show_what_holds_and_what_it_replaced(visit):
 
 
 def test_stored_html_stays_inert_even_without_the_content_policy(visit, demo):
-    memory = demo.for_user(MARKUP)
+    memory = demo.for_user(MARKUP, scope=MARKUP)
     labels = {"session": MARKUP, "name": MARKUP, "id": MARKUP, "metadata": {MARKUP: MARKUP}}
-    memory.update(memory.add(f"I live in Oslo. My kayak is red {MARKUP}", **labels).id, tags=[MARKUP])
+    memory.update(memory.add(f"My kayak is red {MARKUP}", **labels).id, tags=[MARKUP])
+    memory.add_to_profile(f"Always sign with {MARKUP}", kind="rule")
     memory.add_document(f"Kayak care {MARKUP}", source=MARKUP, title=MARKUP)
     memory.context("Which kayak?", session=MARKUP)
     page = visit("ask", user=MARKUP, options={"bypass_csp": True})
@@ -173,7 +141,7 @@ def test_stored_html_stays_inert_even_without_the_content_policy(visit, demo):
         assert page.locator("body :is(img[src=x], script, u)").count() == 0
 
     ask(page, "Which kayak?")
-    for selector in (".prompt pre", ".items", "#whose"):
+    for selector in (".prompt pre", ".items", "#whose", "#scope"):
         inert(selector)
     page.get_by_role("tab", name="Session").click()
     inert(".heat")
@@ -181,8 +149,11 @@ def test_stored_html_stays_inert_even_without_the_content_policy(visit, demo):
     page.locator("canvas").press("ArrowLeft")
     inert(".tip")
     page.get_by_role("tab", name="Facts").click()
-    inert("tbody")
-    page.locator("tbody .quote").first.click()
+    inert(".rules")
+    for tab in ("Profile", "Records"):
+        page.get_by_role("tab", name=tab).click()
+        inert(".listing")
+    page.locator(".rows .quote").last.click()
     inert("aside .pairs")
     assert page.evaluate("window.ran") is None
 
@@ -236,12 +207,141 @@ def test_each_state_says_what_to_do_next(visit, open_memory, start):
     failing.append(True)
     for route in held:
         route.abort()
-    for _ in range(2):
-        page.wait_for_event("requestfinished")  # Two polls, after which it has no cause to ask by itself.
     expect(page.get_by_role("alert")).to_contain_text("Check that biomem serve is still running")
     page.unroute("**/inspector/beliefs*")
-    page.get_by_role("button", name="Try again").click()
     expect(page.get_by_text("No facts yet")).to_be_visible()
     assert "key" not in page.url
     memory.close()
     expect(page.locator("#notice")).to_contain_text("This Memory is closed")
+
+
+RULES = {"role": "system", "content": "Follow the shop's policy on returns. " * 150}
+TOOLS = [{"type": "function", "function": {"name": "search", "description": "Find it. " * 40, "parameters": {}}}]
+
+
+def chat(memory, turns, **options):
+    """An app's conversation, and the prompt of each turn."""
+    messages, prompts = [RULES], []
+    for i in range(turns):
+        messages.append({"role": "user", "content": f"Where is parcel {i}? " + "It has been a long wait. " * 8})
+        prompts.append(memory.assemble(messages, session="chat", tools=TOOLS, **options))
+        messages.append({"role": "assistant", "content": f"Parcel {i} is at depot {i}."})
+    memory.add_messages(messages[-1:], session="chat")
+    return messages, prompts
+
+
+def test_what_was_sent_and_the_full_history_count_the_same_things(visit, own):
+    _, prompts = chat(own, 3)
+    expect(visit("session").locator(".figures dd").nth(4)).to_have_text(f"{sum(p.tokens for p in prompts):,}")
+    turns = _statistics.attention(own._view, "chat").turns
+    assert [(turn.tokens, turn.history_tokens) for turn in turns] == [(p.tokens, p.tokens) for p in prompts]
+
+
+def test_the_whole_prompt_is_the_one_that_the_app_would_get(visit, own):
+    messages, _ = chat(own, 12, budget=1700, reserve=50)
+    asked = {"role": "user", "content": "Which depot has parcel 1?"}
+    real = own.assemble([*messages, asked], session="chat", budget=1700, reserve=50, tools=TOOLS, advance=False)
+    assert len(real.messages) < len(messages)
+    page = visit("ask", q=asked["content"], **{"in": "chat"})
+    page.get_by_label("Whole prompt").check()
+    expect(page.locator(".division")).to_contain_text(f"{real.tokens + 50:,} of 1,700 tokens")
+    assert page.locator(".message pre").all_text_contents() == [message["content"] for message in real.messages[1:]]
+
+
+def test_the_filter_searches_all_of_a_candidates_text(visit, own):
+    own.add("How do I care for my kayak?")
+    filler = " ".join(f"Step {i}: rinse the kayak's hull well." for i in range(80))
+    own.add(f"{filler} Then post it by zeppelin.", role="assistant")
+    page = visit("ask", q="How do I rinse my kayak?", budget=100)
+    page.get_by_label("Filter the candidates").fill("Zeppelin")
+    expect(page.locator(".items details")).to_have_count(1)
+    expect(page.locator(".items .found")).to_contain_text("post it by zeppelin")
+
+
+def test_facts_quote_the_sentence_and_what_ended_it(visit, own):
+    said = [
+        "Hello again, and thanks for yesterday. I live in Leeds.",
+        "I work at Acme.",
+        "Always answer in French.",
+        "What a month it has been. I moved to Edinburgh.",
+        "I no longer work at Acme.",
+        "From now on, always answer in German.",
+    ]
+    for day, text in enumerate(said, 1):
+        own.add(text, session=f"day {day}", at=f"2025-03-0{day}")
+    page = visit("facts")
+    for row, old, new in (
+        ("tr.past", "I live in Leeds.", "I moved to Edinburgh."),
+        ("tr.past", said[1], said[4]),
+        (".rules li", said[2], said[5]),
+    ):
+        expect(page.locator(row, has_text=old).locator(".clamp")).to_have_text([old, new])
+
+
+def test_the_page_recovers_when_the_server_is_back(visit, demo):
+    app = create_app(demo, api_key="test-key")
+    with running(app) as first:
+        page = visit("ask", address=f"{first.base_url}/")
+        expect(page.locator("#whose")).to_be_visible()
+    ask(page, _demo.QUESTIONS[1])
+    expect(page.locator("main")).to_contain_text("isn't answering")
+    with running(app, first.base_url.port):
+        expect(page.locator(".prompt pre")).to_contain_text("sesame")
+        expect(page.locator("#pulse")).to_have_text("live")
+
+
+def test_the_date_field_says_what_it_does(visit, own):
+    own.add("My kayak is red.", at="2025-08-01")
+    page = visit("ask", q="What colour is my kayak?")
+    page.get_by_label("Today's date").fill("2025-03-01")
+    expect(page.locator(".prompt pre")).to_contain_text('today="2025-03-01')
+    expect(page.get_by_text("later records are still used")).to_be_visible()
+
+
+def test_the_maps_examples_scale_and_counts_follow_the_zone_and_the_filters(visit, open_memory, start):
+    memory = open_memory(embedder="none", timezone="Pacific/Auckland")
+    for at in ("2024-05-01T06:00", "2024-05-20T06:00", "2025-06-10T06:00"):
+        memory.add("I love rowing.", at=at)
+    client = start(create_app(memory, api_key="test-key"))
+    page = visit("map", address=f"{client.base_url}/", colour="time")
+    expect(page.locator(".scale")).to_have_text("2024-05-012025-06-10")
+    examples = [option.get_attribute("value") for option in page.locator("#whens option").all()]
+    for example in [page.get_by_label("When").get_attribute("placeholder"), *examples]:
+        assert client.post("/inspector/map", json={"time_range": example}).is_success, example
+    page.get_by_label("When").fill("May 2024")
+    page.keyboard.press("Enter")
+    expect(page.locator(".chip b")).to_have_text(["2"])
+
+
+def test_reload_and_back_keep_the_question_and_the_session(visit):
+    page, (first, second) = visit("ask"), _demo.QUESTIONS[:2]
+    question = page.get_by_role("searchbox", name="Question")
+    page.get_by_label("In session").select_option("new-year")
+    ask(page, first)
+    ask(page, second)
+    page.get_by_role("tab", name="Session").click()
+    page.get_by_role("combobox", name="Session").select_option("training-plan")
+    page.reload()
+    expect(page.get_by_role("combobox", name="Session")).to_have_value("training-plan")
+    page.go_back()
+    expect(page.get_by_role("combobox", name="Session")).to_have_value("asking")
+    page.go_back()
+    expect(question).to_have_value(second)
+    expect(page.locator(".prompt pre")).to_contain_text("sesame")
+    page.go_back()
+    expect(question).to_have_value(first)
+    expect(page.get_by_label("In session")).to_have_value("new-year")
+    assert "key" not in page.url
+
+
+def test_on_a_phone_the_chart_is_in_sight_and_no_view_is_too_wide(visit):
+    page = visit("session", options={"viewport": {"width": 375, "height": 740}})
+    bar, label = page.locator(".tokens td").last, page.locator(".tokens th")
+    expect(bar).to_be_in_viewport(ratio=1)
+    assert bar.bounding_box()["x"] >= label.bounding_box()["x"] + label.bounding_box()["width"]
+    views = {"Ask": ".state", "Map": "canvas", "Facts": ".past", "Profile": ".rows", "Records": ".rows"}
+    for name, part in views.items():
+        expect(tab := page.get_by_role("tab", name=name)).to_be_in_viewport(ratio=0.99)
+        tab.click()
+        expect(page.locator(part).first).to_be_visible()
+        assert page.locator("main").evaluate("main => main.scrollWidth <= Math.min(main.clientWidth, 375)"), name
