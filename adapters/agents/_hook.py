@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from biomem._errors import InputError
 from biomem.adapters.shared import _claude_code
 from biomem.prompt._transcript import unfenced
+from biomem.text._credentials import masked
 
 if TYPE_CHECKING:
     from biomem.adapters.shared._core import Core
@@ -36,6 +37,7 @@ def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | No
         return ""
     with _opened(path, user, event.get("cwd")) as core:
         memory, session = core.memory, _claude_code.session_name(event["session_id"])
+        text = masked(text) if memory.settings.mask_credentials else text  # The session keeps its last question too.
         context = _context(core, text, session, budget, event.get("transcript_path")) if asking else ""
         role = "user" if asking else "assistant"
         relayed = event.get("agent_id") or _claude_code.is_relayed(text, event.get("source"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +12,13 @@ from biomem.admin.imports._ids import identify
 from biomem.admin.imports._report import FORGOTTEN, PRESENT, DraftedChat, Tally
 from biomem.knowledge._rules import SURE_RULE
 from biomem.knowledge._statements import Statements
+from biomem.prompt._echoes import message_digest
 from biomem.reading._kinds import RULES
 from biomem.store._index import MemoryIndex
-from biomem.store._schema import State
+from biomem.store._schema import State, to_json
 from biomem.store._tables import Transaction
 from biomem.store._view import View
+from biomem.text._credentials import mask_data, masked
 from biomem.write import _changes
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, batched
@@ -45,6 +48,9 @@ class _Storing:
             for reason, count in Counter(conversation.chat.skipped).items():
                 self.tally.skip("message", reason, count=count)
             self.view.read(partial(_place, conversation=conversation))
+            if conversation.chat.hooked and self.view.engine.settings.mask_credentials:
+                conversation.placed.update({place: _masked(draft) for place, draft in conversation.placed.items()})
+                conversation.chat.title = masked(conversation.chat.title or "")
         titles = {c.chat.session: c.chat.title for c in conversations}
         for batch in batched((draft for c in conversations for draft in c.drafts), lambda draft: len(draft.text)):
             self._store_batch(batch, titles)
@@ -79,6 +85,14 @@ class _Storing:
         self.tally.sessions |= {(self.view.space.name, draft.session) for draft in change.drafts if draft.session}
         self.tally.skip("message", FORGOTTEN, count=forgotten)
         self.tally.skip("message", PRESENT, count=len(batch) - len(change.drafts) - forgotten)
+
+
+def _masked(draft: Draft) -> Draft:
+    stored = json.loads(draft.message) if draft.message else {"role": draft.role, "content": draft.text}
+    before, message = to_json(stored), mask_data(stored)
+    if (after := to_json(message)) == before:
+        return draft
+    return replace(draft, text=masked(draft.text), message=draft.message and after, digest=message_digest(message))
 
 
 def _entitle(transaction: Transaction, session: str, title: str) -> None:
@@ -118,8 +132,10 @@ def _place(index: MemoryIndex, conversation: DraftedChat) -> None:
     rows = {index.ids[row]: row for row in timeline}
     low, pending = index.positions[timeline[0]] - 1, list[Draft]()
     for draft in drafts:
-        if draft.id not in index.by_id and unclaimed.get(draft.digest):
-            draft.id = index.ids[unclaimed[draft.digest].pop()]
+        # Whether the hook masked it depends on its version and its settings.
+        if unclaimed and draft.id not in index.by_id:
+            same = unclaimed.get(draft.digest) or unclaimed.get(_masked(draft).digest)
+            draft.id = index.ids[same.pop()] if same else draft.id
         if (found := rows.get(draft.id or "")) is None:
             pending.append(draft)
             continue
