@@ -21,12 +21,13 @@ from biomem.compose._scoring import Scored
 from biomem.compose._session import Session, load_session, save_session
 from biomem.compose._temporary import analysed, temporary_index
 from biomem.knowledge._beliefs import Beliefs
+from biomem.knowledge._masking import recalled
 from biomem.prompt._messages import Message, content_text
 from biomem.reading._parts import MOST_SENTENCES
 from biomem.recall._query import Query
 from biomem.store._arrays import Array
 from biomem.store._filters import Filter
-from biomem.store._index import MemoryIndex, PerIndex, record_of
+from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.text._hashes import digest_of
@@ -61,7 +62,9 @@ def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now:
         for index in indexes:
             rows = [row for owner, row in places if owner is index]
             contents |= {(index, row): content for row, content in zip(rows, index.contents(rows), strict=True)}
-        return [Hit(record=record_of(contents[place], view.zone), score=score) for place, score in places.items()]
+        return [
+            Hit(record=recalled(place[0], contents[place], view.zone), score=score) for place, score in places.items()
+        ]
 
     return view.read_all(work) if limit else []
 

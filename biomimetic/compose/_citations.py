@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from biomem.store._index import MemoryIndex, PerIndex
+from biomem.text._credentials import masked
 
 _URL = re.compile(r"(?!file:)([a-z][\w+.-]+://)(?:[^/]*@)?([^?]*)(.*)", re.IGNORECASE | re.DOTALL)
 _LOCAL = re.compile(r"[/\\~]|\.\.[/\\]|[a-z]:[/\\]|file:", re.IGNORECASE)
@@ -18,8 +19,8 @@ _MOST_RANGES, _MOST_FOLDERS = 6, 2
 def source_name(source: str) -> str:
     """A file's folders tell of the user's machine, and a URL's login or signature is a secret."""
     if url := _URL.match(source):
-        return url[1] + url[2] + url[3] * (not _SIGNED.search(url[3]))
-    return re.split(r"[/\\]", source.rstrip("/\\"))[-1] if _LOCAL.match(source) else source
+        return masked(url[1] + url[2] + url[3] * (not _SIGNED.search(url[3])))
+    return masked(re.split(r"[/\\]", source.rstrip("/\\"))[-1] if _LOCAL.match(source) else source)
 
 
 class _Sources:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from biomem.knowledge import _masking
 from biomem.recall._query import gist_of
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form, Mark, State
+from biomem.text._credentials import marked
 from biomem.text._hashes import hashed
 from biomem.write._drafts import Draft
 
@@ -41,9 +43,11 @@ def note_of(
     if not quoted or (note_id in index.by_id and not (again and index.rows.live[index.by_id[note_id]])):
         return None
     settled = [
-        f"- {c.name or c.role}: {_telling(index, r, c.text)}"
+        f"- {c.name or c.role}: {_telling(index, r, _masking.covered_text(c, index.masks))}"
         for r, c in zip(quoted, index.contents(quoted), strict=True)
     ]
+    for content in index.contents(askers):
+        asked = _masking.quoted(index, content, asked)
     return Draft(
         id=note_id,
         # A question that no record holds could never be forgotten.
@@ -74,5 +78,5 @@ def _telling(index: MemoryIndex, row: int, text: str) -> str:
     first, count = (index.rows.first_unit.item(row), index.rows.units.item(row))
     units = index.units.values[first : first + count]
     unit = units[(units["terms"].clip(0, 12) * (units["marks"] & (Mark.QUESTION | Mark.FILLER) == 0)).argmax()]
-    sentence = " ".join(text[unit["start"] : unit["end"]].split())
+    sentence = " ".join(marked(text[unit["start"] : unit["end"]]).split())
     return f"{sentence} …" if count > 1 else sentence

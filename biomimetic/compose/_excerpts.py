@@ -22,6 +22,7 @@ from biomem.compose._shown import (
 )
 from biomem.knowledge._beliefs import Beliefs, Place
 from biomem.knowledge._gist import superseded_in
+from biomem.knowledge._masking import covered_text
 from biomem.knowledge._statements import Statements
 from biomem.prompt._packing import Excerpt, Offer
 from biomem.prompt._transcript import day_name, label
@@ -221,7 +222,7 @@ class Excerpts:
                 by_index.setdefault(excerpt.index, []).append(excerpt)
         for index, own in by_index.items():
             for excerpt, content in zip(own, index.contents([excerpt.row for excerpt in own]), strict=True):
-                excerpt.content, excerpt.text = content, content.text
+                excerpt.content, excerpt.text = content, covered_text(content, index.masks)
                 if isinstance(excerpt, ResultExcerpt):
                     excerpt.call = call_of(excerpt)
 

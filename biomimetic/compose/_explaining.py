@@ -11,7 +11,9 @@ from biomem.compose._excerpts import section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.compose._selection import Selection
+from biomem.knowledge._masking import covered_text
 from biomem.store._ledger import Ledger, Space
+from biomem.text._credentials import marked
 
 _PREVIEW_CHARS = 200
 _DEPENDENCY = "another item needs it to be read rightly"
@@ -27,7 +29,8 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
         selection.focus,
         selection.wanted,
     )
-    ledger, count = request.view.engine.ledger, request.view.engine.count
+    engine = request.view.engine
+    ledger, count, masks = engine.ledger, engine.count, engine.settings.mask_credentials
     # An index that reloads numbers its rows anew, but leaves these as they were.
     sources = [(index.space, index.ids, index.rows.seq, ranking) for index, ranking in scored.ranked]
     own = {entry.excerpt for entry in selection.background}
@@ -55,7 +58,7 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
         cramped = {i for i, unit in wanted if places[i] not in inside or unit not in inside[places[i]][1]}
         numbers = iter(range(len(places)))
         for space, ids, seqs, ranking in sources:
-            previews = _previews(ledger, space, seqs[ranking.rows].tolist())
+            previews = _previews(ledger, space, seqs[ranking.rows].tolist(), masks)
             for (k, row), i in zip(enumerate(ranking.rows.tolist()), numbers, strict=False):
                 signals = {name: round(float(values[i]), 4) for name, values in scored.signals.items()}
                 signals |= {name: round(float(v[k]), 4) for name, v in ranking.signals.items() if name not in signals}
@@ -101,10 +104,10 @@ def _of_entry(entry: BackgroundEntry) -> Candidate:
     return Candidate(id=entry.excerpt.content.id, text=text, score=entry.weight, reason=reason, signals=signals)
 
 
-def _previews(ledger: Ledger, space: Space, seqs: list[int]) -> dict[int, str]:
+def _previews(ledger: Ledger, space: Space, seqs: list[int], masks: bool) -> dict[int, str]:
     """Read now, so that what has been forgotten since isn't shown."""
     rows = [] if ledger.closed else ledger.contents([ledger.revision(own)[0] for own in ledger.reach(space)], seqs)
-    return {row.seq: row.text[:_PREVIEW_CHARS] for row in rows}
+    return {row.seq: marked(covered_text(row, masks))[:_PREVIEW_CHARS] for row in rows}
 
 
 def _reason(scored: Scored, i: int, level: Level, focus: Collection[int], cramped: Collection[int]) -> str:

@@ -12,9 +12,11 @@ from biomem._results import Level
 from biomem.compose._excerpts import Excerpts, section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
+from biomem.knowledge._masking import covered_text
 from biomem.recall._tuning import GROUP_KEEPS, RETOLD_COSINE
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import Mark
+from biomem.text._credentials import marked
 from biomem.text._time import from_micros
 
 _GROUPED = 48
@@ -60,7 +62,8 @@ def grouped(scored: Scored, request: Request) -> Scored:
             replace(scored, value=value),
             [k for k in near.tolist() if scored.caps[start + k] != Level.DROPPED and ranking.pieces[k] < 0],
         )
-        texts = [content.text for content in index.contents(ranking.rows[kept].tolist())] if len(kept) > 1 else []
+        contents = index.contents(ranking.rows[kept].tolist()) if len(kept) > 1 else []
+        texts = [marked(covered_text(content, index.masks)) for content in contents]
         for group in mechanisms.chunker.group(texts, vectors[kept] if vectors.size else None) if texts else ():
             for same in group.repeats:
                 for copies in _by_speaker(scored, [start + kept[k] for k in same], request):

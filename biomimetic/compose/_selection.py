@@ -72,7 +72,7 @@ class Filler:
         """How today's counter compares with the one that measured the record when it was written."""
         self.excerpts.load([excerpt])
         unit = max(range(len(excerpt.tokens)), key=excerpt.tokens.__getitem__)
-        return self._request.view.engine.count(f" {excerpt.unit_text(unit)}") / max(excerpt.tokens[unit], 1)
+        return self._request.view.engine.count(f" {excerpt.stored_text(unit)}") / max(excerpt.tokens[unit], 1)
 
     def offer(self, excerpt: RecordExcerpt, units: Iterable[int] | None = None, *, keep: int = 0) -> bool:
         """Offer these units, or else all, with what they depend on."""

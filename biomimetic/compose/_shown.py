@@ -12,13 +12,15 @@ from biomem._results import Citation, Item, Level
 from biomem.compose._citations import distinct_name, location, source_name
 from biomem.compose._request import Request
 from biomem.knowledge._beliefs import Place
+from biomem.knowledge._masking import covered_text, recalled
 from biomem.prompt._messages import message_calls
 from biomem.prompt._packing import Excerpt
 from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import label
-from biomem.store._index import MemoryIndex, record_of
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
 from biomem.store._tables import Row
+from biomem.text._credentials import marked, mask_data
 from biomem.text._cuts import CUT, join_blocks
 from biomem.text._outline import Outline, trail
 
@@ -32,7 +34,7 @@ _CALL_CHARS, _MOST_CALLS = 80, 16
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class RecordExcerpt(Excerpt):
-    """The part of a stored record that is shown."""
+    """The part of a stored record that is shown. Its `text` has the credentials covered."""
 
     index: MemoryIndex
     row: int
@@ -54,10 +56,14 @@ class RecordExcerpt(Excerpt):
         state = ["superseded" if 2 * len(stale) >= len(self.chosen) else "partly superseded"] if stale else []
         return "; ".join([*state, *self.remarks, *lacking])
 
+    def shown(self) -> str:
+        return marked(Excerpt.shown(self))
+
     def item(self, text: str, cap: Level, score: float, zone: tzinfo) -> Item:
         """A short message is whole at every level, so its cap names the level."""
         level = cap.at_least(Level.SUMMARY) if self.level == Level.FULL else self.level
-        return Item(record=record_of(self.content, zone), level=level, text=text, score=score, citation=self.citation())
+        record = recalled(self.index, self.content, zone)
+        return Item(record=record, level=level, text=text, score=score, citation=self.citation())
 
     def citation(self) -> Citation | None:
         return None
@@ -72,7 +78,12 @@ class RecordExcerpt(Excerpt):
         return bool(self.elsewhere) and len(self.chosen) + len(self.elsewhere) == len(self.spans)
 
     def unit_text(self, unit: int) -> str:
-        return self.text[slice(*self.spans[unit])]
+        return marked(self.text[slice(*self.spans[unit])])
+
+    def stored_text(self, unit: int) -> str:
+        """What the unit's tokens were counted of."""
+        start, end = self.index.units.values[self.index.rows.first_unit[self.row] + self.first + unit].item()[:2]
+        return str(self.content.text[start:end])
 
     def wording(self, unit: int) -> tuple[int, bytes]:
         """The same for sentences that read the same, and known without their text."""
@@ -107,7 +118,7 @@ class DocumentExcerpt(RecordExcerpt):
         if not self.outline.sections:
             return RecordExcerpt.shown(self)
         spans = [(*self.spans[u], bool(self.marks[u] & (Mark.CODE | Mark.JSON))) for u in sorted(self.chosen)]
-        return f"{self.above}\n" * bool(self.above) + join_blocks(self.text, spans)
+        return f"{self.above}\n" * bool(self.above) + marked(join_blocks(self.text, spans))
 
     def note(self) -> str:
         if not self.speaker:  # A retriever gives the citation apart.
@@ -132,10 +143,10 @@ class ResultExcerpt(RecordExcerpt):
 
     def shown(self) -> str:
         if len(self.chosen) == len(self.spans):
-            return self.text
-        count, (start, end) = self.request.view.engine.count, self.spans[self.lead]
+            return marked(self.text)
+        count, query = self.request.view.engine.count, f"{self.request.question.query.text} {self.unit_text(self.lead)}"
         room = count(RecordExcerpt.shown(self)) + ENDS_TOKENS
-        return shorten(self.text, room, count, query=f"{self.request.question.query.text} {self.text[start:end]}")
+        return shorten(marked(self.text), room, count, query=query)
 
     def note(self) -> str:
         cut = f"shortened from record {label(self.content.id)}" if len(self.chosen) < len(self.spans) else ""
@@ -146,12 +157,12 @@ def cite(excerpt: DocumentExcerpt, *, is_section: bool) -> None:
     """Give it its text, its headings and their cost."""
     index, row, outline = excerpt.index, excerpt.row, excerpt.outline
     [excerpt.content] = index.contents([row])
-    text, title = excerpt.content.text, source_name(excerpt.content.title or "")
+    text, title = covered_text(excerpt.content, index.masks), source_name(excerpt.content.title or "")
     units = index.units.values[index.rows.first_unit[row] :]
     headings = [text[slice(*units[unit].item()[:2])] for unit in outline.headings(excerpt.first)] if is_section else []
     # A title that is only the file's name says nothing new.
     is_new = not (is_section and PurePosixPath(excerpt.content.source or "").stem == title)
-    excerpt.trail = [label(name) for name in trail(title * is_new, headings)]
+    excerpt.trail = [label(name) for name in trail(title * is_new, map(marked, headings))]
     start, end = (excerpt.spans[0][0], excerpt.spans[-1][1]) if is_section else (0, len(text))
     excerpt.text, excerpt.offset = text[start:end], start
     excerpt.spans = [(a - start, b - start) for a, b in excerpt.spans]
@@ -167,6 +178,7 @@ def call_of(excerpt: RecordExcerpt) -> str:
         if (row := int(index.rows.before[row])) < 0 or index.rows.role[row] != index.rows.role[excerpt.row]:
             break
     reply = json.loads(index.contents([row])[0].message or "{}") if row >= 0 else {}
+    reply = mask_data(reply) if index.masks else reply
     answered = excerpt.content.message or ""
     calls = [call for call in message_calls(reply) if not call.id or json.dumps(call.id) in answered] if reply else []
     if not calls:

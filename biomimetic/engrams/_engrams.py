@@ -22,6 +22,7 @@ from biomem.prompt._transcript import unfenced
 from biomem.store._index import MemoryIndex
 from biomem.store._tables import Row
 from biomem.store._view import View
+from biomem.text._credentials import mask_data, masked
 from biomem.text._cuts import printable
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
@@ -145,7 +146,13 @@ class Engrams:
             return []
         now = self._engram(row)
         return [
-            replace(now, name=old.pop("pattern"), at=self._local(old.pop("at")), **old)
+            replace(
+                now,
+                name=old.pop("pattern"),
+                at=self._local(old.pop("at")),
+                request=self._shown(old.pop("request")),
+                **old,
+            )
             for old in json.loads(row.earlier or "[]")
         ]
 
@@ -174,7 +181,9 @@ class Engrams:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"path={path!r} won't work. Give a file's path.")
         extra = {} if tools is None else {"tools": _tools.as_json(tools)}
-        lines = [json.dumps({"messages": chat, **extra}) + "\n" for chat in conversations(self._view, _kinds(kind))]
+        chats = list(conversations(self._view, _kinds(kind)))
+        chats = mask_data(chats) if self._view.engine.settings.mask_credentials else chats
+        lines = [json.dumps({"messages": chat, **extra}) + "\n" for chat in chats]
         try:
             with Path(path).expanduser().open("w", encoding="ascii") as file:
                 file.writelines(lines)
@@ -188,11 +197,15 @@ class Engrams:
         row = _rows.stored(self._view, self._view.number(), [engram_id]).get(engram_id)
         return None if row is None or row.kind == FORGOTTEN else row
 
+    def _shown(self, request: str) -> str:
+        return masked(request) if self._view.engine.settings.mask_credentials else request
+
     def _local(self, micros: int) -> datetime:
         return from_micros(micros).astimezone(self._view.zone)
 
     def _engram(self, row: Row, at: int | None = None) -> Engram:
-        same = {name: getattr(row, name) for name in ("id", "kind", "request", "success", "session")}
+        same = {name: getattr(row, name) for name in ("id", "kind", "success", "session")}
+        same["request"] = self._shown(row.request)
         return Engram(name=row.pattern, at=self._local(row.at if at is None else at), **same)
 
     arecord = twin(record)

@@ -13,10 +13,12 @@ import numpy as np
 from biomem._errors import InputError
 from biomem.engrams import _rows
 from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
+from biomem.knowledge._masking import covered_text
 from biomem.prompt._messages import Message, block_type, content_text, is_blank, message_calls
 from biomem.store._index import MemoryIndex, held, record_of
 from biomem.store._schema import State
 from biomem.store._view import View
+from biomem.text._credentials import marked
 from biomem.text._hashes import hashed
 from biomem.write._commit import Change, commit
 
@@ -171,7 +173,8 @@ def _examples(
     if row is None or not index.rows.units[row]:
         return []
     # The stored words count, since an update may have changed them from those that the caller still sends.
-    asked, request, seq = index.ids[row], index.contents([row])[0].text[:MATCHED_CHARS], int(index.rows.seq[row])
+    request = marked(covered_text(index.contents([row])[0], index.masks))[:MATCHED_CHARS]
+    asked, seq = index.ids[row], int(index.rows.seq[row])
 
     def example(engram_id: str, kind: str, pattern: str, success: bool, settled_by: str) -> Example:
         return Example(

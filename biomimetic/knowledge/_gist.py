@@ -9,11 +9,13 @@ from itertools import groupby
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._masking import covered_text
 from biomem.prompt._transcript import label
 from biomem.reading._claims import Claim
 from biomem.store._arrays import Array, ranges
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
+from biomem.text._credentials import marked
 from biomem.text._cuts import printable
 
 BY_LLM = "written by an LLM"
@@ -119,21 +121,21 @@ def _choose(index: MemoryIndex, units: Array, facts: set[int], left_out: set[int
 
 def _line(index: MemoryIndex, row: int, units: list[int]) -> str:
     text, (first, count) = (
-        printable(index.contents([row])[0].text),
+        printable(covered_text(index.contents([row])[0], index.masks)),
         (index.rows.first_unit.item(row), index.rows.units.item(row)),
     )
     parts, expected = [], first
     for unit in units:
         span = index.units.values[unit]
-        parts += ["…"] * (unit != expected) + text[span["start"] : span["end"]].split()
+        parts += ["…"] * (unit != expected) + marked(text[span["start"] : span["end"]]).split()
         expected = unit + 1
     return f"- {speaker(index, row)}: {' '.join(parts + ['…'] * (expected != first + count))}"
 
 
 def transcript(index: MemoryIndex, rows: Sequence[int], heading: str) -> str:
     """The messages in full, for a summariser."""
-    said = zip(rows, index.contents(rows), strict=True)
-    return "\n".join([heading, *(f"{speaker(index, row)}: {printable(c.text)}" for row, c in said if c.text)])
+    said = zip(rows, (marked(covered_text(content, index.masks)) for content in index.contents(rows)), strict=True)
+    return "\n".join([heading, *(f"{speaker(index, row)}: {printable(text)}" for row, text in said if text)])
 
 
 def superseded_in(index: MemoryIndex, gist: int, successors: Mapping[int, Mapping[int, Place]]) -> dict[int, Place]:

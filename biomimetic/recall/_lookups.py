@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,6 +13,7 @@ from biomem._errors import InputError
 from biomem._results import Fact, Hit, Instruction, Page, ProfileEntry, Record, Version
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._conflicts import Resolved
+from biomem.knowledge._masking import covered_text, quoted, recalled
 from biomem.knowledge._profile import Profile, entry_id
 from biomem.knowledge._statements import Place
 from biomem.recall._graph import edges
@@ -21,6 +23,7 @@ from biomem.store._index import MemoryIndex, held, record_of, required
 from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.store._view import View, by_ids, records_of
+from biomem.text._credentials import marked
 from biomem.text._time import from_micros, to_micros
 
 SIMILAR_COSINE, SIMILAR_COUNT = 0.6, 3
@@ -80,13 +83,21 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
 
     def work(index: MemoryIndex) -> list[Fact]:
         beliefs, found = Beliefs.of(index), []
+        rows = sorted({row for row, _ in beliefs.places}) if index.masks else []
+        risky = {row: c for row, c in zip(rows, index.contents(rows), strict=True) if covered_text(c, True) != c.text}
+
+        def shown(words: str, keys: Iterable[int]) -> str:
+            for row in risky.keys() & (beliefs.places[key][0] for key in keys):
+                words = quoted(index, risky[row], words)
+            return words
+
         for key, mentions in beliefs.mentions.items():
             if subject is None or key[0] == subject.casefold():
                 found += [
                     Fact(
-                        subject=mentions[0].subject,
+                        subject=shown(mentions[0].subject, [mentions[0].key]),
                         predicate=key[1],
-                        object=span.object,
+                        object=shown(span.object, span.keys),
                         since=local(span.since),
                         until=local(span.until),
                         current=span.current,
@@ -110,9 +121,9 @@ def instructions(view: View) -> list[Instruction]:
         beliefs = Beliefs.of(index)
         kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
         listed = sorted(kinds, key=lambda said: said.when)
-        records = records_of(view, index, [said.row for said in listed], whole=False)
+        records = _recalled(view, index, [said.row for said in listed])
         return [
-            Instruction(text=sentence(index, said.place, record), kind=kinds[said], record=record)
+            Instruction(text=sentence(index, said.place), kind=kinds[said], record=record)
             for said, record in zip(listed, records, strict=True)
         ]
 
@@ -125,22 +136,24 @@ def profile(view: View, speaker: str | None) -> list[ProfileEntry]:
         return [
             ProfileEntry(
                 id=entry_id(index, entry),
-                text=sentence(index, entry.said.place, record),
+                text=sentence(index, entry.said.place),
                 kind=entry.kind,
                 pinned=entry.pinned,
                 record=record,
             )
-            for entry, record in zip(
-                listed, records_of(view, index, [e.said.row for e in listed], whole=False), strict=True
-            )
+            for entry, record in zip(listed, _recalled(view, index, [e.said.row for e in listed]), strict=True)
         ]
 
     return view.read_seen(work)
 
 
-def sentence(index: MemoryIndex, place: Place, record: Record) -> str:
+def _recalled(view: View, index: MemoryIndex, rows: list[int]) -> list[Record]:
+    return [recalled(index, content, view.zone) for content in index.contents(rows)]
+
+
+def sentence(index: MemoryIndex, place: Place) -> str:
     span = index.units.values[index.rows.first_unit[place[0]] + place[1]]
-    return record.text[span["start"] : span["end"]]
+    return marked(covered_text(index.contents([place[0]])[0], index.masks)[span["start"] : span["end"]])
 
 
 def earlier_texts(view: View, record_id: str) -> list[Version]:
@@ -166,8 +179,7 @@ def neighbors(view: View, record_id: str) -> list[Hit]:
                 weights[target] = min(max(weight, weights.get(target, 0.0)), 1.0)
         rows = sorted(weights, key=lambda target: -weights[target])
         return [
-            Hit(record=record, score=weights[r])
-            for r, record in zip(rows, records_of(view, index, rows, whole=False), strict=True)
+            Hit(record=record, score=weights[r]) for r, record in zip(rows, _recalled(view, index, rows), strict=True)
         ]
 
     return view.read_seen(work)

@@ -117,7 +117,7 @@ class Engine:
         """A space's index, not yet refreshed. The least recently used ones leave when the cache is full."""
         with self._lock:
             if (key := (space, kind)) not in self._indexes:
-                self._indexes[key] = kind(space, self.ledger, self._allow_rule)
+                self._indexes[key] = kind(space, self.ledger, self._allow_rule, self.settings.mask_credentials)
             self._indexes.move_to_end(key)
             return self._indexes[key]
 

@@ -89,8 +89,16 @@ class MemoryIndex:
     A changed record gets a new row, so that the arrays only ever grow.
     """
 
-    def __init__(self, space: Space, ledger: Ledger | None, allow_rule: Callable[[str], object] | None = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        ledger: Ledger | None,
+        allow_rule: Callable[[str], object] | None = None,
+        masks: bool = False,
+    ) -> None:
         self.space, self.allow_rule = space, allow_rule
+        self.masks = masks
+        """Whether credentials are masked in what is recalled from it. Texts that aren't stored are the caller's own."""
         self.lock = threading.RLock()
         self._ledger = ledger
         self._generation = ledger and ledger.generation

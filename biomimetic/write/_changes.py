@@ -6,9 +6,11 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC
 from typing import Any
 
 from biomem._errors import InputError
+from biomem.knowledge._masking import recalled
 from biomem.knowledge._statements import EVERY_SENTENCE, Statements, edits_of, metadata_of, opens
 from biomem.prompt._messages import message_text, with_text
 from biomem.store._index import MemoryIndex, required
@@ -201,7 +203,14 @@ def update(
     keep_version: bool,
 ) -> Change:
     """The digest stays, so a history that still has the old words doesn't undo the update."""
-    old = Draft.of(index.contents([required(index, record_id)])[0])
+    old = Draft.of(content := index.contents([required(index, record_id)])[0])
+    if keep_version and index.masks:  # What comes back just as it was recalled is no change.
+        seen = recalled(index, content, UTC)
+        text = None if text == seen.text != old.text else text
+        metadata = metadata and {
+            key: old.metadata[key] if value == seen.metadata.get(key, ...) != old.metadata[key] else value
+            for key, value in metadata.items()
+        }
     new = replace(old, metadata=_with_edits(metadata, old), tags=old.tags if tags is None else tags)
     new = replace(new if text is None else new.whole(), expires=expires or old.expires)
     if text is not None and new.message:

@@ -1,0 +1,39 @@
+"""Stored records as they are recalled, without their credentials. Whatever cuts a text starts from `covered_text`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from datetime import tzinfo
+
+from biomem._results import Record
+from biomem.store._index import MemoryIndex, record_of
+from biomem.store._schema import Form
+from biomem.store._tables import Row
+from biomem.text._credentials import covered, marked, mask_data, masked
+from biomem.text._cuts import printable
+
+
+def covered_text(content: Row, masks: bool) -> str:
+    """A record's units are spans of this text too. Pass what is cut from it through `marked`."""
+    return covered(content.text, is_summary=content.form == Form.DERIVED) if masks else str(content.text)
+
+
+def recalled(index: MemoryIndex, content: Row, zone: tzinfo) -> Record:
+    if not index.masks:
+        return record_of(content, zone)
+    text = marked(covered_text(content, True))
+    record = record_of(content if text == content.text else content._replace(text=text), zone)
+    mask_data([record.metadata, content.message and record.message])
+    if record.source or record.title:
+        source, title = (name and masked(name) for name in (record.source, record.title))
+        return replace(record, source=source, title=title)
+    return record
+
+
+def quoted(index: MemoryIndex, content: Row, words: str) -> str:
+    """Words that were taken from a record, and so may be any part of a credential."""
+    if (text := covered_text(content, index.masks)) == content.text:
+        return words
+    text, places = printable(text), re.finditer(re.escape(words), printable(content.text), re.IGNORECASE)
+    return next((marked(own) for at in places if (own := text[slice(*at.span())]) != at[0]), words)
