@@ -22,6 +22,7 @@ from biomem.engrams._rows import MATCHED_CHARS
 from biomem.reading._message import Message
 from biomem.store._index import UNIT, MemoryIndex
 from biomem.store._ledger import EVERY_SCOPE
+from biomem.store._repositories import OF_FORMAT_1, SESSION_PREFIX
 from biomem.store._schema import FORMAT, Form, State, to_json
 from biomem.store._sqlite import FILE
 from biomem.store._tables import Row, Tables, Transaction
@@ -212,6 +213,10 @@ class _Restoring:
     def __init__(self, view: View, contents: _Contents) -> None:
         self._view, self._contents = view, contents
         self.result = Restored()
+        if contents.header[MARK] == 1 and not view.space.scope:  # As when a store of that format is opened.
+            for draft in (record.draft for record in contents.records.values()):
+                if (draft.session or "").startswith(SESSION_PREFIX) and draft.state != State.FORGOTTEN:
+                    draft.metadata |= OF_FORMAT_1
         view.engine.embedder.ready()
         self._same = _same_embedder(contents.header.get("embedder"), view.engine.ledger.setting("embedder"))
         known = view.read(lambda index: set(index.by_id))

@@ -12,7 +12,7 @@ from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._profile import Entry, Profile
-from biomem.knowledge._statements import HOUR, Place
+from biomem.knowledge._statements import HOUR, Place, metadata_of
 from biomem.prompt._packing import Packer
 from biomem.reading._heads import total
 from biomem.recall._names import Names
@@ -33,6 +33,7 @@ from biomem.recall._tuning import (
     SURENESS,
 )
 from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._repositories import UNKNOWN_REPOSITORY
 from biomem.text._time import to_micros
 
 _MOST_OFFERED = 100
@@ -134,13 +135,14 @@ def _named(found: SearchResult, request: Request) -> set[int]:
 def _entries(found: SearchResult, request: Request) -> list[tuple[Entry, float]]:
     """Those of the one who asks, and of anybody whom the question names, each with its fit to the request."""
     index, known = found.index, Profile.of(found.index)
-    speakers = _named(found, request)
+    speakers, is_scoped = _named(found, request), bool(request.view.space.scope)
     own = {0, index.codes.get(request.speaker, 0)}
     cosines = (known.vectors @ request.question.intent.vector).astype(np.float64).tolist()
     return [
         (entry, cosine + SAME_AREA * _area(entry, request))
         for entry, cosine in zip(known.entries, cosines, strict=True)
         if found.allowed[entry.said.row]
+        if not (is_scoped and metadata_of(index, entry.said.row).get(UNKNOWN_REPOSITORY))
         if request.speaker is None
         or entry.said.speaker in own
         or (entry.said.speaker in speakers and entry.kind != "rule")

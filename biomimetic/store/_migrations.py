@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateColumn
 
-from biomem.store._schema import stamps, tables
+from biomem.store._repositories import OF_FORMAT_1, SESSION_PREFIX, repository_of
+from biomem.store._schema import State, records, stamps, tables, to_json
 
 # A column that a view or a policy depends on can't be given a type.
 _SAMPLED = sa.text("""
@@ -37,6 +40,21 @@ def drop_stamps(connection: sa.Connection) -> None:
     connection.execute(stamps.delete())
 
 
+def suspend_hook_rules(connection: sa.Connection) -> None:
+    """The hook's records named no repository, so their rules would hold in all. A repository's own store keeps them."""
+    if connection.dialect.name == "sqlite":
+        file = connection.exec_driver_sql("SELECT file FROM pragma_database_list WHERE name = 'main'").scalar_one()
+        if repository_of(Path(file).parent):
+            return
+    hooked = records.c.session.startswith(SESSION_PREFIX) & (records.c.state != State.FORGOTTEN.value)
+    marked = [
+        {"own": seq, "metadata": to_json(json.loads(metadata or "{}") | OF_FORMAT_1)}
+        for seq, metadata in connection.execute(sa.select(records.c.seq, records.c.metadata).where(hooked))
+    ]
+    if marked:
+        connection.execute(records.update().where(records.c.seq == sa.bindparam("own")), marked)
+
+
 def _private(table: sa.Table) -> list[sa.Column[object]]:
     """The columns that hold what users wrote, or its terms and vectors."""
     return [c for c in table.c if isinstance(getattr(c.type, "impl", c.type), sa.Text | sa.LargeBinary)]
@@ -63,5 +81,5 @@ def samples(connection: sa.Connection, table: sa.Table) -> dict[str, bool]:
 
 # The steps of MIGRATIONS[n] turn format n into n + 1, inside the transaction that then records the new number.
 MIGRATIONS: dict[int, list[Callable[[sa.Connection], None]]] = {
-    1: [add_missing, drop_stamps, drop_statistics],
+    1: [add_missing, drop_stamps, drop_statistics, suspend_hook_rules],
 }
