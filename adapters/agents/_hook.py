@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import mmap
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,7 @@ from biomem._errors import InputError
 from biomem.adapters.shared import _claude_code
 from biomem.prompt._transcript import unfenced
 from biomem.text._credentials import masked
+from biomem.text._cues import asks_about_own_past, is_question
 
 if TYPE_CHECKING:
     from biomem.adapters.shared._core import Core
@@ -22,11 +25,17 @@ if TYPE_CHECKING:
 MAX_CHARS = 10_000
 # A long prompt is mostly something pasted, and asks its question at one end.
 _QUERY_END_CHARS = 2000
+_MOST_OLD_RECORDS = 8
+_POLITE_COMMAND = re.compile(
+    r"\b(?:can|could|would|will) (?:you|we)\b(?! (?:please )?(?:tell|remind|recall|remember))[^?\n]*\??", re.IGNORECASE
+)
 _TEXTS = {"UserPromptSubmit": "prompt", "Stop": "last_assistant_message"}
 
 
-def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | None) -> str:
-    """The context to add for an event, which is often none."""
+def respond(
+    raw: bytes, *, path: Path | None, user: str | None, budget: int | None, scope: Callable[[Path], str | None]
+) -> str:
+    """The context to add for an event, which is often none. `scope` gives that of the project's folder."""
     event = _event(raw)
     if (key := _TEXTS.get(event["hook_event_name"])) is None:
         return ""
@@ -35,24 +44,31 @@ def respond(raw: bytes, *, path: Path | None, user: str | None, budget: int | No
         text = "" if _claude_code.is_command(text) else _claude_code.typed(text)
     if not text:
         return ""
-    with _opened(path, user, event.get("cwd")) as core:
+    with _opened(path, user, event.get("cwd"), scope) as core:
         memory, session = core.memory, _claude_code.session_name(event["session_id"])
         text = masked(text) if memory.settings.mask_credentials else text  # The session keeps its last question too.
-        context = _context(core, text, session, budget, event.get("transcript_path")) if asking else ""
-        role = "user" if asking else "assistant"
+        recall = partial(_context, core, text, session, budget, event.get("transcript_path"))
+        context, role = (recall(), "user") if asking else ("", "assistant")
         relayed = event.get("agent_id") or _claude_code.is_relayed(text, event.get("source"))
-        if core.last_said(session) != (role, text):
-            memory.add(text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None)
-        return context
+        if core.last_said(session) == (role, text):
+            return context
+        said = memory.add(
+            text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None
+        )
+        return (
+            recall() if context and said.hidden else context
+        )  # It asked to forget something that was recalled for it.
 
 
 @contextmanager
-def _opened(path: Path | None, user: str | None, working_folder: str | None) -> Iterator[Core]:
+def _opened(
+    path: Path | None, user: str | None, working_folder: str | None, scope: Callable[[Path], str | None]
+) -> Iterator[Core]:
     """Starting up is most of the hook's time, so the model loads on another core while this one imports the rest."""
     from biomem.adapters.shared._stores import find_store, load_model, project_folder, settings_for
     from biomem.text._tokens import load_counter
 
-    place = find_store(path, project_folder(working_folder))
+    place = find_store(path, project := project_folder(working_folder))
     with chdir(place.folder), ThreadPoolExecutor(1) as pool:
         # Loading Chroma takes longer than scanning. Whoever opens it next feeds it from the ledger.
         settings = settings_for(place.store, chosen=place.chosen).model_copy(update={"search": "scan"})
@@ -63,7 +79,7 @@ def _opened(path: Path | None, user: str | None, working_folder: str | None) -> 
         load_counter(settings.encoding, offline=settings.offline)
         loading.result()
         with Memory(settings=settings) as memory:
-            yield Core(memory if user is None else memory.for_user(user))
+            yield Core(memory.for_user(user or Core(memory).name, scope=scope(project)))
 
 
 def _event(raw: bytes) -> dict[str, Any]:
@@ -84,8 +100,10 @@ def _context(core: Core, prompt: str, session: str, budget: int | None, transcri
     memory, long = core.memory, len(prompt) > 2 * _QUERY_END_CHARS
     query = f"{prompt[:_QUERY_END_CHARS]}\n{prompt[-_QUERY_END_CHARS:]}" if long else prompt
     # The model still has this session in front of it, until it is compacted.
-    others = [None, *(name for name in memory.sessions() if name != session)]
-    where = None if _was_compacted(transcript) else {"session": others}
+    filters: list[dict[str, Any]] = [] if _was_compacted(transcript) else [{"session": {"$ne": session}}]
+    if core.scope not in (None, "*"):
+        filters.append(_of_this_repository(core, query))
+    where = {"$and": filters} if filters else None
     budget, now = budget or memory.settings.context_budget, core.now()
     while True:
         preview = memory.context(query, budget=budget, session=session, advance=False, where=where, now=now)
@@ -94,6 +112,14 @@ def _context(core: Core, prompt: str, session: str, budget: int | None, transcri
         budget = int(0.95 * preview.tokens * MAX_CHARS / size)
     memory.context(query, budget=budget, session=session, where=where, now=now)
     return preview.text
+
+
+def _of_this_repository(core: Core, prompt: str) -> dict[str, Any]:
+    """What an older version stored may be of any repository, so it comes only to answer a question."""
+    unknown = _claude_code.UNKNOWN_REPOSITORY
+    asks = asks_about_own_past(prompt) or is_question(_POLITE_COMMAND.sub("", prompt))
+    hits = core.memory.recall(prompt, limit=_MOST_OLD_RECORDS, where={unknown: True}) if asks else []
+    return {"$or": [{unknown: {"$ne": True}}, {"id": [hit.record.id for hit in hits]}]}
 
 
 def _was_compacted(transcript: str | None) -> bool:

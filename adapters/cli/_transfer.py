@@ -7,6 +7,7 @@ import typer
 
 from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
+from biomem.adapters.cli._agents import NoScope, Scope, scoping
 from biomem.adapters.cli._options import core_of, opened
 from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show
 
@@ -29,6 +30,8 @@ def import_(
     split_users: Annotated[
         bool, typer.Option("--split-users", help="Put each user of a log in the memory of that name.")
     ] = False,
+    scope: Scope = None,
+    no_scope: NoScope = False,
     max_megabytes: Annotated[int, typer.Option(min=1, metavar="N", help="Of one file, or one archive.")] = 1024,
     library: options.Library = None,
     path: options.Store = None,
@@ -43,10 +46,11 @@ def import_(
         raise InputError(f"There is no file or folder {source}.")
     if split_users and (user or library):
         raise InputError("With --split-users, the log says whose memory. Leave out --user and --library.")
+    scoping(scope, no_scope)
     from biomem.adapters.importers import import_path
     from biomem.admin.imports._report import FORGOTTEN, PRESENT
 
-    with opened(path, user, create=True, library=library) as memory:
+    with opened(path, user, scope, create=True, library=library) as memory:
         try:
             with progress("Importing") as advance:
                 report = import_path(
@@ -56,6 +60,7 @@ def import_(
                     tools=tools,
                     day_first=day_first,
                     split_users=split_users,
+                    by_repository=not no_scope,
                     max_megabytes=max_megabytes,
                     progress=advance,
                 )
@@ -79,6 +84,8 @@ def _described(report: "ImportReport") -> str:
         *read,
         f"Added {counted(report.added, 'record')}{within}, updated {report.updated:,}, removed {report.removed:,}.",
     ]
+    if report.scopes:
+        lines.append(f"Scopes: {', '.join(report.scopes)}.")
     for skip in report.skipped:
         examples = ", ".join([*skip.examples, *(["…"] if skip.count > len(skip.examples) else [])])
         lines.append(f"Skipped {counted(skip.count, skip.what)}: {skip.reason}{f' ({examples})' * bool(skip.examples)}")

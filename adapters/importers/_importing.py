@@ -39,6 +39,7 @@ def import_path(
     tools: bool | None = None,
     day_first: bool | None = None,
     split_users: bool = False,
+    by_repository: bool = True,
     max_megabytes: int = MAX_MEGABYTES,
     progress: Callable[[int, int], object] | None = None,
 ) -> ImportReport:
@@ -50,6 +51,7 @@ def import_path(
             export does not.
         day_first: how to read 01/02/2024, where the file's other dates don't show it.
         split_users: put each user of a log in the memory of that name. Otherwise several users are refused.
+        by_repository: put each of Claude Code's transcripts in its repository's scope, unless `memory` has a scope.
         max_megabytes: the most to read of one file, or to unpack from one archive.
         progress: called with the bytes dealt with so far, and their total.
 
@@ -61,7 +63,7 @@ def import_path(
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise InputError(f"path={path!r:.60} won't work. Give the path of a file or a folder.")
     megabytes, root = _arguments.whole("max_megabytes", max_megabytes, 1), Path(path).expanduser().resolve()
-    run = _Import(memory, root, megabytes, keep_instructions, tools, day_first, split_users, progress)
+    run = _Import(memory, root, megabytes, keep_instructions, tools, day_first, split_users, by_repository, progress)
     try:
         if root.is_dir():
             files = list(_files.in_folder(root, megabytes, run.tally))
@@ -93,6 +95,7 @@ class _Import:
     tools: bool | None
     day_first: bool | None
     split_users: bool
+    by_repository: bool
     progress: Callable[[int, int], object] | None
     single: bool = False
     tally: Tally = field(default_factory=Tally)
@@ -250,6 +253,8 @@ class _Import:
         self.tally.errors += faults
         if any(conversation.chat.user for conversation in found):
             self._owned += found
+        elif found and found[0].chat.scope and self.by_repository and self._core.user and self._core.scope is None:
+            self._store_chats(self.memory.for_user(self._core.user, scope=found[0].chat.scope), found, file.size)
         else:
             self._store_chats(self.memory, found, file.size)
 
@@ -276,7 +281,8 @@ class _Import:
                 groups.setdefault(key, []).append(conversation)
         size = (self._total - self._done) / max(len(groups), 1)
         for (_, owner), found in groups.items():
-            self._store_chats(self.memory if owner is None else self.memory.for_user(owner), found, size)
+            memory = self.memory if owner is None else self.memory.for_user(owner, scope=self._core.scope)
+            self._store_chats(memory, found, size)
 
     def _store_chats(self, memory: Memory, found: list[DraftedChat], size: float) -> None:
         scale = size / max(sum(len(draft.text) for c in found for draft in c.drafts), 1)

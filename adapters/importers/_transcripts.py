@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from biomem.adapters.importers._blocks import add, read_content
 from biomem.adapters.importers._chats import LEFT, SYSTEM, kept_branch, located, word
 from biomem.adapters.importers._message_lists import is_message
-from biomem.adapters.shared._claude_code import is_relayed, session_name, typed
+from biomem.adapters.shared._claude_code import is_relayed, scope_of, session_name, typed
 from biomem.admin.imports._report import Chat
 from biomem.text._decoding import Value
 
@@ -45,6 +46,12 @@ def read(values: Sequence[Value], name: str) -> list[Chat]:
             else:
                 _add(chat, where, event, tools)
     titles = [value.data[key] for key in _TITLES for value in values if isinstance(value.data.get(key), str)]
+    # The hook goes by the folder that the session began in.
+    if start := next((value.data for value in values if value.data.get("cwd")), None):
+        with located(name):
+            scope = scope_of(Path(start["cwd"]), was_repository=start.get("gitBranch") != "")
+        for chat in chats.values():
+            chat.scope = scope
     if chats and titles:
         next(iter(chats.values())).title = titles[-1]
     return list(chats.values())

@@ -48,14 +48,24 @@ class _Storing:
             for reason, count in Counter(conversation.chat.skipped).items():
                 self.tally.skip("message", reason, count=count)
             self.view.read(partial(_place, conversation=conversation))
-            if conversation.chat.hooked and self.view.engine.settings.mask_credentials:
-                conversation.placed.update({place: _masked(draft) for place, draft in conversation.placed.items()})
-                conversation.chat.title = masked(conversation.chat.title or "")
+            if conversation.chat.hooked:
+                self._agree_with_hook(conversation)
         titles = {c.chat.session: c.chat.title for c in conversations}
         for batch in batched((draft for c in conversations for draft in c.drafts), lambda draft: len(draft.text)):
             self._store_batch(batch, titles)
             self.advance(sum(len(draft.text) for draft in batch))
         self.tally.updated += len(commit(self.view, lambda index: _branches(index, conversations)).states)
+
+    def _agree_with_hook(self, conversation: DraftedChat) -> None:
+        """The hook or an earlier import may have stored some of it in another scope, or outside any."""
+        view, placed = self.view, conversation.placed
+        for part in replace(view.of(view.space._replace(scope="")), across=True).parts():
+            for place in part.read(partial(_held_by, conversation=conversation)) if part.space != view.space else ():
+                del placed[place]
+                self.tally.skip("message", PRESENT)
+        if view.engine.settings.mask_credentials:
+            placed.update({place: _masked(draft) for place, draft in placed.items()})
+            conversation.chat.title = masked(conversation.chat.title or "")
 
     def _store_batch(self, batch: list[Draft], titles: dict[str | None, str | None]) -> None:
         places = {(draft.id, draft.session): draft.position for draft in batch if draft.position}
@@ -81,6 +91,7 @@ class _Storing:
         if not self.keep_instructions:
             self.tally.instructions += self.view.read(lambda index: _instructing(index, change.drafts))
         self.tally.added += added
+        self.tally.scopes.update([self.view.space.scope] * bool(added))
         self.tally.updated += len(change.drafts) - added
         self.tally.sessions |= {(self.view.space.name, draft.session) for draft in change.drafts if draft.session}
         self.tally.skip("message", FORGOTTEN, count=forgotten)
@@ -119,23 +130,44 @@ def _branches(index: MemoryIndex, conversations: Sequence[DraftedChat]) -> Chang
     return change
 
 
+def _held_by(index: MemoryIndex, conversation: DraftedChat) -> list[int]:
+    """The places of the messages that a space has, or has forgotten."""
+    timeline = index.timelines.get(conversation.chat.session or "", ())
+    unclaimed, found = _unclaimed(index, timeline, conversation.drafts), []
+    for place, draft in conversation.placed.items():
+        row = index.by_id.get(draft.id or "")
+        is_known = row is not None and (_changes.is_unique(draft.id or "") or row in timeline)
+        if is_known or _claim(unclaimed, draft) is not None:
+            found.append(place)
+    return found
+
+
+def _unclaimed(index: MemoryIndex, timeline: Sequence[int], drafts: Iterable[Draft]) -> dict[int, list[int]]:
+    """By their digests, the rows that no draft's id names, the last first."""
+    known, unclaimed = {draft.id for draft in drafts}, defaultdict(list)
+    for row in reversed(timeline):
+        if index.ids[row] not in known:
+            unclaimed[index.digests[row]].append(row)
+    return unclaimed
+
+
+def _claim(unclaimed: dict[int, list[int]], draft: Draft) -> int | None:
+    """Whether the hook masked the words depends on its version and its settings."""
+    same = (unclaimed.get(draft.digest) or unclaimed.get(_masked(draft).digest)) if unclaimed else None
+    return same.pop() if same else None
+
+
 def _place(index: MemoryIndex, conversation: DraftedChat) -> None:
     """Put what a stored session lacks between what it has. What the hook stored is known by its words."""
     drafts = [draft for draft in conversation.drafts if draft.session == conversation.chat.session]
     if not (timeline := index.timelines.get(conversation.chat.session or "")):
         return
-    known = {draft.id for draft in drafts}
-    unclaimed: dict[int, list[int]] = defaultdict(list)
-    for row in reversed(timeline if conversation.chat.hooked else ()):
-        if index.ids[row] not in known:
-            unclaimed[index.digests[row]].append(row)
+    unclaimed = _unclaimed(index, timeline if conversation.chat.hooked else (), drafts)
     rows = {index.ids[row]: row for row in timeline}
     low, pending = index.positions[timeline[0]] - 1, list[Draft]()
     for draft in drafts:
-        # Whether the hook masked it depends on its version and its settings.
-        if unclaimed and draft.id not in index.by_id:
-            same = unclaimed.get(draft.digest) or unclaimed.get(_masked(draft).digest)
-            draft.id = index.ids[same.pop()] if same else draft.id
+        if draft.id not in index.by_id and (same := _claim(unclaimed, draft)) is not None:
+            draft.id = index.ids[same]
         if (found := rows.get(draft.id or "")) is None:
             pending.append(draft)
             continue

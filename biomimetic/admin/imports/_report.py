@@ -42,6 +42,8 @@ class ImportReport:
     instructions: int
     skipped: tuple[Skipped, ...]
     errors: tuple[str, ...]
+    scopes: tuple[str, ...] = ()
+    """Those that conversations were added to."""
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Tally:
     updated: int = 0
     removed: int = 0
     sessions: set[tuple[str, str]] = field(default_factory=set)
+    scopes: set[str] = field(default_factory=set)
     instructions: int = 0
     errors: list[str] = field(default_factory=list)
     _skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -77,6 +80,7 @@ class Tally:
                 if count
             ),
             errors=tuple(self.errors),
+            scopes=tuple(sorted(self.scopes - {""})),
         )
 
 
@@ -103,6 +107,8 @@ class Chat:
     """A reason for each message that is not among `messages`."""
     hooked: bool = False
     """The hook may have stored its messages already, under other ids."""
+    scope: str | None = None
+    """That of the repository that it took place in."""
     user: User | None = None
     fault: InputError | LimitError | None = None
     """Why it couldn't be read. The file's other conversations are still imported."""

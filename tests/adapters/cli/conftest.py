@@ -41,3 +41,15 @@ def biomem(capsys, monkeypatch):
         return Result(main([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return biomem
+
+
+@pytest.fixture
+def hook(biomem):
+    def hook(text, *options, event="UserPromptSubmit", session="one", **fields):
+        key = "prompt" if event == "UserPromptSubmit" else "last_assistant_message"
+        given = {"hook_event_name": event, "session_id": session, "cwd": str(Path.cwd()), key: text, **fields}
+        result = biomem("hook", *options, stdin=json.dumps(given))
+        assert (result.status, result.err) == (0, "")
+        return result.out
+
+    return hook

@@ -10,21 +10,9 @@ import pytest
 from biomem import Memory
 
 
-@pytest.fixture
-def hook(biomem):
-    def hook(text, *options, event="UserPromptSubmit", session="one", **fields):
-        key = "prompt" if event == "UserPromptSubmit" else "last_assistant_message"
-        given = {"hook_event_name": event, "session_id": session, "cwd": str(Path.cwd()), key: text, **fields}
-        result = biomem("hook", *options, stdin=json.dumps(given))
-        assert (result.status, result.err) == (0, "")
-        return result.out
-
-    return hook
-
-
-def texts(store, **options):
-    with Memory(store, **options) as memory:
-        return [hit.record.text for hit in memory.recall("")][::-1]
+def texts(store, user="default"):
+    with Memory(store) as memory:
+        return [hit.record.text for hit in memory.for_user(user, scope="*").recall("")][::-1]
 
 
 def test_one_session_is_recalled_in_the_next_and_stored_once(hook, home):
