@@ -12,18 +12,27 @@ from biomem.text._units import split_units
 from biomem.text._words import FUNCTION_WORDS, vocabulary
 
 # A false request hides a memory, so the head must be fairly sure. A write first rules messages out by words alone.
-_POSSIBLE, _SURE, _SURE_BY_WORDS = 0.02, 0.6, 0.88
+_POSSIBLE, _SURE, _SURE_BY_WORDS = 0.02, 0.6, 0.8
 _MOST_CHARS, _MOST_UNITS = 1200, 8
 ASKS = re.compile(
     r"(?i)\b(?:f[or]{1,2}ge?t|forgot|un(?:learn|know|hear|see|save|remember)|rem[emb]{2,5}er|memor|eras|delet|remov"
     r"|wip|scrub|purg|strik|clear|drop|discard|stor(?!y)|sav|keep|kept|record|retain"
     r"|hold|gone|never|pretend|know)\w*"
 )
-# The head makes too little of a negation, of who is to forget, and of a lead such as "Write to Ann:".
+# The head has seen few ordinary messages, so it judges only those with a clause that could be a request.
+_REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|clear|drop|discard|strike|unsave)"
+_COULD_ASK = re.compile(
+    rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|u forgot|forgotten|mind \w+ing|un-?(?:learn|know|hear|see|remember)|{_REMOVES}|erased"
+    r"|deleted|removed|wiped|gone|get rid|(?:yo)?ur (?:\w+ )?(?:memory|records?|notes)|no (?:record|trace|memory)"
+    r"|never (?:told|heard|said|mentioned))\b|(?:n'?t|\bnot|\bnever|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
+    r"(?:remember|keep|stor|sav|hold|retain|know|record)"
+)
+# It also makes too little of a negation, of who is to forget, of a lead such as "Write to Ann:", and of other places.
 _NO_REQUEST = re.compile(
-    r"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|delete|erase|remove)"
-    r"|\b(?:I(?:'ll| can| could| will| would| always| might)?|(?:let|make|help) me) (?:forg[eo]t|erase|delete|wipe)"
-    r"|\b(?:to|for|say|says|this|into) ?\w*: "
+    rf"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|{_REMOVES})"
+    r"|\b(?:(?:I|(?<!n )(?<!d )we)(?:'ll|'m| can| could| will| would| might| need to| want to)?|(?:let|make|help) me)"
+    rf"(?: \w+ly| just| always| still)? (?:forg[eo]t|{_REMOVES}|(?:do|did|ca|could)? ?(?:n'?t|not) (?:remember|know))"
+    rf"|\b(?:to|for|say|says|this|into) ?\w*: |{_REMOVES} .* from (?:my|the|this|our) (?!mem|prof|chat|conv|hist|rec)"
 )
 _CLAUSES = re.compile(r"(?i)[,;:.!?…()]++(?:\s|$)|\s[-–]+\s|—|\s(?:because|cause|cuz|since|but|so|and then)\s")
 _SEVERAL = re.compile(r"(?i)\s(?:and|or)\s")
@@ -64,7 +73,9 @@ def forget_request(text: str, encoder: Encoder | None) -> Forget | None:
     clauses = [
         (unit, part) for unit, sentence in sentences.items() for part in _CLAUSES.split(sentence) if part.strip()
     ]
-    possible = [i for i, (_, clause) in enumerate(clauses) if ASKS.search(clause)]
+    possible = [i for i, (_, clause) in enumerate(clauses) if _could_ask(clause)]
+    if not possible:
+        return None
     chances = [classify("forget", own)["yes"] for own in seen([clauses[i][1] for i in possible], encoder)]
     asking = [i for i, chance in zip(possible, chances, strict=True) if chance >= min(max(chances), _SURE)]
     # After the first, a part is another thing to forget only if it is the user's: "my address and my phone number".
@@ -80,16 +91,17 @@ def _sentences(text: str) -> dict[int, str]:
     """The writer's own, of a message that is short and has a word of forgetting."""
     if len(text) > _MOST_CHARS or not ASKS.search(text) or len(units := split_units(text)) > _MOST_UNITS:
         return {}
-    return own_text(Message(text, units, personal=True))
+    return {unit: own.replace("’", "'") for unit, own in own_text(Message(text, units, personal=True)).items()}
+
+
+def _could_ask(text: str) -> bool:
+    return bool(_COULD_ASK.search(text)) and not _NO_REQUEST.search(text)
 
 
 def _chance(sentences: dict[int, str], encoder: Encoder | None) -> float:
-    text = " ".join(sentences.values()).replace("’", "'")
-    return (
-        classify("forget", seen([text], encoder)[0])["yes"]
-        if ASKS.search(text) and not _NO_REQUEST.search(text)
-        else 0.0
-    )
+    if not any(map(_could_ask, sentences.values())):
+        return 0.0
+    return classify("forget", seen([" ".join(sentences.values())], encoder)[0])["yes"]
 
 
 def _subject(clause: str) -> str:

@@ -134,8 +134,8 @@ def _targets(view: View, seq: int, request: Forget) -> list[tuple[int, int]]:
         rows = islice((row for row in among if _is_own(index, row, asking)), None if request.everything else 1)
         return [(index.rows.seq.item(row), unit) for row in rows for unit in all_units(index, row)]
 
-    found = [key for subject in request.subjects for key in _named(view, seq, subject, _MEANT)]
-    found = found or [key for subject in request.beside for key in _named(view, seq, subject, _MEANT_BESIDE)]
+    found = [key for subject in request.subjects for key in _named(view, seq, subject)]
+    found = found or [key for subject in request.beside for key in _named(view, seq, subject, is_beside=True)]
     if not request.subjects and (request.everything or not found):
         found = view.read_seen(whole)
     # "Forget that I have debts" tells of them, even if nothing else did.
@@ -160,7 +160,7 @@ def _holding(index: MemoryIndex, terms: frozenset[int], least: int, among: Array
     return rows
 
 
-def _named(view: View, seq: int, subject: str, bar: float) -> list[tuple[int, int]]:
+def _named(view: View, seq: int, subject: str, *, is_beside: bool = False) -> list[tuple[int, int]]:
     """First the user's own sentences that the subject names, and then any that say the same thing."""
     terms, [vector] = frozenset(terms_of(subject)), _vectors(view, [subject])
     least, stored = len(terms) - len(terms) // 3, view.engine.embed(subject)
@@ -187,9 +187,10 @@ def _named(view: View, seq: int, subject: str, bar: float) -> list[tuple[int, in
     seeds = [
         s for s in own if s in worded and (not is_vague or terms & s.asked_by or cosines[s] >= top - _AMONG_WORDED)
     ]
-    bar = _BESIDE_WORDED if seeds else max(min(top, _BESIDE_WORDED), bar)
+    bar = _BESIDE_WORDED if seeds else max(min(top, _BESIDE_WORDED), _MEANT_BESIDE if is_beside else _MEANT)
     seeds += [s for s in own if cosines[s] >= max(bar, top - _AMONG_WORDED) and s not in seeds]
-    return [*(s.key for s in worded if not s.is_own and not is_vague), *_spread(view, seq, seeds)] if seeds else []
+    others = [s.key for s in worded if not s.is_own and not is_vague and not is_beside]
+    return [*others, *_spread(view, seq, seeds)] if seeds else []
 
 
 def _spread(view: View, seq: int, seeds: list[_Sentence]) -> list[tuple[int, int]]:
