@@ -135,6 +135,7 @@ def assemble(
     earlier = [content_text(conversation[i]["content"]) for i in latest]
     question = _question(view, asked_in(conversation, burst), earlier, session, now)
     tools, key = likeliest(view, limits.tools, conversation, ids), ids[asking[-1]] if asking else None
+    person = next((i for i in reversed(asking) if not _is_agents(conversation[i])), None)
     turn = _Turn(
         request=Request(
             view=view,
@@ -142,7 +143,8 @@ def assemble(
             now=now,
             budget=0,
             background=load_background(view, question),
-            speaker=conversation[asking[-1]].get("name") if asking else None,
+            speaker=None if person is None else conversation[person].get("name"),
+            is_delegated=bool(asking) and person != asking[-1],
         ),
         session=session,
         messages=conversation,
@@ -168,6 +170,10 @@ def window_alone(view: Reader, messages: object, name: str | None, limits: Limit
     fitted = finish_turn(plan_turn(checked(messages), limits, (), owner=_owner(view, name, limits), is_new=False), {})
     assert isinstance(fitted, Fitted)
     return _prompt(fitted, _empty("", Mode.CONVERSATIONAL), limits.tools)
+
+
+def _is_agents(message: Message) -> bool:
+    return isinstance(metadata := message.get("metadata"), Mapping) and metadata.get("origin") == "agent"
 
 
 def _question(view: Reader, turn: list[str], earlier_turns: list[str], session: Session, now: datetime) -> Question:

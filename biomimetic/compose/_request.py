@@ -46,6 +46,8 @@ class Request:
     """The standing instructions, if the prompt has those elsewhere."""
     speaker: str | None = None
     """The name of the one who asks, in a group."""
+    is_delegated: bool = False
+    """An agent asks, on the user's behalf."""
     source: int | None = None
     """The row of the question itself, if it is stored."""
     prior: Array | None = None

@@ -37,6 +37,7 @@ from biomem.store._repositories import UNKNOWN_REPOSITORY
 from biomem.text._time import to_micros
 
 _MOST_OFFERED = 100
+_DELEGATED_NEEDS = 3
 _RULE_NOTE = "standing instruction"
 _LINE_TOKENS = 14
 _OF_THE_BODY = ("health", "food", "movement")
@@ -55,6 +56,13 @@ def instructions(found: SearchResult, request: Request, hidden: Container[int] =
 
 def profile(found: SearchResult, request: Request, habituation: Habituation | None) -> list[Entry]:
     """The entries that could matter to the request, the likeliest first."""
+    # An agent's task seldom sounds personal, though it is done for the user.
+    fitting = sorted(_entries(found, request), key=lambda each: -each[1]) if request.is_delegated else []
+    needs = [entry for entry, _ in fitting if entry.kind == "need"][:_DELEGATED_NEEDS]
+    return list(dict.fromkeys([*needs, *_asked_for(found, request, habituation)]))
+
+
+def _asked_for(found: SearchResult, request: Request, habituation: Habituation | None) -> list[Entry]:
     intent, cues = request.question.intent, request.question.query.cues
     # A follow-up wants what its topic wanted.
     advice = max(min(2.5 * intent.chance("advice", "personal", "foreign"), 1.0), "advice" in cues)
