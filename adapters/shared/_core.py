@@ -25,6 +25,7 @@ from biomem.store._view import View, by_ids
 from biomem.text._time import zone
 from biomem.text._tokens import Counter
 from biomem.write import _edits
+from biomem.write._arrivals import unstored
 from biomem.write._drafts import Draft, batched, checked, from_message, new_id
 from biomem.write._html import as_markdown
 
@@ -39,6 +40,7 @@ __all__ = [
     "checked",
     "from_message",
     "new_id",
+    "unstored",
 ]
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -156,8 +158,9 @@ class Core:
 
     def other(self, kind: str, name: object, reach: Reach | None = None) -> Memory:
         """Another memory of this store."""
-        scope, libraries, where, access = reach or Reach()
-        return self.memory._as(self.memory._space(kind, name), libraries, scope, where, access or "full")
+        scope, libraries, where, given = reach or Reach()
+        access: Any = "full" if given is None else given
+        return self.memory._as(self.memory._space(kind, name), libraries, scope, where, access)
 
     @property
     def reach(self) -> Reach:

@@ -18,6 +18,7 @@ from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import State
 from biomem.store._view import View
 from biomem.text._cuts import CUT
+from biomem.write._arrivals import UNSTORED
 from biomem.write._changes import is_unique, locate, masks, redaction, reused
 from biomem.write._commit import Change
 from biomem.write._drafts import Draft, from_message, new_id
@@ -100,7 +101,7 @@ class Conversation:
                 self._on_unstorable(error)
             return None
         draft.session = self._session
-        return draft
+        return None if draft.metadata.get(UNSTORED) else draft
 
     def _by_id(self, index: MemoryIndex, change: Change) -> Rows:
         rows: Rows = [None] * len(self._messages)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from biomem.history._elsewhere import without_other_scopes
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message, is_blank, speaker
 from biomem.store._index import MemoryIndex, PerIndex
@@ -29,12 +30,14 @@ def placed(view: View, messages: object, session: str | None) -> Iterator[tuple[
     """The checked messages, with the ids of any that are stored, and their session. Store the rest in the block."""
     conversation = checked(messages)
     if session is not None:
-        yield conversation, session
+        yield without_other_scopes(view, conversation, session), session
         return
     # Two calls that go on from one place at once must not both take its session.
     with view.read(_LOCKS.of):
         ids, name = view.read(lambda index: _Matcher(index, conversation).place())
-        yield [{**m, "id": ids[i]} if i in ids else m for i, m in enumerate(conversation)], name or PREFIX + new_id()
+        known = [{**m, "id": ids[i]} if i in ids else m for i, m in enumerate(conversation)]
+        name = name or PREFIX + new_id()
+        yield without_other_scopes(view, known, name), name
 
 
 class _Matcher:

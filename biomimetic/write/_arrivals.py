@@ -16,10 +16,15 @@ from biomem.write._drafts import Draft
 from biomem.write._forget_requests import obey
 
 UNSTORED = "unstored"
-"""The key in the metadata of a result that was left out."""
+"""The key in the metadata of a result that was left out, and of a resent message that is to be."""
 _STAND_IN = "[this result was not stored]"
 _KEPT_KEYS = ("role", "name", "tool_call_id", "status", "is_error")
 _LOOKED_BACK = 256
+
+
+def unstored(message: Message) -> Message:
+    """It is sent, and known if it is stored already, but never stored anew."""
+    return {**message, "metadata": {**(message.get("metadata") or {}), UNSTORED: True}}
 
 
 def commit_messages(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:

@@ -1,0 +1,36 @@
+"""Keep the turns that a conversation had in one scope out of the scope in which it goes on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+from biomem.prompt._echoes import message_digest
+from biomem.prompt._messages import Message, speaker
+from biomem.store._index import MemoryIndex
+from biomem.store._view import View
+from biomem.write._arrivals import unstored
+
+
+def without_other_scopes(view: View, messages: list[Message], session: str) -> list[Message]:
+    """Each earlier turn whose request another scope has, or had, is flagged to be sent but not stored."""
+
+    def missing(among: list[int], index: MemoryIndex) -> list[int]:
+        strange = [i for i in among if messages[i].get("id") not in index.by_id]
+        said = {index.digests[row] for row in index.timelines.get(session, ())} if strange else set()
+        return [i for i in strange if message_digest(messages[i]) not in said]
+
+    def held(index: MemoryIndex) -> set[int]:
+        """Many apps number their messages from 1, so an id alone shows nothing."""
+        said = {index.digests[row] for row in index.timelines.get(session, ())}
+        said.update(index.digests[row] for i in new if (row := index.by_id.get(messages[i].get("id", ""))) is not None)
+        return {i for i in new if message_digest(messages[i]) in said}
+
+    asked = [i for i, message in enumerate(messages) if speaker(message) == "user"]
+    if view.access != "full" or not asked[:-1] or not (new := view.read(partial(missing, asked[:-1]))):
+        return messages
+    others = [part for part in replace(view, across=True).parts() if part.space != view.space]
+    theirs = {i for part in others for i in part.read(held)}
+    flagged = {i for start, end in pairwise(asked) if start in theirs for i in range(start, end)}
+    return [unstored(message) if i in flagged else message for i, message in enumerate(messages)]
