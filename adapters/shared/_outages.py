@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from biomem._errors import BudgetError, InputError, LimitError, StoreError
 from biomem._results import Prompt
-from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._core import Core, Reach
 from biomem.adapters.shared._options import OnError
 from biomem.prompt.window._window import Limits
 
@@ -31,6 +31,7 @@ _log = logging.getLogger("biomem")
 class Missed:
     owner: Hashable
     user: str | None
+    scope: str | None
     session: str | None
     edit: Edit
     messages: Messages
@@ -122,7 +123,7 @@ class Guard:
         for missed in self._waiting():
             theirs = [message.get("content") for message in missed.messages if message.get("role") == "user"]
             if missed.user not in (None, self.core.user) and missed.session == thread and theirs and theirs[-1] in said:
-                other = Guard(Core(self.core.other("user", missed.user)), "degrade")
+                other = Guard(Core(self.core.other("user", missed.user, Reach(missed.scope))), "degrade")
                 other.attempt(other._catch_up, lambda: None)
                 if other.degraded:
                     raise InputError(f"The history of {thread!r} holds another user's messages. {advice}")
@@ -168,7 +169,7 @@ class Guard:
                 last = None
             entries = [
                 *(m for m in backlog.entries if m is not last),
-                Missed(self.core.key, self.core.user, session, edit, dated, now),
+                Missed(self.core.key, self.core.user, self.core.scope, session, edit, dated, now),
             ]
             is_full = len({m.conversation for m in entries}) > MAX_MISSED
             backlog.entries = [m for m in entries if not is_full or m.conversation != entries[0].conversation]

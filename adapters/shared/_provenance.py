@@ -46,7 +46,8 @@ def is_among(content: object, texts: set[str]) -> bool:
 
 def as_agents(message: Message) -> Message:
     """A user message as an agent's words, which set no standing instruction and no fact about the user."""
-    return {**message, "metadata": {"origin": "agent"}} if message["role"] == "user" else message
+    metadata = {**(message.get("metadata") or {}), "origin": "agent"}
+    return {**message, "metadata": metadata} if message["role"] == "user" else message
 
 
 def note_recalled(call_id: str, texts: Iterable[str]) -> None:
