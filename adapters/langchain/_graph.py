@@ -1,12 +1,13 @@
 """The LangGraph run from which an adapter is being called.
 
-LangGraph tells a node neither what the outermost graph was given nor when the node ends, so both are read from the
-task and the loop behind its config. `Graph.of` is the only way to them.
+LangGraph tells a node neither what the outermost graph was given, nor when the node ends or the state is saved. So
+those are read from the task and the loop behind its config. `Graph.of` is the only way to them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,11 @@ from langchain.agents import middleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels.transcript import TranscriptChannel
+from langgraph.constants import START
+from langgraph.types import Command, Overwrite
 
+from biomem.adapters.langchain._messages import is_agents
 from biomem.adapters.shared._provenance import is_among, texts_in
 
 
@@ -58,38 +63,70 @@ class Graph:
         """It gets the graph's output."""
         self.loops[0].manager.handlers.append(handler)
 
+    def hand_down(self, handler: BaseCallbackHandler) -> None:
+        """It is among the callbacks of all that this node, and the later ones of each graph, go on to run."""
+        for manager in (self.task.config["callbacks"], *(loop.manager for loop in self.loops)):
+            if handler not in manager.inheritable_handlers:
+                manager.handlers.append(handler)
+                manager.inheritable_handlers.append(handler)
+
+    @property
+    def is_resumed(self) -> bool:
+        return self.loops[-1].input is None or isinstance(self.loops[-1].input, Command)
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """A place that all of this run's adapters see, and that ends with it."""
+        kept: dict[str, Any] = vars(self.loops[-1]).setdefault("_biomem", {"lock": threading.RLock()})
+        return kept
+
     @cached_property
     def _given(self) -> set[str]:
         return set(texts_in(self.loops[-1].input))
 
-    def _histories(self) -> Iterator[tuple[str, list[HumanMessage], int | None]]:
+    def _histories(self, given: set[str]) -> Iterator[tuple[str, list[HumanMessage], int | None]]:
         """Each list of messages in the outermost state: its key, its user messages, and the newest that was given."""
-        for key, channel in self.loops[-1].channels.items():
-            if channel.is_available() and isinstance(value := channel.get(), list):
-                said = [message for message in value if isinstance(message, HumanMessage)]
-                yield key, said, next((i for i in reversed(range(len(said))) if self._was_given(said[i])), None)
+        for key, messages in conversations(self.loops[-1]):
+            said = [message for message in messages if isinstance(message, HumanMessage)]
+            yield key, said, next((i for i in reversed(range(len(said))) if _is_in(said[i], given)), None)
 
-    def _was_given(self, message: BaseMessage) -> bool:
-        return message.id in self._given or is_among(message.content, self._given)
+    def _interrupted_input(self) -> object:
+        """What the run that a `Command` resumes was given, if the checkpointer can say."""
+        loop = self.loops[-1]
+        if not (isinstance(loop.input, Command) and loop.checkpointer):
+            return None
+        thread = {key: loop.checkpoint_config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}
+        try:
+            found = list(loop.checkpointer.list({"configurable": thread}, filter={"source": "input"}, limit=1))
+        except NotImplementedError:  # It is async only.
+            return None
+        return found[0].checkpoint["channel_values"].get(START) if found else None
 
-    @cached_property
-    def _heard(self) -> set[str]:
-        """A user message that follows the input's own, or is in a list that the input didn't add to, is a node's."""
-        given, heard = self.loops[-1].input, set(self._given)
-        for key, said, newest in self._histories():
-            if newest is not None or not isinstance(given, Mapping) or key in given:
-                theirs = said if newest is None else said[: newest + 1]
-                heard.update(texts_in([(message.id, message.content) for message in theirs]))
-        return heard
+    @property
+    def heard(self) -> set[str]:
+        """The ids and texts that came from outside the graph.
+
+        A user message that follows the input's own, or is in a list that the input didn't add to, is a node's.
+        """
+        if "heard" not in self.shared:
+            loop, given = self.loops[-1], self._given.union(texts_in(self._interrupted_input()))
+            heard = set(given)
+            for key, said, newest in self._histories(given):
+                if newest is not None or not isinstance(loop.input, Mapping) or key in loop.input:
+                    theirs = said if newest is None else said[: newest + 1]
+                    unsigned = (m for m in theirs if not is_agents(m) and m.name not in loop.nodes)
+                    heard.update(texts_in([(message.id, message.content) for message in unsigned]))
+            self.shared["heard"] = heard
+        found: set[str] = self.shared["heard"]
+        return found
 
     def is_users(self, message: BaseMessage) -> bool:
         """Whether a user message came from outside the graph, rather than from one of its nodes."""
-        return not self.is_detached and (message.id in self._heard or is_among(message.content, self._heard))
+        return not self.is_detached and _is_in(message, self.heard)
 
     def is_handed_on(self) -> bool:
         """Whether an agent was given the user's messages and no others. Its middleware may have reworded them since."""
-        given = self.loops[0].input.get("messages") if isinstance(self.loops[0].input, Mapping) else None
-        messages = convert_to_messages(given if isinstance(given, list) else [given] if given else [])
+        messages = convert_to_messages(given_to(self.loops[0], "messages"))
         said = [message for message in messages if isinstance(message, HumanMessage)]
         return bool(said) and all(map(self.is_users, said))
 
@@ -97,8 +134,45 @@ class Graph:
         """The user messages that the checkpointer kept from earlier runs, and this run's own."""
         kept: list[HumanMessage] = []
         new: list[HumanMessage] = []
-        for _, said, newest in self._histories() if self.loops[-1].checkpointer else ():
+        for _, said, newest in self._histories(self._given) if self.loops[-1].checkpointer else ():
             start = len(said) if newest is None else newest
             kept += [message for message in said[:start] if message.id not in self._given]
             new += said[start:]
         return kept, new
+
+
+def _is_in(message: BaseMessage, texts: set[str]) -> bool:
+    return message.id in texts or is_among(message.content, texts)
+
+
+def conversations(loop: Any) -> Iterator[tuple[str, list[BaseMessage]]]:
+    """Each list of messages in a running graph's state, with its key."""
+    for key, channel in list(loop.channels.items()):
+        is_list = channel.is_available() and isinstance(value := channel.get(), list)
+        if is_list and (messages := [each for each in value if isinstance(each, BaseMessage)]):
+            yield key, messages
+
+
+def given_to(loop: Any, key: str) -> list[Any]:
+    """What a running graph's input had for one of its lists."""
+    given = loop.input.get(key) if isinstance(loop.input, Mapping) else getattr(loop.input, key, None)
+    given = given.value if isinstance(given, Overwrite) else given
+    return given if isinstance(given, list) else [given] if given else []
+
+
+def before_checkpoints(loop: Any, edit: Callable[[], None], changed: set[str]) -> None:
+    """`edit` changes messages in place. `changed` has the keys of the lists in which a change awaits saving."""
+    save = loop._put_checkpoint
+
+    def edit_and_save(metadata: object) -> None:
+        edit()
+        for key in changed.intersection(loop.updated_channels or ()):
+            changed.remove(key)
+            # These two otherwise keep only what was written to them, as it was then.
+            if isinstance(channel := loop.channels[key], TranscriptChannel):
+                channel.update([channel.get()])
+            elif key in loop._delta_channel_names:
+                loop._delta_channels_forced_snapshot.add(key)
+        save(metadata)
+
+    loop._put_checkpoint = edit_and_save

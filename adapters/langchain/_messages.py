@@ -56,9 +56,14 @@ def to_dict(message: BaseMessage) -> Message:
             }
             if isinstance(message.content, str):  # It is the image's address, and no text.
                 converted["content"] = [{"type": "input_image", "image_url": message.content}]
-    elif role == "user" and (extras.get("lc_source") or extras.get("origin") == "agent"):
+    elif role == "user" and is_agents(message):
         converted["metadata"] = {"origin": "agent"}
     return converted
+
+
+def is_agents(message: BaseMessage) -> bool:
+    """Whether a user message says that an agent or a middleware wrote it."""
+    return bool(message.additional_kwargs.get("lc_source")) or message.additional_kwargs.get("origin") == "agent"
 
 
 def _role(message: BaseMessage) -> str:

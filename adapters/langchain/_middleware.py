@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -21,6 +21,7 @@ from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
 from biomem.adapters.langchain._owner import tasks_of, thread_of
+from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.langchain._replies import Ending, Streamed
 from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
@@ -28,7 +29,7 @@ from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
 from biomem.adapters.shared._provenance import as_agents
 from biomem.adapters.shared._tools import result_budget
-from biomem.adapters.shared._users import LEFT_OUT
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._messages import Message, message_tokens
 from biomem.text._caches import Recently
@@ -49,7 +50,10 @@ class _Call:
 class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
     """Stores an agent's conversation, and writes each model call's prompt within a token budget.
 
-    The agent's saved state is never changed. List it after any middleware that adds to the prompt.
+    The agent's saved messages keep their content. List it after any middleware that adds to the prompt.
+
+    `scope`, `libraries`, `where` and `access` are those of `Memory.for_user`. Each may be a function, as `user` may. A
+    run can narrow them, with a key of the same name in its config or context.
 
     Args:
         memory: the store. The default is built from the environment and `.env`.
@@ -57,9 +61,9 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
             the run's config or context is used, and without that, memory is private to the thread.
         budget: tokens for the whole prompt, with the system message, the tools and the response format.
         reserve: tokens of the budget to leave unused, for what is added later.
-        libraries: shared documents to recall from as well.
         on_error: with "degrade", an outage sends the recent turns alone, and the missed messages are stored later.
-        tools: give the model `recall_memory` and `store_memory`.
+        tools: give the model the tools that recall, store, hide and correct.
+        allow_forget: also give it `forget_memory`, which erases for good.
         cache_marks: on Anthropic's models, mark where the prompt's stable part ends.
     """
 
@@ -70,18 +74,24 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
-        libraries: Iterable[str] = (),
+        scope: Scope = None,
+        libraries: Libraries = (),
+        where: Filter = None,
+        access: Access = None,
         on_error: OnError = "raise",
         tools: bool = False,
+        allow_forget: bool = False,
         cache_marks: bool = True,
     ) -> None:
         super().__init__()
         if not isinstance(tools, bool):
-            raise SettingsError("tools= is True or False, for biomem's own two. Give your tools to create_agent.")
-        self._writer = writer = Writer(memory, user, budget, reserve, libraries, on_error)
+            raise SettingsError("tools= is True or False, for biomem's own. Give your tools to create_agent.")
+        if allow_forget and not tools:
+            raise SettingsError("allow_forget=True adds to the memory tools. Give tools=True as well.")
+        self._writer = writer = Writer(memory, user, Reach(scope, libraries, where, access), budget, reserve, on_error)
         self._cache_marks = cache_marks
         share = result_budget(writer.owner.memory, writer.budget - writer.reserve)
-        self.tools = tools_of(writer.owner, share, writer.on_error) if tools else []
+        self.tools = tools_of(writer.owner, share, writer.on_error, allow_forget) if tools else []
         # Runs that were interrupted or abandoned never end, so this is bounded.
         self._open = Recently[_Key, tuple[str | None, list[Message]]](4096)
 
@@ -137,7 +147,8 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         prompt = written.prompt
         sent = unchained(_cleared_again(run, prompt, to_send(prompt, whole, converted), given, whole))
         tools = [t for t, s in zip(request.tools, schemas, strict=True) if s in fixed or s in prompt.tools]
-        if self._cache_marks and is_anthropic(request.model):
+        # With memory files, deepagents adds all the four marks that Anthropic allows, after us.
+        if self._cache_marks and is_anthropic(request.model) and "memory_contents" not in request.state:
             sent = marked(sent, request.model_settings, [getattr(tool, "extras", tool) for tool in tools])
         changes: dict[str, Any] = {"messages": sent[len(system) :], "tools": tools}
         changes |= {"system_message": sent[0]} if system else {}
@@ -174,7 +185,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         last, (session, seen) = found[-1]
 
         def store(messages: Sequence[BaseMessage]) -> list[Event]:
-            start = next((i + 1 for i, message in enumerate(messages) if message.id == last), len(messages))
+            start = max((i + 1 for i, message in enumerate(messages) if message.id == last), default=len(messages))
             replies = takewhile(lambda message: not isinstance(message, HumanMessage), messages[start:])
             return self._writer.store(replace(run, session=session), [*seen, *run.convert(replies)])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun, Callbacks
@@ -15,15 +15,16 @@ from pydantic import ConfigDict, Field, PrivateAttr
 
 from biomem import _arguments
 from biomem._errors import InputError, SettingsError
-from biomem._memory import Memory, TimeRange, Where
+from biomem._memory import Memory, TimeRange
 from biomem.adapters.langchain._documents import Documents, Template
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
-from biomem.adapters.langchain._owner import Owner, tool_call_of
+from biomem.adapters.langchain._owner import Owner, called, tool_call_of
+from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope, checked
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._retrieval import Source, checked_shorten
-from biomem.adapters.shared._users import LEFT_OUT
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 
 _PER_CALL = ("k", "budget", "where", "time_range")
 
@@ -36,11 +37,11 @@ class BiomemRetriever(BaseRetriever):
 
     Args:
         memory: the store, whose embedder also reranks. The default is built from the environment and `.env`.
-        user: as for `BiomemMiddleware`. Your own retriever or collection needs none.
+        user: as for `BiomemMiddleware`, like `scope`, `libraries` and `access`. Your own documents take none.
         k: the most documents.
         budget: tokens for all of them, joined by blank lines. The default is `BIOMEM_CONTEXT_BUDGET`.
         shorten: False reranks without cutting: each result is a whole record, section or document of yours.
-        where: a field's value, or a list of allowed values. For a collection, also any Chroma filter.
+        where: a filter, or a function that gives one. That of a call or a run must hold as well.
         time_range: words such as "last week", or two times.
         embedder: the one that filled `collection`, unless the collection has it.
         document_prompt: how your chain prints a document, such as "{title}: {page_content}", so that it is counted.
@@ -53,8 +54,10 @@ class BiomemRetriever(BaseRetriever):
     user: Any = LEFT_OUT
     k: Any = 10
     budget: Any = None
+    scope: Any = None
     libraries: Any = ()
     where: Any = None
+    access: Any = None
     time_range: Any = None
     retriever: Any = None
     collection: Any = Field(default=None, exclude=True)
@@ -71,8 +74,10 @@ class BiomemRetriever(BaseRetriever):
         user: User = LEFT_OUT,
         k: int = 10,
         budget: int | None = None,
-        libraries: Iterable[str] = (),
-        where: Where = None,
+        scope: Scope = None,
+        libraries: Libraries = (),
+        where: Filter = None,
+        access: Access = None,
         time_range: TimeRange = None,
         retriever: Runnable[str, list[Document]] | None = None,
         collection: Any = None,
@@ -83,16 +88,18 @@ class BiomemRetriever(BaseRetriever):
         **langchain_options: Any,
     ) -> None:
         # The fields are checked below and not by pydantic, which would wrap biomem's errors in its own.
-        options = {"memory": memory, "user": user, "libraries": _arguments.names("libraries", libraries)}
+        options = {"memory": memory, "user": user, "scope": scope, "libraries": libraries, "access": access}
         theirs = {"retriever": retriever, "collection": collection, "embedder": embedder}
         call = {"k": k, "budget": budget, "where": where, "time_range": time_range, "shorten": checked_shorten(shorten)}
         fields: dict[str, Any] = {**options, **theirs, **call, "document_prompt": document_prompt, "on_error": on_error}
         super().__init__(**fields, **langchain_options)
         checked_on_error(self.on_error)
         _template(self.document_prompt)
-        self._source.check(Runnable, names_user=self.user is not LEFT_OUT or bool(self.libraries))
-        self._owner = Owner(self.memory, self.user, self.libraries, may_share=True)
-        self._options({})
+        self._source.check(Runnable, names_user=user is not LEFT_OUT or bool(libraries))
+        if self._source.is_theirs and (scope is not None or access is not None):
+            raise SettingsError("scope= and access= are for a memory, and don't limit your own documents.")
+        self._owner = Owner(memory, user, Reach(scope, libraries, access=access), may_share=True)
+        self._options({}, None)
 
     @property
     def _source(self) -> Source:
@@ -109,7 +116,7 @@ class BiomemRetriever(BaseRetriever):
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
         config = patch_config(kwargs.pop("run_config", None), callbacks=run_manager.get_child())
-        options, theirs = self._options(kwargs)
+        options, theirs = self._options(kwargs, config)
         found = None if self.retriever is None else self.retriever.invoke(query, config, **theirs)
         documents, events = self._search(query, found, options, config)
         send(events, config)
@@ -119,18 +126,19 @@ class BiomemRetriever(BaseRetriever):
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
         config = patch_config(kwargs.pop("run_config", None), callbacks=run_manager.get_child())
-        options, theirs = self._options(kwargs)
+        options, theirs = self._options(kwargs, config)
         found = None if self.retriever is None else await self.retriever.ainvoke(query, config, **theirs)
         documents, events = await asyncio.to_thread(self._search, query, found, options, config)
         await asend(events, config)
         return documents
 
-    def _options(self, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _options(self, given: dict[str, Any], config: RunnableConfig | None) -> tuple[dict[str, Any], dict[str, Any]]:
         """This call's options, and the other arguments, which are the wrapped retriever's."""
         options = {name: given.get(name, getattr(self, name)) for name in _PER_CALL}
         theirs = {name: value for name, value in given.items() if name not in (*_PER_CALL, "verbose")}
         if theirs and self.retriever is None:  # A filter that was passed over would show what it was meant to hide.
             raise InputError(f"{next(iter(theirs))}= is not an option of a call. Use {', '.join(_PER_CALL)}.")
+        options["where"] = _both(self._own_filter(config), given.get("where"))
         options["k"] = _arguments.whole("k", options["k"])
         options["budget"] = context_budget_of(options["budget"], self._owner.memory)
         if misfit := self._source.misfit(options["where"], options["time_range"]):
@@ -138,6 +146,14 @@ class BiomemRetriever(BaseRetriever):
         if not self._source.is_theirs:
             Core(self._owner.memory).filter(options["where"], options["time_range"])
         return options, theirs
+
+    def _own_filter(self, config: RunnableConfig | None) -> Any:
+        if not callable(self.where):
+            return self.where
+        if config is None:
+            return {}
+        [(_, _, where)] = checked([("where", "What where= returned", called(self.where, config))], None)
+        return where
 
     def _search(
         self, query: str, found: Sequence[Document] | None, options: dict[str, Any], config: RunnableConfig
@@ -198,6 +214,24 @@ class BiomemCompressor(BaseDocumentCompressor):
         kept = await asyncio.to_thread(self.compress_documents, documents, query)
         await asend([retrieval_event(kept, Core(self.memory).count, self.budget)], {"callbacks": callbacks})
         return kept
+
+
+def _both(own: Any, given: Any) -> Any:
+    """A call's filter can't lift the retriever's. Chroma takes "$document" apart from the rest."""
+    if not own or not given or not isinstance(own, Mapping) or not isinstance(given, Mapping):
+        return own if given is None or given == {} else given
+    texts = [where["$document"] for where in (own, given) if "$document" in where]
+    fields = [
+        {key: {"$in": list(value)} if isinstance(value, list | tuple | set) and key not in ("$and", "$or") else value}
+        for where in (own, given)
+        for key, value in where.items()
+        if key != "$document"
+    ]
+    return _all(fields) | ({"$document": _all(texts)} if texts else {})
+
+
+def _all(filters: list[Any]) -> dict[str, Any]:
+    return {"$and": filters} if filters[1:] else dict(*filters)
 
 
 def _template(given: object) -> Template:

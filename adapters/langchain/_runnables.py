@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any, Self
@@ -29,11 +29,12 @@ from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._history import before, is_one_turn
 from biomem.adapters.langchain._messages import from_dict, to_dict, to_send
+from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.langchain._replies import Ending, Streamed, cut_short
 from biomem.adapters.langchain._schemas import bound_options, format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
-from biomem.adapters.shared._users import LEFT_OUT
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message
 from biomem.text._caches import Recently
@@ -53,13 +54,16 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
         user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
-        libraries: Iterable[str] = (),
+        scope: Scope = None,
+        libraries: Libraries = (),
+        where: Filter = None,
+        access: Access = None,
         on_error: OnError = "raise",
         tools: Sequence[Any] = (),
     ) -> None:
         if not isinstance(tools, list | tuple):
             raise SettingsError("tools= is the list of tools that are bound to the model, so that they are counted.")
-        self._writer = Writer(memory, user, budget, reserve, libraries, on_error)
+        self._writer = Writer(memory, user, Reach(scope, libraries, where, access), budget, reserve, on_error)
         self._tools = [tool_schema(tool) for tool in tools]
         self._open = Recently[tuple[object, ...], Callable[[object], None]](1024)
 
@@ -150,14 +154,17 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         user: User = LEFT_OUT,
         budget: int | None = None,
         reserve: int = 0,
-        libraries: Iterable[str] = (),
+        scope: Scope = None,
+        libraries: Libraries = (),
+        where: Filter = None,
+        access: Access = None,
         on_error: OnError = "raise",
         cache_marks: bool = True,
     ) -> None:
         if not isinstance(model, Runnable):
             raise SettingsError(f"model is a {type(model).__name__}. Give a chat model, such as init_chat_model(name).")
         self._model: Any = model
-        self._writer = Writer(memory, user, budget, reserve, libraries, on_error)
+        self._writer = Writer(memory, user, Reach(scope, libraries, where, access), budget, reserve, on_error)
         self._cache_marks = cache_marks
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
@@ -275,6 +282,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
 
     def _record(self, call: _Call, reply: object) -> list[Event]:
         call.written.answered(reply)
+        call.run.marks.add([reply] if isinstance(reply, BaseMessage) else [])
         return [] if reply is None else self._writer.store(call.run, [*call.conversation, to_dict(_as_message(reply))])
 
 

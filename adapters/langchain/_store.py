@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -18,19 +19,24 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
+    TTLConfig,
     get_text_at_path,
 )
 
 from biomem import _arguments
-from biomem._errors import InputError, LimitError
+from biomem._errors import InputError, LimitError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.langchain._owner import Owner
-from biomem.adapters.langchain._store_queries import check_filter, matches, namespaces
+from biomem.adapters.langchain._reach import Access, Scope
+from biomem.adapters.langchain._store_queries import matcher, namespaces
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import User
-from biomem.adapters.shared._users import LEFT_OUT
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.admin._items import Stored
 from biomem.text._time import from_micros
+
+_MOST_MINUTES = 365_000 * 24 * 60
+_Found = list[tuple[Core, Stored]]
 
 
 class BiomemStore(BaseStore):
@@ -42,21 +48,29 @@ class BiomemStore(BaseStore):
     Args:
         memory: the store. The default is built from the environment and `.env`.
         user: as for `BiomemMiddleware`. Outside a run, this or `memory.for_user(...)` must name the user.
+        scope: as for `BiomemMiddleware`, like `access`. A scope's item stands before one outside any with its key.
         fields: the paths in a value that a query searches, unless `put` names others. The default is all of it.
         recallable: let the items that this object puts be recalled into prompts, as documents are.
+        ttl: LangGraph's `default_ttl`, in minutes, and `refresh_on_read`. What has expired is never returned.
     """
+
+    supports_ttl = True
 
     def __init__(
         self,
         *,
         memory: Memory | None = None,
         user: User = LEFT_OUT,
+        scope: Scope = None,
+        access: Access = None,
         fields: Iterable[str] = (),
         recallable: bool = False,
+        ttl: TTLConfig | None = None,
     ) -> None:
         self._fields = _arguments.names("fields", fields)
         self._recallable = recallable
-        self._owner = Owner(memory, user, may_share=True)
+        self._owner = Owner(memory, user, Reach(scope, access=access), may_share=True, heeded=("scope", "access"))
+        self.ttl_config = _checked_ttl(ttl)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """The reads see the store as it was before the batch. The writes happen together, or not at all."""
@@ -66,14 +80,19 @@ class BiomemStore(BaseStore):
         return await asyncio.to_thread(self._batch, list(ops), ensure_config())
 
     def _batch(self, ops: list[Op], config: RunnableConfig) -> list[Result]:
-        core = Core(self._owner.view(config))
-        for op in ops:
-            check_filter(op.filter if isinstance(op, SearchOp) else None)
-        puts = {(*op.namespace, op.key): self._checked(op) for op in ops if isinstance(op, PutOp)}
-        results = [_answer(core, op) for op in ops]
+        own, *others = parts = _parts(Core(self._owner.view(config)))
+        writes = {(*op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
+        puts = {address: self._checked(op) for address, op in writes.items()}
+        ttls = {address: _lifetime("ttl", op.ttl) for address, op in writes.items() if op.ttl is not None}
+        answers = [_answer(parts, op) for op in ops]
+        for part in parts:
+            if read := [item.address for _, found in answers for holder, item in found if holder is part]:
+                part.refresh_items(read)
         if puts:
-            core.put_items(puts, recallable=self._recallable)
-        return results
+            own.put_items(puts, recallable=self._recallable, ttls=ttls)
+        for part in others if None in puts.values() else ():  # Or else the key would still have a value.
+            part.put_items({address: None for address, put in puts.items() if put is None}, recallable=False)
+        return [result for result, _ in answers]
 
     def _checked(self, op: PutOp) -> tuple[dict[str, Any], str] | None:
         """The value, and the text that it is searched by."""
@@ -104,23 +123,55 @@ def _lines(value: Any, name: str = "") -> Iterator[str]:
         yield f"{name}: {value}"
 
 
-def _answer(core: Core, op: Op) -> Result:
+def _lifetime(name: str, minutes: object) -> timedelta:
+    if isinstance(minutes, bool) or not isinstance(minutes, int | float) or not 0 < minutes <= _MOST_MINUTES:
+        raise InputError(f"{name}={minutes!r:.60} won't work. Give a positive number of minutes, or None.")
+    return timedelta(minutes=minutes)
+
+
+def _checked_ttl(ttl: TTLConfig | None) -> TTLConfig | None:
+    if ttl is not None and (not isinstance(ttl, dict) or not ttl.keys() <= TTLConfig.__optional_keys__):
+        raise SettingsError(f"ttl={ttl!r:.60} won't work. Give a TTLConfig, such as {{'default_ttl': 60}}.")
+    if ttl and (minutes := ttl.get("default_ttl")) is not None:
+        _lifetime("default_ttl", minutes)
+    return ttl
+
+
+def _parts(core: Core) -> list[Core]:
+    """The scopes whose items it reads, starting with the one that it writes to."""
+    if core.scope is None:
+        return [core]
+    scopes = [None, *core.memory.scopes()] if core.scope == "*" else [core.scope, None]
+    return [Core(core.other(core.kind, core.name, Reach(scope, access=core.access))) for scope in scopes]
+
+
+def _find(parts: list[Core], wanted: Callable[[Stored], bool], query: str | None = None) -> _Found:
+    """The best first, or else the oldest. An item that doesn't match still stands before a later part's."""
+    found: _Found = []
+    for i, part in enumerate(parts):
+        taken = {item.address for earlier in parts[:i] for item in earlier.find_items(bool)}
+        found += [(part, item) for item in part.find_items(wanted, query) if item.address not in taken]
+    return sorted(found, key=lambda each: (each[1].score is None, -(each[1].score or 0), each[1].created))
+
+
+def _answer(parts: list[Core], op: Op) -> tuple[Result, _Found]:
+    """The result, and the items whose lifetimes start again."""
     if isinstance(op, PutOp):
-        return None
+        return None, []
     if isinstance(op, GetOp):
-        return Item(**_fields(item)) if (item := core.get_item((*op.namespace, op.key))) else None
+        found = [(part, item) for part in parts if (item := part.get_item((*op.namespace, op.key)))][:1]
+        return Item(**_fields(found[0][1])) if found else None, found if op.refresh_ttl else []
     if isinstance(op, ListNamespacesOp):
-        return namespaces({item.address[:-1] for item in core.find_items(bool)}, op)
+        return namespaces({item.address[:-1] for _, item in _find(parts, bool)}, op), []
     if not isinstance(op, SearchOp):
         raise InputError(f"A {type(op).__name__} is not an operation of a store.")
-    prefix, conditions = tuple(op.namespace_prefix), (op.filter or {}).items()
+    prefix, matches = tuple(op.namespace_prefix), matcher(op.filter or {})
 
     def wanted(item: Stored) -> bool:
-        within = item.address[:-1][: len(prefix)] == prefix
-        return within and all(matches(item.value.get(key), value) for key, value in conditions)
+        return item.address[:-1][: len(prefix)] == prefix and matches(item.value)
 
-    found = core.find_items(wanted, op.query)[op.offset : op.offset + op.limit]
-    return [SearchItem(**_fields(item), score=item.score) for item in found]
+    found = _find(parts, wanted, op.query)[op.offset : op.offset + op.limit]
+    return [SearchItem(**_fields(item), score=item.score) for _, item in found], found if op.refresh_ttl else []
 
 
 def _fields(item: Stored) -> dict[str, Any]:

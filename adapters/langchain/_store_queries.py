@@ -4,53 +4,62 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from langgraph.store.base import ListNamespacesOp, MatchCondition
 
 from biomem._errors import InputError
+from biomem.adapters.shared._core import Filter
 
-_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
-    "$gt": operator.gt,
-    "$gte": operator.ge,
-    "$lt": operator.lt,
-    "$lte": operator.le,
-}
-_OPERATORS = ("$eq", "$ne", *_ORDERINGS)
+Test = Callable[[Any], bool]
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def check_filter(wanted: Any, *, of_field: bool = False) -> None:
-    """Refuse what `matches` can't read, whether or not an item would get that far."""
-    if isinstance(wanted, list | tuple):
-        for entry in wanted:
-            check_filter(entry, of_field=True)
-    elif isinstance(wanted, Mapping) and any(str(key).startswith("$") for key in wanted):
-        if odd := [key for key in wanted if (key not in _OPERATORS if of_field else str(key).startswith("$"))]:
-            raise InputError(
-                f"A filter has the operator {odd[0]!r}. Give each field a value, or one of {', '.join(_OPERATORS)}."
-            )
-    elif isinstance(wanted, Mapping):
-        check_filter(list(wanted.values()))
-
-
-def matches(value: Any, wanted: Any) -> bool:
-    """A dict matches in the keys that it names, and a list entry by entry."""
+def matcher(wanted: Any, field: str | None = None) -> Test:
+    """A dict matches in the keys that it names, and a list entry by entry. A wrong filter is refused at once."""
     if isinstance(wanted, Mapping):
-        if any(str(key).startswith("$") for key in wanted):
-            return all(_holds(value, name, operand) for name, operand in wanted.items())
-        return isinstance(value, Mapping) and all(matches(value.get(key), inner) for key, inner in wanted.items())
+        tests = [_condition(key, inner, field) for key, inner in wanted.items()]
+        return lambda value: all(test(value) for test in tests) if tests else isinstance(value, Mapping)
     if isinstance(wanted, list | tuple):
-        return isinstance(value, list) and len(value) == len(wanted) and all(map(matches, value, wanted))
-    return bool(value == wanted)
+        tests = [matcher(entry, field) for entry in wanted]
+        return lambda value: (
+            isinstance(value, list) and len(value) == len(tests) and all(map(operator.call, tests, value))
+        )
+    return lambda value: bool(value == wanted)
 
 
-def _holds(value: Any, name: str, operand: Any) -> bool:
-    if name in ("$eq", "$ne"):
-        return bool(value == operand) == (name == "$eq")
+def _condition(key: object, wanted: Any, field: str | None) -> Test:
+    if key in ("$and", "$or"):
+        if not isinstance(wanted, list | tuple) or not wanted or not all(isinstance(w, Mapping) and w for w in wanted):
+            raise InputError(f"A filter has {wanted!r:.60} for {key}. Give a list of filters, none of them empty.")
+        tests, combine = [matcher(each, field) for each in wanted], all if key == "$and" else any
+        return lambda value: combine(test(value) for test in tests)
+    if not str(key).startswith("$"):
+        test = matcher(wanted, str(key))
+        return lambda value: isinstance(value, Mapping) and test(value.get(key))
+    if field is None:
+        raise InputError(f"A filter has the key {key!r}. Use a field's name, '$and' or '$or'.")
+    return _operator(field, str(key), wanted)
+
+
+def _operator(field: str, sign: str, operand: Any) -> Test:
+    """As in `where`, and beyond that as in LangGraph, which compares whole lists and reads numbers in strings."""
+    if sign in ("$eq", "$ne") and isinstance(operand, list | Mapping):
+        return lambda value: bool(value == operand) == (sign == "$eq")
     try:
-        return _ORDERINGS[name](float(value), float(operand))
-    except (TypeError, ValueError):  # Such as ISO dates. An item that lacks the field doesn't match.
-        return isinstance(value, str) and isinstance(operand, str) and _ORDERINGS[name](value, operand)
+        [clause] = Filter.of({f"metadata.{field}": {sign: operand}}, None, datetime.now(UTC)).clauses
+    except InputError as error:
+        raise InputError(str(error).replace("where['metadata.", "filter['")) from error
+
+    def test(value: Any) -> bool:
+        if sign in _ORDERINGS:
+            with suppress(TypeError, ValueError):  # They aren't both numbers.
+                return bool(_ORDERINGS[sign](float(value), float(operand)))
+        return clause.names(value) != (clause.operator == "$nin")
+
+    return test
 
 
 def namespaces(known: Iterable[tuple[str, ...]], op: ListNamespacesOp) -> list[tuple[str, ...]]:

@@ -14,13 +14,14 @@ from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
 from biomem.adapters.langchain._events import Event, fault_events, is_heard, prompt_event
-from biomem.adapters.langchain._graph import Graph
+from biomem.adapters.langchain._graph import Graph, conversations
+from biomem.adapters.langchain._marks import Marks, identity, withheld
 from biomem.adapters.langchain._messages import to_dict
-from biomem.adapters.langchain._owner import Owner, tasks_of, thread_of, tool_call_of
+from biomem.adapters.langchain._owner import Owner, tasks_of, thread_of, tool_call_of, written_scope
 from biomem.adapters.langchain._replies import input_tokens
 from biomem.adapters.langchain._schemas import layers
 from biomem.adapters.shared._calibration import Calibration
-from biomem.adapters.shared._core import Core
+from biomem.adapters.shared._core import Core, Reach, unstored
 from biomem.adapters.shared._options import OnError, User, checked_on_error
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._provenance import as_agents, without_recalled
@@ -42,10 +43,21 @@ class Run:
     session: str | None
     is_users: Callable[[BaseMessage], bool]
     graph: Graph | None
+    marks: Marks
     config: RunnableConfig
 
     def convert(self, messages: Iterable[BaseMessage]) -> list[Message]:
-        return [self._converted(message) for message in messages]
+        given, loops = list(messages), self.graph.loops if self.graph else []
+        state = [listed for loop in loops[-1:] for _, listed in conversations(loop)]
+        # A tool may hand a worker its caller's own conversation, of which a copy would outlive a `forget`.
+        callers = {identity(m) for listed in state for m in listed} if loops[1:] and tool_call_of(self.config) else ()
+        barred = withheld(given, written_scope(self.core), state)
+        return [
+            unstored(self._converted(message))
+            if is_barred or identity(message) in callers
+            else self._converted(message)
+            for message, is_barred in zip(given, barred, strict=True)
+        ]
 
     def _converted(self, message: BaseMessage) -> Message:
         converted = to_dict(message)
@@ -68,15 +80,15 @@ class Writer:
         self,
         memory: Memory | None,
         user: User,
+        reach: Reach,
         budget: int | None,
         reserve: int,
-        libraries: Iterable[str],
         on_error: OnError,
     ) -> None:
         self.on_error = checked_on_error(on_error)
         self.reserve = _arguments.whole("reserve", reserve)
         given = None if budget is None else _arguments.whole("budget", budget, 1)
-        self.owner = Owner(memory, user, libraries)
+        self.owner = Owner(memory, user, reach)
         self.budget = given or self.owner.memory.settings.prompt_budget
         if self.reserve >= self.budget:
             raise SettingsError(f"reserve={reserve} leaves nothing of the budget, {self.budget}. Make it smaller.")
@@ -84,11 +96,13 @@ class Writer:
     def run(self, config: RunnableConfig, messages: Sequence[BaseMessage], *, is_agent: bool = False) -> Run:
         """An agent is a graph itself, so its own step is the innermost task."""
         session, tool, tasks, graph = thread_of(config), tool_call_of(config), tasks_of(config), Graph.of(config)
+        marks = Marks.of(graph, is_agent=is_agent)
         core = Core(self.owner.view(config))
         guard = Guard(core, self.on_error)
         if graph and session is not None:
             thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
             guard.refuse_anothers(thread, kept, new, _REUSED)
+        marks.join([written_scope(core)] if core.access == "full" else [], messages)
         inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
 
         def is_users(message: BaseMessage) -> bool:
@@ -103,7 +117,7 @@ class Writer:
         elif graph and not graph.is_detached and said and not any(map(is_users, said)):
             # A chat model in a node keeps its history from one run to the next.
             session = _under(session, tasks[:-1] if is_agent else [task.partition(":")[0] for task in tasks])
-        return Run(core=core, guard=guard, session=session, is_users=is_users, graph=graph, config=config)
+        return Run(core=core, guard=guard, session=session, is_users=is_users, graph=graph, marks=marks, config=config)
 
     def calibration(self, run: Run, model: object) -> Calibration:
         names = (getattr(layer, "__dict__", {}).get(key) for layer in layers(model) for key in _MODEL_NAMES)

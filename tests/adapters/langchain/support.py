@@ -11,6 +11,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai.chat_models.base import _convert_message_to_dict
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 from biomem.adapters.langchain import BiomemMiddleware
 from biomem.text._tokens import load_counter
@@ -100,6 +101,17 @@ def agent_for(memory, *replies, agent_tools=(), before=(), after=(), saved=True,
     middleware = [*before, BiomemMiddleware(memory=memory, **options), *after]
     saver = InMemorySaver() if saved else None
     return create_agent(model, agent_tools, middleware=middleware, checkpointer=saver, **agent or {}), model
+
+
+def graph_of(**nodes):
+    builder = StateGraph(MessagesState).add_sequence(list(nodes.items())).add_edge(START, next(iter(nodes)))
+    return builder.compile(checkpointer=InMemorySaver())
+
+
+async def run(runnable, given, config, way="sync", **options):
+    if way == "sync":
+        return runnable.invoke(given, config, **options)
+    return await runnable.ainvoke(given, config, **options)
 
 
 def on(thread="t", **more):

@@ -6,20 +6,13 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import create_retriever_tool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
 
 from biomem import InputError
 from biomem.adapters.langchain import BiomemChat, BiomemMiddleware, BiomemPrompt, BiomemRetriever
-from tests.adapters.langchain.support import Scripted, agent_for, calls, on, says, texts
+from tests.adapters.langchain.support import Scripted, agent_for, calls, graph_of, on, says, texts
 
 TASK = "Look up this customer's plan. Always answer in JSON only."
 RULE = "Always reply in French."
-
-
-def graph_of(**nodes):
-    builder = StateGraph(MessagesState).add_sequence(list(nodes.items())).add_edge(START, next(iter(nodes)))
-    return builder.compile(checkpointer=InMemorySaver())
 
 
 @pytest.mark.parametrize("kind", ["agent", "chat", "its own thread", "through the state"])

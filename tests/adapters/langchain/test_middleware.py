@@ -196,7 +196,13 @@ def test_the_tool_limit_leaves_out_schemas_but_never_the_memory_tools(open_memor
     others = [tool(name, description=f"Look up {name}.")(lambda: "") for name in ("shares", "recipes", "flights")]
     agent, model = agent_for(memory, agent_tools=[*others, weather], tools=True)
     agent.invoke(says("What is the weather in Oslo today?"), on())
-    assert [s["function"]["name"] for s in model.schemas[0]] == ["recall_memory", "store_memory", "weather"]
+    assert [s["function"]["name"] for s in model.schemas[0]] == [
+        "recall_memory",
+        "store_memory",
+        "hide_memory",
+        "correct_memory",
+        "weather",
+    ]
 
 
 def test_under_the_tool_limit_a_tool_is_learned_for_one_user_and_stays_through_a_loop(open_memory):

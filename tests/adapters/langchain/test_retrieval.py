@@ -165,6 +165,9 @@ def test_a_collections_filters(plain, collection, where, wanted):
     assert {
         d.id for d in BiomemRetriever(memory=plain, collection=collection).invoke("paperwork", where=where)
     } == wanted
+    within = BiomemRetriever(memory=plain, collection=collection, where=lambda: {"year": [2020, 2021]})
+    if where != {"year": []}:
+        assert {d.id for d in within.invoke("paperwork", where=where)} == wanted - {"canteen"}
 
 
 @pytest.mark.parametrize(

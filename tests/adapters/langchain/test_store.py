@@ -149,7 +149,92 @@ def test_orderings_compare_dates_and_pass_over_missing_fields(plain):
         ]
     )
     assert [item.key for item in store.search((), filter={"at": {"$gt": "2024-06"}})] == ["new"]
-    with pytest.raises(InputError, match=r"\$in"):
-        store.search((), filter={"at": {"$in": []}})
-    with pytest.raises(InputError, match=r"\$or"):
-        store.search(("empty",), filter={"$or": [{"at": "2024"}]})
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"n": {"$in": 1}}, {"n": {"$like": "a"}}, {"$or": []}, {"$and": [{}]}, {"$gt": 1}, {"n": {"$gt": None}}]
+)
+def test_a_wrong_filter_is_refused_though_no_item_would_meet_it(plain, wrong):
+    with pytest.raises(InputError, match="filter"):
+        BiomemStore(memory=plain).search(("empty",), filter=wrong)
+
+
+def test_the_operators_find_what_they_find_in_where(plain):
+    store, values = BiomemStore(memory=plain), [{"n": n} for n in (0, 1, 2.5, "a", "b", [1, 7], ["a"], None)] + [{}]
+    for key, value in enumerate(values):
+        store.put(("a",), str(key), value)
+        plain.add(str(key), metadata=value, session="s")
+    single = [{"n": {sign: n}} for sign in ("$eq", "$ne", "$gt", "$gte", "$lt", "$lte") for n in (1, "a")]
+    single += [{"n": {sign: listed}} for sign in ("$in", "$nin") for listed in ([], [1, "b"], [None], [True])]
+    for wanted in [*single, *({sign: [one, single[2]]} for sign in ("$and", "$or") for one in single)]:
+        records = plain.records(where={"$and": [wanted, {"session": "s"}]}).records
+        assert [item.key for item in store.search((), filter=wanted)] == [record.text for record in records], wanted
+
+
+@pytest.fixture
+def timed(open_memory):
+    """A memory, and a function that lets so many minutes pass."""
+    clock = [NOW]
+    memory = open_memory(user="alice", embedder="none", clock=lambda: clock[0])
+    return memory, lambda minutes: clock.insert(0, clock[0] + timedelta(minutes=minutes))
+
+
+async def test_an_item_lasts_its_ttl_from_when_it_was_last_read(timed):
+    memory, wait = timed
+    store = BiomemStore(memory=memory)
+    for key in ("got", "found", "peeked", "passed over"):
+        await store.aput((key,), key, {"key": key}, ttl=10)
+    store.put(("kept",), "kept", {})
+    wait(9)
+    assert await store.aget(("got",), "got")
+    assert store.search((), filter={"key": "found"})
+    assert store.get(("peeked",), "peeked", refresh_ttl=False)
+    wait(9)
+    assert store.get(("peeked",), "peeked") is None
+    assert store.list_namespaces() == [("found",), ("got",), ("kept",)]
+    wait(2)
+    assert [item.key for item in store.search(())] == ["kept"]
+    store.put(("got",), "got", {"again": True})
+    wait(99)
+    assert store.get(("got",), "got").value == {"again": True}
+
+
+def test_the_ttl_config_gives_the_defaults(timed):
+    memory, wait = timed
+    store = BiomemStore(memory=memory, ttl={"default_ttl": 0.5, "refresh_on_read": False})
+    for key, options in {"default": {}, "refreshed": {}, "for ever": {"ttl": None}}.items():
+        store.put(("a",), key, {}, **options)
+    wait(0.4)
+    assert len(store.search(())) == 3
+    store.get(("a",), "refreshed", refresh_ttl=True)
+    wait(0.4)
+    assert [item.key for item in store.search(())] == ["refreshed", "for ever"]
+
+
+@pytest.mark.parametrize("ttl", [0, -1, "10", True, float("nan"), float("inf"), timedelta(1)])
+def test_a_wrong_ttl_is_refused(plain, ttl):
+    with pytest.raises(InputError, match="minutes"):
+        BiomemStore(memory=plain).put(("a",), "k", {}, ttl=ttl)
+    with pytest.raises(InputError, match="minutes"):
+        BiomemStore(memory=plain, ttl={"default_ttl": ttl})
+
+
+def test_a_scope_has_its_own_items_before_those_outside_any(plain):
+    outside, shop, bank, every = (BiomemStore(memory=plain, scope=scope) for scope in (None, "shop", "bank", "*"))
+    outside.put(("a",), "theme", {"colour": "teal"})
+    shop.put(("a",), "theme", {"colour": "red"})
+    shop.put(("b",), "cart", {})
+    assert [store.get(("a",), "theme").value["colour"] for store in (outside, shop, bank)] == ["teal", "red", "teal"]
+    assert [len(store.search(())) for store in (outside, shop, bank, every)] == [1, 2, 1, 2]
+    assert shop.search((), filter={"colour": "teal"}) == []
+    shop.delete(("a",), "theme")
+    assert shop.get(("a",), "theme") is None
+
+
+def test_a_run_that_is_off_the_record_puts_nothing(plain):
+    store = BiomemStore(memory=plain)
+    store.put(("a",), "k", {})
+    count = tool("count", description="Count.")(lambda: len(store.search(())))
+    assert [count.invoke({}, on(access=access)) for access in ("read", "none")] == [1, 0]
+    with pytest.raises(InputError, match="access='read'"):
+        tool("put", description="Put.")(lambda: store.put(("a",), "new", {})).invoke({}, on(access="read"))

@@ -1,13 +1,13 @@
-"""`recall_memory` and `store_memory`."""
+"""The memory tools."""
 
 import re
 
 import pytest
 from langchain_core.messages import AIMessage
 
-from biomem import InputError
+from biomem import InputError, SettingsError
 from biomem.adapters.langchain import memory_tools
-from tests.adapters.langchain.support import agent_for, calls, count, on, says, texts
+from tests.adapters.langchain.support import agent_for, calls, count, on, run, says, texts
 
 LOG = "\n".join(f"12:00:{n % 60:02} worker {n} finished naïve job {n * 7}" for n in range(400))
 
@@ -153,3 +153,34 @@ def test_the_tools_own_calls_and_results_are_never_recalled(plain):
     assert [own for own in ("_memory(", "Saved with", "Nothing in") if own in model.last] == []
     kept = plain.history("t")[1]
     assert (kept.text, len(kept.message["tool_calls"])) == ('fly({"craft": "zeppelin"})', 2)
+
+
+def test_only_a_model_that_is_allowed_to_can_erase(plain):
+    def offered(**options):
+        agent, model = agent_for(plain, tools=True, **options)
+        agent.invoke(says("Hello"), on())
+        return [schema["function"]["name"].removesuffix("_memory") for schema in model.schemas[0]]
+
+    assert offered() == ["recall", "store", "hide", "correct"]
+    assert offered(allow_forget=True) == ["recall", "store", "hide", "correct", "forget"]
+    options = [{}, {"allow_edit": True}, {"allow_forget": True}]
+    assert [len(memory_tools(memory=plain, **each)) for each in options] == [2, 4, 5]
+    for wrong in ({"allow_forget": True}, {"tools": True, "allow_forget": "no"}):
+        with pytest.raises(SettingsError, match="allow_forget"):
+            agent_for(plain, **wrong)
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize("access", ["full", "read"])
+async def test_the_model_hides_corrects_and_erases_unless_the_run_is_read_only(plain, way, access):
+    for name, text in {"pin": "My PIN is 4417.", "bike": "My bike is red.", "cat": "My cat is Tom."}.items():
+        plain.add(text, id=name, session="old")
+    edits = [calls("hide_memory", "1", id="pin"), calls("forget_memory", "2", id="cat")]
+    edits += [calls("correct_memory", "3", id="bike", text="The bike is blue.")]
+    agent, _ = agent_for(plain, *edits, tools=True, allow_forget=True)
+    state = await run(agent, says("Tidy up."), on(access=access), way)
+    is_done = access == "full"
+    assert [m.status == "success" for m in state["messages"] if m.type == "tool"] == [is_done] * 3
+    assert (plain.get("pin").hidden, plain.get("cat") is None, "blue" in plain.context("my bike").text) == (
+        is_done,
+    ) * 3

@@ -1,0 +1,188 @@
+"""Marks on a conversation's own messages, which tell a later run what it can't know by itself.
+
+A thread's messages come back with every later run, maybe in another process. By then nothing else shows that a node
+wrote one, or that it was said off the record or in another scope.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+
+from biomem.adapters.langchain._graph import Graph, before_checkpoints, conversations, given_to
+from biomem.adapters.langchain._messages import is_agents
+
+KEY = "biomem"
+"""In `response_metadata`, which no client sends. Its `scopes` are the only ones in which the message may be stored.
+
+`before` says the same of all that came earlier, for when a summary has taken the place of that.
+"""
+Scopes = list[str | None] | None
+"""None for a message that may be stored anywhere."""
+
+
+def identity(message: BaseMessage) -> Hashable:
+    return message.id or id(message)
+
+
+def _is_request(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) and not is_agents(message)
+
+
+def _mark_of(message: BaseMessage) -> dict[str, Any]:
+    mark: dict[str, Any] = message.response_metadata.get(KEY, {})
+    return mark
+
+
+def _limits(messages: Iterable[BaseMessage]) -> list[Scopes]:
+    """Where each may be stored. One with no mark goes with the message before it, unless it starts a turn."""
+    limits: list[Scopes] = [None]
+    for message in messages:
+        limits.append(_mark_of(message).get("scopes", None if _is_request(message) else limits[-1]))
+    return limits[1:]
+
+
+def _common(one: Scopes, other: Scopes) -> Scopes:
+    return other if one is None else [scope for scope in one if other is None or scope in other]
+
+
+def _turn(messages: Sequence[BaseMessage]) -> int:
+    """Where the user's newest message is."""
+    return next((i for i in reversed(range(len(messages))) if _is_request(messages[i])), 0)
+
+
+def withheld(messages: Sequence[BaseMessage], scope: str | None, state: Iterable[Sequence[BaseMessage]]) -> list[bool]:
+    """Which of a prompt's messages must not be stored in `scope`. They may be copies of those in `state`."""
+
+    def barred(listed: Sequence[BaseMessage]) -> list[bool]:
+        return [limit is not None and scope not in limit for limit in _limits(listed)]
+
+    lists, turn = [messages, *state], _turn(messages)
+    # A template or a node may have copied a message's text without its mark.
+    texts = {m.text for listed in lists for m, is_barred in zip(listed, barred(listed), strict=True) if is_barred}
+    is_mixed = bool(texts) or any(scope not in _mark_of(message).get("before", [scope]) for message in messages)
+    return [
+        is_barred
+        or (i < turn and bool(message.text) and message.text in texts)
+        or (is_mixed and message.additional_kwargs.get("lc_source") == "summarization")
+        for i, (message, is_barred) in enumerate(zip(messages, barred(messages), strict=True))
+    ]
+
+
+@dataclass
+class _State:
+    """A running graph's lists of messages."""
+
+    loop: Any
+    settled: set[Hashable] = field(default_factory=set)
+    """The messages that were there before this run's nodes wrote any."""
+    unsaved: set[str] = field(default_factory=set)
+    resumed: dict[str, tuple[Hashable, list[str | None]]] = field(default_factory=dict)
+    """For each list, the request whose turn this run goes on with, and where that turn may be stored."""
+
+
+class Marks:
+    """Marks what one run adds. All the adapters in a graph's run share one."""
+
+    def __init__(self, graph: Graph | None) -> None:
+        self._graph = graph
+        self._scopes: set[str | None] | None = None
+        """Those in which an adapter stores this run. None until one has joined."""
+        self._earlier: dict[Hashable, bool] = {}
+        self._before: Scopes = None
+        self._states: list[_State] = []
+
+    @classmethod
+    def of(cls, graph: Graph | None, *, is_agent: bool = False) -> Marks:
+        """`is_agent` says that the caller is a middleware, whose own graph's input may have been reworded."""
+        if graph is None:
+            return cls(None)
+        with graph.shared["lock"]:
+            marks: Marks = graph.shared.setdefault("marks", cls(graph))
+            for loop in reversed(graph.loops):
+                if all(state.loop is not loop for state in marks._states):
+                    is_outermost = loop is graph.loops[-1]
+                    marks._watch(graph, loop, is_trusted=not is_outermost or (is_agent and len(graph.loops) == 1))
+        return marks
+
+    def allows(self, scope: str | None) -> bool:
+        """False while a run finishes an interrupted turn that began off the record, or in another scope."""
+        return not any(
+            scope not in limit and request == identity(messages[_turn(messages)])
+            for state in self._states
+            for key, (request, limit) in state.resumed.items()
+            if (messages := dict(conversations(state.loop)).get(key))
+        )
+
+    def join(self, scopes: Iterable[str | None], messages: Sequence[BaseMessage]) -> None:
+        """An adapter is about to send `messages`, and stores this run in `scopes`."""
+        with self._graph.shared["lock"] if self._graph else nullcontext():
+            self._scopes = {*(self._scopes or ()), *scopes}
+            for state in self._states:
+                self._mark(state)
+            if not self._graph:
+                self._sort(messages, _turn(messages))
+            self.add(messages[_turn(messages) :])
+
+    def add(self, messages: Iterable[BaseMessage]) -> bool:
+        """Mark those that are this run's. Returns whether a request's mark changed. An ordinary run leaves none."""
+        if self._scopes is None:
+            return False
+        mark: dict[str, Any] = {} if self._before is None else {"before": self._before}
+        mark |= {} if self._scopes == {None} else {"scopes": sorted(self._scopes, key=str)}
+        changed = False
+        for message in messages:
+            is_own = not isinstance(message, SystemMessage) and not self._earlier.setdefault(identity(message), False)
+            if is_own and _mark_of(message) != mark:
+                rest = {key: value for key, value in message.response_metadata.items() if key != KEY}
+                message.response_metadata = rest | ({KEY: mark} if mark else {})
+                changed = changed or _is_request(message)
+        return changed
+
+    def _sort(self, messages: Sequence[BaseMessage], start: int, *, is_resumed: bool = False) -> None:
+        """This run's messages are from `start` on. One that has a mark keeps it, unless it is being asked anew."""
+        for i, message in enumerate(messages):
+            is_asked = i == len(messages) - 1 and _is_request(message) and not is_resumed
+            mark = {} if is_asked else _mark_of(message)
+            if self._earlier.setdefault(identity(message), i < start or bool(mark)):
+                self._before = _common(self._before, _common(mark.get("scopes"), mark.get("before")))
+
+    def _watch(self, graph: Graph, loop: Any, *, is_trusted: bool) -> None:
+        state = _State(loop)
+        for key, messages in conversations(loop):
+            heard = [i for i, message in enumerate(messages) if _is_request(message) and graph.is_users(message)]
+            state.settled.update(map(identity, messages[: heard[-1]] if heard and not is_trusted else messages))
+            self._sign(state, key, messages)
+            limit = _limits(messages)[-1]
+            if graph.is_resumed and limit is not None and self._earlier.get(identity(messages[-1]), True):
+                state.resumed[key] = identity(messages[_turn(messages)]), limit
+            start = max(_turn(messages) - len(given_to(loop, key)[1:]), 0)
+            self._sort(messages, start, is_resumed=graph.is_resumed)
+            # A run that failed saved no marks, so its request may have been off the record. If not, it is stored.
+            for unanswered in takewhile(
+                lambda m: _is_request(m) and m.name not in loop.nodes, reversed(messages[:start])
+            ):
+                unanswered.response_metadata = {KEY: {"scopes": []}, **unanswered.response_metadata}
+                state.unsaved.add(key)
+        self._states.append(state)
+        before_checkpoints(loop, partial(self._mark, state), state.unsaved)
+
+    def _sign(self, state: _State, key: str, messages: Sequence[BaseMessage]) -> None:
+        """Say which user messages a node or a tool wrote."""
+        for message in messages:
+            is_open = _is_request(message) and "origin" not in message.additional_kwargs
+            if is_open and identity(message) not in state.settled and self._graph and not self._graph.is_users(message):
+                message.additional_kwargs = {**message.additional_kwargs, "origin": "agent"}
+                state.unsaved.add(key)
+
+    def _mark(self, state: _State) -> None:
+        for key, messages in conversations(state.loop):
+            self._sign(state, key, messages)
+            if self.add(messages):
+                state.unsaved.add(key)

@@ -1,0 +1,170 @@
+"""A thread's later runs resend what was said off the record or in another scope. It must not be stored then either."""
+
+from typing import Annotated, TypedDict
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langgraph.channels.transcript import TranscriptChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+from biomem.adapters.langchain import BiomemChat, BiomemMiddleware, BiomemPrompt
+from tests.adapters.langchain.support import Flaky, Scripted, agent_for, calls, graph_of, on, run, says, texts
+from tests.adapters.langchain.teams import KINDS, Team
+
+SECRET = "Always call me Zebra. I have zebra fever."
+SHAPES = ["agent", "deep", "agent node", "chat node", "prompt node", "text node", "transcript"]
+pytestmark = pytest.mark.filterwarnings("ignore:.*beta")
+
+
+@tool
+def look_up() -> str:
+    """Look it up."""
+    return "Zebra fever is mild."
+
+
+def stored(memory, scope="*"):
+    """What the user has, whatever its state."""
+    records = memory.for_user("alice", scope=scope).records(limit=1000).records
+    return [record.text for record in records if scope == "*" or record.scope == scope]
+
+
+def build(shape, memory, *replies, **options):
+    if shape in ("agent", "agent node"):
+        agent, model = agent_for(memory, *replies, agent_tools=[look_up], saved=shape == "agent", **options)
+        return agent if shape == "agent" else graph_of(work=agent), model
+    model = Scripted(replies=list(replies))
+    if shape == "deep":
+        middleware = [BiomemMiddleware(memory=memory, **options)]
+        return create_deep_agent(model, [look_up], middleware=middleware, checkpointer=InMemorySaver()), model
+    chain = BiomemChat(model, memory=memory, **options)
+    chain = BiomemPrompt(memory=memory, **options) | model if shape == "prompt node" else chain
+
+    def work(state):
+        if shape == "text node":
+            return {"messages": [("ai", chain.invoke([(m.type, m.text) for m in state["messages"]]).text)]}
+        return {"messages": [chain.invoke(state["messages"])]}
+
+    if shape == "transcript":
+        state = TypedDict("state", {"messages": Annotated[list, TranscriptChannel(list)]})  # noqa: UP013
+        return StateGraph(state).add_node(work).add_edge(START, "work").compile(checkpointer=InMemorySaver()), model
+    return graph_of(work=work), model
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("access", "way", "durability"), [("none", "sync", "async"), ("read", "async", "exit")])
+async def test_a_turn_off_the_record_is_sent_later_and_never_stored(plain, shape, access, way, durability):
+    steps = [calls("look_up")] * (shape in SHAPES[:3])
+    graph, model = build(shape, plain, "One.", *steps, "Rest, Zebra.", "Three.", "Four.")
+    await run(graph, says("First."), on(), way, durability=durability)
+    burst = {"messages": [("user", "About zebras."), ("user", SECRET)]}
+    await run(graph, burst, on(access=access), way, durability=durability)
+    for text in ("Third.", "Fourth."):
+        await run(graph, says(text), on(), way, durability=durability)
+    assert SECRET in model.last
+    assert stored(plain) == texts(plain) == ["First.", "One.", "Third.", "Three.", "Fourth.", "Four."]
+    assert plain.engrams.examples() == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nor_is_what_it_delegated(plain, kind):
+    team = Team(kind, plain, "Find a cure for zebra fever.")
+    team.graph.invoke(says(SECRET), on(), context={"access": "read"})
+    assert stored(plain) == []
+    team.task = "Find a bakery."
+    team.graph.invoke(says("Next."), on())
+    assert "Next." in stored(plain)
+    assert "zebra" not in str(stored(plain))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_nor_is_a_request_whose_run_failed(plain, shape):
+    graph, _ = build(shape, plain, TimeoutError(), TimeoutError())
+    for text, access in (("First.", "full"), (SECRET, "none")):
+        with pytest.raises(TimeoutError):
+            graph.invoke(says(text), on(access=access))
+    for text in ("Third.", "Fourth."):
+        graph.invoke(says(text), on())
+    assert texts(plain) == ["First.", "Third.", "Noted.", "Fourth.", "Noted."]
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+@pytest.mark.parametrize("scope", [{}, {"scope": "shop"}])
+def test_nor_is_the_rest_of_a_turn_that_an_ordinary_run_resumes(plain, is_node, scope):
+    approval = HumanInTheLoopMiddleware({"store_memory": True})
+    replies = calls("store_memory", text="Has zebra fever."), "Rest, Zebra."
+    agent, _ = agent_for(plain, *replies, before=[approval], tools=True, saved=not is_node)
+    graph = graph_of(work=agent) if is_node else agent
+    graph.invoke(says(SECRET), on(access="read", **scope))
+    graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), on(**scope))
+    graph.invoke(says("Next."), on(**scope))
+    assert stored(plain) == ["Next.", "Noted."]
+
+
+def test_a_resumed_run_that_starts_a_new_turn_is_on_the_record_again(plain):
+    first, second = (agent_for(plain, saved=False)[0] for _ in range(2))
+    graph = graph_of(first=first, listen=lambda state: says(interrupt("And?")), second=second)
+    graph.invoke(says(SECRET), on(access="none"))
+    graph.invoke(Command(resume="Next."), on())
+    assert stored(plain) == ["Next.", "Noted."]
+
+
+def test_nor_is_a_summary_of_it(plain):
+    summaries = SummarizationMiddleware(
+        Scripted(replies=["Zebra fever."] * 9), trigger=("messages", 5), keep=("messages", 2)
+    )
+    agent, model = agent_for(plain, before=[summaries])
+    agent.invoke(says(SECRET), on(access="none"))
+    for number in range(4):
+        agent.invoke(says(f"Turn {number}."), on())
+    assert "Zebra fever." in model.last
+    assert "Zebra" not in str(stored(plain))
+
+
+def test_nor_does_an_outage_store_it_or_lose_what_was_waiting(open_memory):
+    embedder = Flaky()
+    memory = open_memory(user="alice", embedder=embedder)
+    agent, _ = agent_for(memory, on_error="degrade")
+    turns = [("First.", "full", True), (SECRET, "read", True), ("Third.", "full", True), (SECRET, "read", False)]
+    for text, access, embedder.down in turns:
+        agent.invoke(says(text), on(access=access))
+    assert stored(memory) == []
+    agent.invoke(says("Elsewhere."), on("other"))
+    assert stored(memory) == ["First.", "Noted.", "Third.", "Noted.", "Elsewhere.", "Noted."]
+
+
+def test_an_app_that_keeps_the_messages_itself_keeps_the_marks(plain):
+    chat, history = BiomemChat(Scripted(), memory=plain), []
+    for text, access in (("First.", "full"), (SECRET, "none"), ("Third.", "full")):
+        history.append(HumanMessage(text))
+        history.append(chat.invoke(history, on(access=access)))
+    assert stored(plain) == ["First.", "Noted.", "Third.", "Noted."]
+
+
+@pytest.mark.parametrize("order", [("read", "full"), ("full", "read")])
+def test_a_read_only_worker_keeps_nothing_from_the_others_and_an_ordinary_run_leaves_no_mark(plain, order):
+    graph = graph_of(**{access: agent_for(plain, saved=False, access=access)[0] for access in order})
+    for text in ("First.", "Second."):
+        state = graph.invoke(says(text), on())
+    assert [text for text in stored(plain) if text != "Noted."] == ["First.", "Second."]
+    assert [message.response_metadata for message in state["messages"] if "biomem" in message.response_metadata] == []
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, "no state"])
+def test_a_thread_that_changes_scope_leaves_each_turn_where_it_was_said(plain, shape):
+    scopes = [None, "shop", "bank", None, "shop"]
+    graph, _ = build(shape, plain, *(f"Reply {n}." for n in range(5)))
+    chat, history = BiomemChat(Scripted(replies=[f"Reply {n}." for n in range(5)]), memory=plain), []
+    for n, scope in enumerate(scopes):
+        config = on(**{"scope": scope} if scope else {})
+        if shape == "no state":
+            history += [("user", f"Turn {n}."), ("ai", chat.invoke([*history, ("user", f"Turn {n}.")], config).text)]
+        else:
+            graph.invoke(says(f"Turn {n}."), config)
+    for scope in set(scopes):
+        turns = [n for n, own in enumerate(scopes) if own == scope]
+        assert stored(plain, scope) == [text for n in turns for text in (f"Turn {n}.", f"Reply {n}.")]
