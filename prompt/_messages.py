@@ -270,6 +270,17 @@ def with_text(message: Message, text: str) -> Message:
     return {**message, "content": with_content_text(message.get("content"), text)}
 
 
+def redacted(message: Message, text: str) -> Message:
+    """As `with_text`. The calls' arguments are part of the old text, so they go unless the new one ends in them."""
+    if text.endswith(_calls_text(message)):
+        return with_text(message, text)
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": "{}"}}
+        for call in message_calls(message)
+    ]
+    return {**{key: message[key] for key in ("role", "name") if key in message}, "content": text, "tool_calls": calls}
+
+
 def with_content_text(content: Any, text: str) -> Any:
     """Content whose first text is `text` and whose other texts are gone."""
     if content is None or isinstance(content, str):

@@ -119,7 +119,7 @@ def fields(schema):
 
 
 def tool_lines(memory):
-    for tool in asyncio.run(_mcp.create_server(memory).list_tools()):
+    for tool in asyncio.run(_mcp.create_server(memory, allow_forget=True).list_tools()):
         yield f"MCP {tool.name}({fields(tool.input_schema)})"
     for tool in langchain.memory_tools(memory=memory):
         yield f"LangChain {tool.name}({fields(tool.args_schema.model_json_schema())})"

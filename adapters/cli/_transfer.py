@@ -104,10 +104,11 @@ def export(
     library: options.Library = None,
     path: options.Store = None,
     user: options.User = None,
+    scope: options.Scope = "*",
     as_json: options.Json = False,
 ) -> None:
-    """Write all of a user's memory to one JSON Lines file."""
-    with opened(path, user, library=library) as memory:
+    """Write all of a user's memory, or one --scope, to one JSON Lines file."""
+    with opened(path, user, scope, library=library) as memory:
         if not core_of(memory).revision():
             raise InputError(f"{core_of(memory).name!r} has nothing stored. `biomem users` lists those who have.")
         if markdown:

@@ -39,6 +39,7 @@ def memory_tools(
     libraries: Libraries = (),
     where: Filter = None,
     access: Access = None,
+    allow_edit: bool = True,
     allow_forget: bool = False,
     on_error: OnError = "raise",
 ) -> list[FunctionTool]:
@@ -49,6 +50,7 @@ def memory_tools(
     Args:
         session: with no user, the session whose private memory they use.
         budget: the most tokens in one result. The default is `BIOMEM_CONTEXT_BUDGET`, or less to suit the agent's.
+        allow_edit: with False, give only the first two.
         allow_forget: also give `forget_memory`, with which the model erases a record for good.
         on_error: an agent shows the model any tool's error. With "degrade", that of an outage gives no details.
     """
@@ -74,7 +76,7 @@ def memory_tools(
             _tool(finder, _schema(name, tool.fields, tool.arguments), tool.description, partial(write, tool.function))
             for name, tool in _tools.writing_tools(allow_forget).items()
         ),
-    ]
+    ][: None if allow_edit or allow_forget else 2]
 
 
 class _Finder:

@@ -66,7 +66,7 @@ def sources(view: View) -> tuple[list[Value], list[Standing]]:
 
         def quoted(place: Place) -> Sentence:
             record = records[place[0]]
-            return Sentence(record.id, sentence(index, place, record), record.at, record.scope)
+            return Sentence(record.id, sentence(index, place), record.at, record.scope)
 
         values = []
         for key, mentions in beliefs.mentions.items():

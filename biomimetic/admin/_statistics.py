@@ -308,7 +308,7 @@ class LinkedRecord:
 
 def linked_records(view: View) -> list[LinkedRecord]:
     """The notes, documents and summaries, and the messages of each session that one links to."""
-    return [each for part in _with_sessions(view) for each in part.read(lambda index: _linked_records(view, index))]
+    return [each for part in view.owned() for each in part.read(lambda index: _linked_records(view, index))]
 
 
 def _linked_records(view: View, index: MemoryIndex) -> list[LinkedRecord]:

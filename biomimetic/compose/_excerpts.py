@@ -20,7 +20,7 @@ from biomem.compose._shown import (
     call_of,
     cite,
 )
-from biomem.knowledge._beliefs import Beliefs, Place
+from biomem.knowledge._beliefs import CORRECTS, Beliefs, Place
 from biomem.knowledge._gist import superseded_in
 from biomem.knowledge._masking import covered_text
 from biomem.knowledge._statements import Statements
@@ -137,6 +137,8 @@ class Excerpts:
             excerpt.remark(label(name).replace("(", "").replace(")", ""))
         if labels.get("metadata", {}).get("origin") == "agent":
             excerpt.remark("written by an agent")
+        if CORRECTS in labels.get("metadata", {}):
+            excerpt.remark("a correction")
         if index in self._libraries and form != Form.DOCUMENT:  # Or it would pass for the reader's own word.
             excerpt.remark("from a shared library")
         return excerpt

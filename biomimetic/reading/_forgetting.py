@@ -22,9 +22,10 @@ ASKS = re.compile(
 # The head has seen few ordinary messages, so it judges only those with a clause that could be a request.
 _REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|clear|drop|discard|strike|unsave)"
 _COULD_ASK = re.compile(
-    rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|u forgot|forgotten|mind \w+ing|un-?(?:learn|know|hear|see|remember)|{_REMOVES}|erased"
-    r"|deleted|removed|wiped|gone|get rid|(?:yo)?ur (?:\w+ )?(?:memory|records?|notes)|no (?:record|trace|memory)"
-    r"|never (?:told|heard|said|mentioned))\b|(?:n'?t|\bnot|\bnever|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
+    rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|(?:yo)?u forgot|forgotten|mind \w+ing|un-?(?:learn|know|see|remember)|{_REMOVES}"
+    r"|(?:want|need|like|be) [^,]*(?:erased|deleted|removed|wiped|gone)|get rid|no (?:record|trace|memory)"
+    r"|(?:yo)?ur (?:\w+ )?(?:memory|records?|notes)|never (?:told|heard|said|mentioned))\b"
+    r"|(?:n'?t|\bnot|\bnever|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
     r"(?:remember|keep|stor|sav|hold|retain|know|record)"
 )
 # It also makes too little of a negation, of who is to forget, of a lead such as "Write to Ann:", and of other places.
@@ -32,6 +33,7 @@ _NO_REQUEST = re.compile(
     rf"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|{_REMOVES})"
     r"|\b(?:(?:I|(?<!n )(?<!d )we)(?:'ll|'m| can| could| will| would| might| need to| want to)?|(?:let|make|help) me)"
     rf"(?: \w+ly| just| always| still)? (?:forg[eo]t|{_REMOVES}|(?:do|did|ca|could)? ?(?:n'?t|not) (?:remember|know))"
+    r"|\b(?:easy|hard|tends?|used|trying) to\b"
     rf"|\b(?:to|for|say|says|this|into) ?\w*: |{_REMOVES} .* from (?:my|the|this|our) (?!mem|prof|chat|conv|hist|rec)"
 )
 _CLAUSES = re.compile(r"(?i)[,;:.!?…()]++(?:\s|$)|\s[-–]+\s|—|\s(?:because|cause|cuz|since|but|so|and then)\s")

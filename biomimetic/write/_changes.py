@@ -12,7 +12,7 @@ from typing import Any
 from biomem._errors import InputError
 from biomem.knowledge._masking import recalled
 from biomem.knowledge._statements import EVERY_SENTENCE, Statements, edits_of, metadata_of, opens
-from biomem.prompt._messages import message_text, with_text
+from biomem.prompt._messages import message_text, redacted, with_text
 from biomem.store._index import MemoryIndex, required
 from biomem.store._schema import Form, State, to_json
 from biomem.store._tables import Transaction
@@ -214,7 +214,7 @@ def update(
     new = replace(old, metadata=_with_edits(metadata, old), tags=old.tags if tags is None else tags)
     new = replace(new if text is None else new.whole(), expires=expires or old.expires)
     if text is not None and new.message:
-        message = with_text(json.loads(new.message), text)
+        message = (with_text if keep_version else redacted)(json.loads(new.message), text)
         new.text, new.message = message_text(message), json.dumps(message)
     elif text is not None:
         new.text = text

@@ -180,7 +180,8 @@ def _apply(view: View, index: MemoryIndex, transaction: Transaction, change: Cha
                 rewritten.append(draft.seq)
                 if old and not depth:
                     transaction.erased()
-            transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now))
+            kept = {"type": index.strings[index.rows.type[row]]} if draft.hidden else {}
+            transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now) | kept)
     transaction.add(new)
     mark = {**_TOMBSTONE, "form": Form.NOTE.value, "role": ERASURE, "position": 0.0, "digest": 0, "stored_at": now}
     transaction.add([{**mark, "id": new_id(), "session": session} for session in change.erasures])

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from benchmarks import encryption, evidence, latency, plot, silence, systems, wrapping
+from benchmarks import encryption, evidence, forgetting, latency, plot, silence, systems, wrapping
 from benchmarks._command import Stores
 from benchmarks.corpora import load
 
@@ -109,3 +109,16 @@ def test_wrapping_times_each_size(locomo, capsys):
     wrapping.main([str(locomo), "--sizes", "30", "60"])
     rows = capsys.readouterr().out.splitlines()[2:]
     assert [(row.split()[1], row.count(" times)")) for row in rows] == [("30", 2), ("60", 2)]
+
+
+def test_requests_to_forget_are_scored_by_what_is_still_recalled(tmp_path, capsys):
+    case = {"said": ["My salary is 85k.", "I keep bees."], "request": "Please forget my salary."}
+    cases = [
+        {**case, "gone": ["85k"], "kept": ["bees"]},
+        {**case, "gone": ["bees"], "kept": []},
+        {**case, "gone": [], "kept": ["85k"]},
+    ]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    forgetting.main(["--cases", str(tmp_path / "cases.jsonl")])
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert rows == ["| near miss: hid something | 1 |", "| request: hidden | 1 |", "| request: still recalled | 1 |"]

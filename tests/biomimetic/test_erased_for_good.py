@@ -66,3 +66,10 @@ def test_a_thread_is_forgotten_with_the_agents_that_it_called(words):
         words.add("My PIN is 4417.", session=session)
     assert words.forget(where={"session": "t"}) == 3
     assert sorted(words.sessions()) == ["t2", "u/t"]
+
+
+def test_redacting_a_reply_reaches_the_arguments_of_its_calls(words):
+    call = {"id": "c", "type": "function", "function": {"name": "login", "arguments": '{"pin": "4417"}'}}
+    [reply] = words.add_messages([{"role": "assistant", "content": "Logging in.", "tool_calls": [call]}])
+    redacted = words.update(reply.id, text=reply.text.replace("4417", "XXXX"), keep_version=False)
+    assert ("4417" in repr((redacted, redacted.message)), redacted.message["tool_calls"][0]["id"]) == (False, "c")

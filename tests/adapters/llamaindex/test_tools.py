@@ -72,7 +72,7 @@ async def test_react_sees_what_it_recalled_and_that_is_not_stored_again(quick):
 
 
 def test_the_tools_work_alone_and_explain_a_mistake(quick):
-    recall, store, *_ = memory_tools(memory=quick, user="alice")
+    recall, store = memory_tools(memory=quick, user="alice", allow_edit=False)
     store(LOCKER, tags=["gym"])
 
     assert "4417" in recall("locker").content
