@@ -21,13 +21,13 @@ from biomem.adapters.langchain._cache_marks import is_anthropic, marked
 from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._messages import to_dict, to_send
 from biomem.adapters.langchain._owner import tasks_of, thread_of
-from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.langchain._replies import Ending, Streamed
 from biomem.adapters.langchain._schemas import format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._tools import tools_of
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
 from biomem.adapters.shared._provenance import as_agents
+from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.shared._tools import result_budget
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import OWN_TOOLS

@@ -9,13 +9,13 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from biomem import _arguments
-from biomem._errors import InputError
 from biomem._memory import Memory
 from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._marks import Marks
-from biomem.adapters.langchain._reach import asked_by, checked, in_run
+from biomem.adapters.langchain._reach import asked_by, in_run
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import User, memory_or_default
+from biomem.adapters.shared._reach import check_reach, fixed, limited, narrowed, returned
 from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
 _HOW = (
@@ -44,29 +44,17 @@ class Owner:
         self.memory = memory_or_default(memory)
         self._may_share, self._heeded = may_share, heeded
         check_options(self.memory, self._user, may_share=may_share)
-        self._functions = {key: value for key, value in reach._asdict().items() if callable(value)}
-        fixed = Reach(**{key: value for key, value in reach._asdict().items() if not callable(value)})
-        self._fixed = fixed._replace(libraries=_arguments.names("libraries", fixed.libraries))
-        self._has_libraries = reach.libraries != () or bool(Core(self.memory).libraries)
-        # A wrong value is refused now, and not at the first run.
-        Core(self.memory).other("thread", "check", Core(self.memory).narrowed(self._fixed))
+        libraries = reach.libraries if callable(reach.libraries) else _arguments.names("libraries", reach.libraries)
+        self._reach = reach._replace(libraries=libraries)
+        check_reach(self.memory, self._reach)
 
     def view(self, config: RunnableConfig) -> Memory:
-        graph = Graph.of(config)
-        core = Core(self._whose(config))
-        own = [(key, f"What {key}= returned", called(function, config)) for key, function in self._functions.items()]
-        for key, _, value in checked(own, core.scope):
-            core = _narrowed(core, key, value)
-        has_libraries = self._has_libraries
-        asked = [each for each in asked_by(config, graph) if each[0] in self._heeded]
-        for key, place, value in checked(asked, core.scope):
-            if key == "libraries":
-                core, has_libraries = _choosing(core, place, value, among_own=has_libraries), True
-            else:
-                core = _narrowed(core, key, value)
-        if graph and graph.is_resumed and not Marks.of(graph).allows(written_scope(core)):
-            core = _narrowed(core, "access", "read")
-        return core.memory
+        graph, memory = Graph.of(config), self._whose(config)
+        own = returned(self._reach, lambda function: called(function, config))
+        memory = narrowed(memory, own, [each for each in asked_by(config, graph) if each.option in self._heeded])
+        if graph and graph.is_resumed and not Marks.of(graph).allows(written_scope(Core(memory))):
+            return limited(memory, "access", "read")
+        return memory
 
     def _whose(self, config: RunnableConfig) -> Memory:
         user: Any = self._user
@@ -78,21 +66,9 @@ class Owner:
             for place, value in run.items():
                 signed_in(place, value)
         thread = thread_of(config)
-        return resolve_user(self.memory, claims, thread=thread, how=_HOW, reach=self._fixed, may_share=self._may_share)
-
-
-def _choosing(core: Core, place: str, libraries: Any, *, among_own: bool) -> Core:
-    names = _arguments.names("libraries", libraries)
-    if among_own and (others := [name for name in names if name not in core.libraries]):
-        raise InputError(
-            f"{place} has {others[0]!r}, but this call may read only {core.libraries}. "
-            "A run can choose among an adapter's libraries, or name its own if the adapter has none."
+        return resolve_user(
+            self.memory, claims, thread=thread, how=_HOW, reach=fixed(self._reach), may_share=self._may_share
         )
-    return Core(core.other(core.kind, core.name, core.reach._replace(libraries=names)))
-
-
-def _narrowed(core: Core, key: str, value: Any) -> Core:
-    return Core(resolve_user(core.memory, {}, thread=None, how="", reach=Reach(**{key: value}), may_share=True))
 
 
 def written_scope(core: Core) -> str | None:

@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from biomem._errors import InputError
 from biomem.adapters.langchain._graph import Graph
-from biomem.adapters.shared._users import LEFT_OUT, Reach, as_name
-
-Scope = str | Callable[..., str] | None
-Libraries = Iterable[str] | Callable[..., Iterable[str]]
-Filter = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
-Access = str | Callable[..., str] | None
-Asked = list[tuple[str, str, Any]]
-"""Each value, after its option's name and the place that gave it."""
+from biomem.adapters.shared._reach import Asked
+from biomem.adapters.shared._users import LEFT_OUT, Reach
 
 _RUNTIME = "__pregel_runtime"
-_INSTEAD = {
-    "scope": "a scope's name",
-    "libraries": "a list",
-    "where": "a filter, or {}",
-    "access": "'full', 'read' or 'none'",
-}
 
 
 class _Inherited(BaseCallbackHandler):
@@ -33,7 +20,7 @@ class _Inherited(BaseCallbackHandler):
 
     run_inline = ignore_llm = ignore_chat_model = ignore_chain = ignore_agent = ignore_retriever = True
 
-    def __init__(self, asked: Asked) -> None:
+    def __init__(self, asked: list[Asked]) -> None:
         self.asked = asked
 
 
@@ -48,11 +35,11 @@ def in_run(config: RunnableConfig, key: str) -> dict[str, Any]:
     return {place: value for place, value in found.items() if value is not LEFT_OUT}
 
 
-def _own(config: RunnableConfig) -> Asked:
-    return [(key, place, value) for key in Reach._fields for place, value in in_run(config, key).items()]
+def _own(config: RunnableConfig) -> list[Asked]:
+    return [Asked(key, place, value) for key in Reach._fields for place, value in in_run(config, key).items()]
 
 
-def asked_by(config: RunnableConfig, graph: Graph | None) -> Asked:
+def asked_by(config: RunnableConfig, graph: Graph | None) -> list[Asked]:
     """What this run asks for, and the runs that it is part of. From here on, the graph's workers inherit it too."""
     outermost = _own(graph.loops[-1].config) if graph else []
     if graph and outermost:
@@ -60,16 +47,7 @@ def asked_by(config: RunnableConfig, graph: Graph | None) -> Asked:
     callbacks = config.get("callbacks")
     handlers: Any = getattr(callbacks, "handlers", callbacks) or ()
     inherited = [each for handler in handlers if isinstance(handler, _Inherited) for each in handler.asked]
-    asked: Asked = []
+    asked: list[Asked] = []
     for each in (*inherited, *outermost, *_own(ensure_config()), *_own(config)):
         asked += [] if each in asked else [each]
     return asked
-
-
-def checked(asked: Asked, scope: str | None) -> Asked:
-    """None is refused, since it would lift the limit that a lookup was meant to set. `scope` is the one so far."""
-    has_scope = scope not in (None, "*") or any(key == "scope" and v not in (None, "*") for key, _, v in asked)
-    for key, place, value in asked:
-        if value is None and not (key == "scope" and has_scope):
-            raise InputError(f"{place} is None, as after a failed lookup. Give {_INSTEAD[key]}, or leave it out.")
-    return [(key, place, as_name(place, v) if key == "scope" else v) for key, place, v in asked if v is not None]

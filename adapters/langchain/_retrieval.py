@@ -19,10 +19,10 @@ from biomem._memory import Memory, TimeRange
 from biomem.adapters.langchain._documents import Documents, Template
 from biomem.adapters.langchain._events import Event, asend, fault_events, retrieval_event, send
 from biomem.adapters.langchain._owner import Owner, called, tool_call_of
-from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope, checked
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._reach import Access, Asked, Filter, Libraries, Scope, given
 from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 
@@ -152,7 +152,7 @@ class BiomemRetriever(BaseRetriever):
             return self.where
         if config is None:
             return {}
-        [(_, _, where)] = checked([("where", "What where= returned", called(self.where, config))], None)
+        [(_, _, where)] = given([Asked("where", "What where= returned", called(self.where, config))])
         return where
 
     def _search(

@@ -29,11 +29,11 @@ from biomem.adapters.langchain._events import Event, asend, send
 from biomem.adapters.langchain._graph import Graph
 from biomem.adapters.langchain._history import before, is_one_turn
 from biomem.adapters.langchain._messages import from_dict, to_dict, to_send
-from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.langchain._replies import Ending, Streamed, cut_short
 from biomem.adapters.langchain._schemas import bound_options, format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
+from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message

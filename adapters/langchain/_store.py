@@ -27,10 +27,10 @@ from biomem import _arguments
 from biomem._errors import InputError, LimitError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.langchain._owner import Owner
-from biomem.adapters.langchain._reach import Access, Scope
 from biomem.adapters.langchain._store_queries import matcher, namespaces
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import User
+from biomem.adapters.shared._reach import Access, Scope
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.admin._items import Stored
 from biomem.text._time import from_micros

@@ -13,11 +13,11 @@ from biomem import _arguments
 from biomem._errors import InputError, LimitError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.langchain._owner import Owner
-from biomem.adapters.langchain._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.shared import _tools
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error
 from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import RECALL_NAME
 

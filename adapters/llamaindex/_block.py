@@ -22,12 +22,12 @@ from biomem.adapters.llamaindex._listeners import is_in_tool
 from biomem.adapters.llamaindex._messages import drop_finished_thinking, listed
 from biomem.adapters.llamaindex._off_record import is_reply, recordable
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner
-from biomem.adapters.llamaindex._reach import Access, Filter, Libraries
 from biomem.adapters.llamaindex._run import Run, running_call
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._provenance import as_agents
+from biomem.adapters.shared._reach import Access, Filter, Libraries
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import Message, content_text

@@ -13,10 +13,10 @@ from biomem import _arguments
 from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.llamaindex._listeners import enclosing_contexts
-from biomem.adapters.llamaindex._reach import Asked, asked_by_runs, narrowed
+from biomem.adapters.llamaindex._reach import asked_by_runs
 from biomem.adapters.llamaindex._run import Notes, step_context
-from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, memory_or_default
+from biomem.adapters.shared._reach import Asked, check_reach, fixed, narrowed, returned
 from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
 Name = str | Callable[[], Any] | None
@@ -86,19 +86,14 @@ class Owner:
         )
         if opened is not None:
             check_options(opened, user, may_share=may_share)
-            Core(opened).other("thread", "any", Core(opened).narrowed(owner._fixed))  # A wrong value is refused now.
+            check_reach(opened, reach)
         return owner
 
-    @property
-    def _fixed(self) -> Reach:
-        return Reach(**{option: value for option, value in self.reach._asdict().items() if not callable(value)})
-
     def _own(self, thread: str | None, asked: Sequence[Asked]) -> Caller:
-        functions = {option: value for option, value in self.reach._asdict().items() if callable(value)}
         return Caller(
             claims={"user=": _value("user", self.user)},
             thread=_value("session", self.session) or thread,
-            returned=[Asked(option, f"What {option}= returned", function()) for option, function in functions.items()],
+            returned=returned(self.reach, lambda function: function()),
             asked=asked,
         )
 
@@ -126,7 +121,12 @@ class Owner:
 
     def view(self, caller: Caller) -> Memory:
         memory = resolve_user(
-            self.memory(), caller.claims, thread=caller.thread, how=_HOW, reach=self._fixed, may_share=self.may_share
+            self.memory(),
+            caller.claims,
+            thread=caller.thread,
+            how=_HOW,
+            reach=fixed(self.reach),
+            may_share=self.may_share,
         )
         return narrowed(memory, caller.returned, caller.asked)
 

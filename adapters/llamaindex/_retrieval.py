@@ -19,11 +19,12 @@ from biomem.adapters.llamaindex._engines import keep_engine_asking
 from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._nodes import Nodes, placeholder
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner
-from biomem.adapters.llamaindex._reach import Access, Filter, Libraries, found
 from biomem.adapters.llamaindex._run import running_call
+from biomem.adapters.shared import _reach
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._reach import Access, Filter, Libraries
 from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 
@@ -106,7 +107,7 @@ class BiomemRetriever(BaseRetriever):
         theirs = self._source.is_theirs
         guard = Guard(Core(self._owner.memory() if theirs else self._owner.view(caller)), self._owner.on_error)
         retrieval = Nodes(guard, self._budget, self._k, shorten=self._shorten)
-        where: Where = next((found(each).value for each in caller.returned), self._where) if theirs else None
+        where: Where = next((each.value for each in _reach.given(caller.returned)), self._where) if theirs else None
         nodes = retrieval.search(self._source, query, given, where, self._time_range, running_call())
         report(
             "retriever",

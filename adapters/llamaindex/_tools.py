@@ -20,11 +20,11 @@ from biomem.adapters.llamaindex._events import report
 from biomem.adapters.llamaindex._history import History
 from biomem.adapters.llamaindex._memory import BiomemMemory
 from biomem.adapters.llamaindex._owner import Caller, Name, Owner
-from biomem.adapters.llamaindex._reach import Access, Asked, Filter, Libraries
 from biomem.adapters.shared import _tools
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Guard
+from biomem.adapters.shared._reach import Access, Asked, Filter, Libraries
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import RECALL_NAME
 

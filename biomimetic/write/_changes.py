@@ -70,17 +70,14 @@ def masks(text: str, index: MemoryIndex, row: int) -> bool:
 def redaction(index: MemoryIndex, row: int, draft: Draft) -> Draft:
     """The stored message with new words, in its old place. No version is kept."""
     old = Draft.of(index.contents([row])[0])
-    same = old.whole().text == draft.text
-    changed = ("role", "name", "digest") if same and old.hidden else ("text", "role", "name", "message", "digest")
     return replace(
-        old,
-        **{name: getattr(draft, name) for name in changed},
+        old.saying(draft.text, draft.message),
+        **{name: getattr(draft, name) for name in ("role", "name", "digest")},
         at=old.at if draft.at is None else draft.at,
         metadata=_with_edits(draft.metadata or None, old),
         state=State.LIVE,
         expires=draft.expires or old.expires,
-        hidden=old.hidden if same else None,
-        keep_version=same,  # The history shows what `update` wrote.
+        keep_version=old.whole().text == draft.text,  # The history shows what `update` wrote.
     )
 
 
@@ -212,12 +209,12 @@ def update(
             for key, value in metadata.items()
         }
     new = replace(old, metadata=_with_edits(metadata, old), tags=old.tags if tags is None else tags)
-    new = replace(new if text is None else new.whole(), expires=expires or old.expires)
-    if text is not None and new.message:
-        message = (with_text if keep_version else redacted)(json.loads(new.message), text)
-        new.text, new.message = message_text(message), json.dumps(message)
+    new.expires = expires or old.expires
+    if text is not None and (original := old.whole().message):
+        message = (with_text if keep_version else redacted)(json.loads(original), text)
+        new = new.saying(message_text(message), json.dumps(message))
     elif text is not None:
-        new.text = text
+        new = new.saying(text, None)
     return Change(drafts=[] if new == old and keep_version else [replace(new, keep_version=keep_version)])
 
 

@@ -77,6 +77,12 @@ class Draft:
             pending=bool(row.pending),
         )
 
+    def saying(self, text: str, message: str | None) -> Draft:
+        """With new words. If any of the old ones were hidden, all the new ones are."""
+        if self.hidden and (text, message) != self.hidden[1:]:
+            return replace(self, text="", message=None, hidden=Hidden(self.hidden.by, text, message))
+        return self if self.hidden else replace(self, text=text, message=message)
+
     def whole(self) -> Draft:
         """With nothing hidden."""
         return replace(self, text=self.hidden.text, message=self.hidden.message, hidden=None) if self.hidden else self

@@ -131,7 +131,8 @@ def test_hidden_text_is_exported_redacted_and_erased_with_its_record(words, tmp_
     other.forget_all()
     assert words.update("a", metadata={"n": 1}).hidden
     assert words.consolidate(delete_originals=True).deleted == 0
-    assert not words.update("a", text="The okapi.", keep_version=False).hidden
+    redacted = words.update("a", text="The okapi.", keep_version=False)
+    assert (redacted.text, redacted.hidden, words.recall("okapi")) == ("The okapi.", True, [])
     assert words.forget(where={"id": ["b", "c"]}) == 2
     words.admin.purge()
     assert b"quagga" not in (tmp_path / "store" / "ledger.sqlite3").read_bytes()

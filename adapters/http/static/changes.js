@@ -22,14 +22,14 @@ function correct(app, { id, text, message, scope, hidden }) {
     verb: "Save",
     content: [
       field("Text", box.node),
-      hidden && h("p.flag", null, "Saving also unhides this record."),
-      hasMore && h("p.small", null, "Its tool calls and attachments can't be edited. To be rid of them, erase the record."),
+      hidden && h("p.flag", null, "It stays hidden, all of it."),
+      hasMore && h("p.small", null, "Redacting also empties its tool calls' arguments, if you change them here. To be rid of an attachment, erase the record."),
       h("label.check", null, redact, "Redact: keep no earlier text"),
       h("p.quiet.small", null, "Otherwise the old text is kept as a version. Redacting erases it and all earlier versions, and can't be undone."),
     ],
     async act() {
       const saved = await call("inspector/record", { method: "PATCH", query: { id, scope }, body: { text: box.read(), keep_version: !redact.checked } });
-      if (hasMore && saved.text !== box.read()) return "Saved, but its tool calls are as they were. To be rid of them, erase the record.";
+      if (hasMore && !redact.checked && saved.text !== box.read()) return "Saved, but its tool calls are as they were. To change them, redact.";
       return redact.checked ? "Saved. No earlier text is kept." : "Saved.";
     },
   });
