@@ -43,7 +43,7 @@ STORE_DESCRIPTION = "Save a lasting note, such as a conclusion. Messages are alr
 STORE_ARGUMENTS = {"text": "The note, clear without this conversation.", "tags": "Labels for it."}
 STORE_FIELDS: dict[str, tuple[Any, Any]] = {"text": (str, ...), "tags": (list[str], [])}
 
-_MATCHES = 8
+_MATCHES, _MOST_CORRECTIONS = 8, 200
 _MAX_SURROUNDING = 10
 _LEAST_TEXT_TOKENS = 32
 _LEAST_RESULT_TOKENS = 150
@@ -171,6 +171,8 @@ class _Transcript:
             for record in fact.records
             if fact.superseded_by and fact.superseded_by != record
         }
+        notes = memory.recall("", where={CORRECTS: {"$ne": None}}, limit=_MOST_CORRECTIONS)
+        self._corrections = {str(hit.record.metadata[CORRECTS]): hit.record for hit in reversed(notes)}
 
     def page(self, record: Record, offset: int) -> str:
         """As much of one record as fits, from `offset` on, and where to go on."""
@@ -201,6 +203,7 @@ class _Transcript:
             found = {hit.record.id: hit.record for hit in self._memory.recall("", where={"id": ids}, limit=len(ids))}
             newer = (found.get(self._successors.get(r.id, "")) for r in ranked)
             ranked = list({r.id: r for pair in zip(newer, ranked, strict=True) for r in pair if r}.values())
+        ranked = list({r.id: r for own in ranked for r in (own, self._corrections.get(own.id)) if r}.values())
         sizes = {record.id: self._count(record.text) for record in ranked}
         while True:
             bare = self._count(self._render(ranked, dict.fromkeys(sizes, ("", "shortened"))))
@@ -230,6 +233,7 @@ class _Transcript:
                 f"session {record.session}" if record.session else "",
                 "written by an agent" if record.metadata.get("origin") == "agent" else "",
                 f"corrects id {record.metadata[CORRECTS]}" if CORRECTS in record.metadata else "",
+                f"corrected by id {note.id}" if (note := self._corrections.get(record.id)) else "",
                 f"superseded by id {successor}" if successor else "",
                 remark,
             ]

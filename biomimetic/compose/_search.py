@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from biomem.compose._runtime import Runtime
+from biomem.knowledge._statements import Statements
 from biomem.recall._close_reading import read_closely
 from biomem.recall._query import Query
 from biomem.recall._ranking import Ranking, by_time, rank
 from biomem.recall._routes import Routes
 from biomem.recall._tuning import CANDIDATES
 from biomem.store._arrays import Array
-from biomem.store._filters import Filter
+from biomem.store._filters import Filter, with_summaries
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form, State
 
@@ -43,6 +44,8 @@ def search(
     """Rank at least `wanted` records in detail, leaving out the `hidden` rows."""
     allowed = where.narrow(index, index.rows.live & (index.rows.units > 0))
     allowed[list(hidden)] = False
+    if index.allow_rule and (vetoed := [row for row, _ in Statements.of(index).vetoed]):
+        allowed &= ~with_summaries(index, np.isin(np.arange(index.size), vetoed)) | (index.rows.form != Form.DERIVED)
     if query is None:
         return SearchResult(index, allowed, None)
     if not query.cues & {"overview", "own_past", "recap"} and not where.fields:

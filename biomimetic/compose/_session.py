@@ -71,7 +71,7 @@ class Session:
 
 def load_session(view: Reader, name: str) -> Session:
     engine = view.engine
-    number, revision = (0, 0) if view.access == "none" else engine.ledger.revision(view.space)
+    number, revision = (0, 0) if view.is_blank else engine.ledger.revision(view.space)
     row = engine.ledger.session(number, name)
     state = json.loads(row.attention) if row and row.attention else {}
     working = WorkingMemory.from_state(state["working"]) if state.get("working") else WorkingMemory()

@@ -264,12 +264,16 @@ def _open_turn(messages: list[Message]) -> int:
 
 
 def _unhidden(view: View, index: MemoryIndex, messages: list[Message]) -> list[Message]:
-    """A model refuses a call without its result, and the reverse. So a hidden call takes its results with it."""
+    """A model refuses half of a round, and a turn with no request. So what is hidden takes the rest of those along."""
     rows = [row for row in index.rows_with(m.get("id", "") for m in messages) if index.rows.hidden[row]]
     left = {record.id: record for record in records_of(view, index, rows, whole=False)}
-    found, lost_call = [], False
+    found, lost_call, lost_turn = list[Message](), False, False
     for message in messages:
         record = left.get(message.get("id", ""))
+        if message.get("role") == "user":
+            lost_turn = bool(record and not record.text)
+        if lost_turn and message.get("role") not in SYSTEM_ROLES:
+            continue
         if message.get("role") in RESULT_ROLES:
             found += [] if lost_call else [{**message, "content": record.text} if record else message]
             continue

@@ -22,6 +22,7 @@ from biomem.write._arrivals import UNSTORED
 from biomem.write._changes import is_unique, locate, masks, redaction, reused
 from biomem.write._commit import Change
 from biomem.write._drafts import Draft, from_message, new_id
+from biomem.write._forget_requests import AFTER_GAP
 
 _MOST_COMPARED, _TRIES = 200, 16
 # An opening question that comes again so soon, and is more than a "yes", asks for another reply.
@@ -261,7 +262,7 @@ class Conversation:
                 pending.append(draft)
                 change.drafts.append(draft)
             elif row is None:
-                change.ids[position] = None
+                change.ids[position], parent = None, AFTER_GAP
             elif pending and row in timeline:
                 place, high = timeline.index(row), index.positions[row]
                 _spread(pending, index.positions[timeline[place - 1]] if place else high - 1, high)

@@ -1,4 +1,4 @@
-"""Stored records as they are recalled, without their credentials. Whatever cuts a text starts from `covered_text`."""
+"""Stored records as they are recalled, without credentials or vetoed rules. Any cut starts from `covered_text`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from dataclasses import replace
 from datetime import tzinfo
 
 from biomem._results import Record
+from biomem.knowledge._statements import Statements
 from biomem.store._index import MemoryIndex, record_of
 from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.text._credentials import covered, marked, mask_data, masked
-from biomem.text._cuts import printable
+from biomem.text._cuts import CUT, printable
 
 
 def covered_text(content: Row, masks: bool) -> str:
@@ -20,10 +21,15 @@ def covered_text(content: Row, masks: bool) -> str:
 
 
 def recalled(index: MemoryIndex, content: Row, zone: tzinfo) -> Record:
-    if not index.masks:
-        return record_of(content, zone)
-    text = marked(covered_text(content, True))
+    text, row = covered_text(content, index.masks), index.by_seq[content.seq]
+    vetoed = Statements.of(index).vetoed if index.allow_rule else ()
+    for unit in sorted((unit for own, unit in vetoed if own == row), reverse=True):
+        span = index.units.values[index.rows.first_unit[row] + unit]
+        text, content = text[: span["start"]] + CUT + text[span["end"] :], content._replace(message=None)
+    text = marked(text) if index.masks else text
     record = record_of(content if text == content.text else content._replace(text=text), zone)
+    if not index.masks:
+        return record
     mask_data([record.metadata, content.message and record.message])
     if record.source or record.title:
         source, title = (name and masked(name) for name in (record.source, record.title))

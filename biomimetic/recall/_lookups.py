@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -30,7 +29,7 @@ SIMILAR_COSINE, SIMILAR_COUNT = 0.6, 3
 
 
 def get(view: View, record_id: str) -> Record | None:
-    views = (*view.parts(), *map(replace(view, access="full").of, view.libraries))
+    views = (*view.parts(), *map(view.of, view.libraries))
     return next((record for own in views for record in by_ids(own, [record_id])), None)
 
 

@@ -93,7 +93,7 @@ class Filter:
             mask &= (at >= self.span[0]) & (at < self.span[1]) & (at != UNDATED)
         for clause in self.clauses:
             named = _named(index, clause)
-            mask &= ~_with_summaries(index, named) if clause.operator == "$nin" else named
+            mask &= ~with_summaries(index, named) if clause.operator == "$nin" else named
         for choice in self.choices:
             mask = np.logical_or.reduce([option.narrow(index, mask) for option in choice])
         return mask
@@ -164,7 +164,7 @@ def _named(index: MemoryIndex, clause: Clause) -> Array:
     return mask
 
 
-def _with_summaries(index: MemoryIndex, mask: Array) -> Array:
+def with_summaries(index: MemoryIndex, mask: Array) -> Array:
     """A summary has none of its sources' labels, and must not bring in what a filter leaves out."""
     for row in np.flatnonzero(index.rows.form == Form.DERIVED).tolist():
         mask[row] |= any(mask[index.by_seq[seq]] for seq, _ in index.links.get(row, ()) if seq in index.by_seq)

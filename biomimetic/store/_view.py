@@ -45,6 +45,11 @@ class View:
     def seen(self) -> Space:
         return self.space._replace(scope=EVERY_SCOPE) if self.across else self.space
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has no memory at all. A library is nobody's memory, so it is still read."""
+        return self.access == "none" and self.space.kind != "library"
+
     def parts(self) -> list[Self]:
         """A view of each space that this one reads, its own first. Libraries aren't among them."""
         return [self.of(space) for space in self.engine.ledger.reach(self.seen)]
@@ -99,7 +104,7 @@ class View:
 
     def number(self) -> int:
         """This memory's number in the ledger, or 0 if nothing was ever written to it."""
-        return 0 if self.access == "none" else self.engine.ledger.revision(self.space)[0]
+        return 0 if self.is_blank else self.engine.ledger.revision(self.space)[0]
 
     def micros(self) -> int:
         return to_micros(self.now())
@@ -132,7 +137,7 @@ class View:
         return self._index(self.seen, ScopedIndex if self.seen.scope else MemoryIndex)
 
     def _index(self, space: Space, kind: type[MemoryIndex]) -> MemoryIndex:
-        return MemoryIndex(space, None) if self.access == "none" else self.engine.index(space, kind)
+        return MemoryIndex(space, None) if self.is_blank else self.engine.index(space, kind)
 
     def _read(self, indexes: list[MemoryIndex], work: Callable[[list[MemoryIndex]], T]) -> T:
         with ExitStack() as stack:

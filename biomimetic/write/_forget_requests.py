@@ -32,6 +32,8 @@ _AMONG_WORDED, _BESIDE_WORDED = 0.2, 0.55
 # reply, or in another of the user's messages.
 _BESIDE, _REPEATED, _SAID_AGAIN = 0.42, 0.45, 0.66
 _NEAREST, _MOST_COMPARED = 30, 400
+AFTER_GAP = "unstored"
+"""The parent of a message that follows one that wasn't stored. Its "that" is not the record before it."""
 
 
 class _Sentence(NamedTuple):
@@ -130,6 +132,8 @@ def _targets(view: View, seq: int, request: Forget) -> list[tuple[int, int]]:
 
     def whole(index: MemoryIndex) -> list[tuple[int, int]]:
         asking = index.by_seq[seq]
+        if index.parents[asking] == AFTER_GAP and not request.everything:
+            return []
         among = np.flatnonzero(_earlier(index, seq)).tolist() if request.everything else earlier_rows(index, asking)
         rows = islice((row for row in among if _is_own(index, row, asking)), None if request.everything else 1)
         return [(index.rows.seq.item(row), unit) for row in rows for unit in all_units(index, row)]

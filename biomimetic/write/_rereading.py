@@ -77,7 +77,7 @@ def catch_up(view: View, *, facts: bool = False) -> None:
         return bool(index.pending), bool(_unread(view, index))
 
     writer = replace(view, access="full")
-    for own in (*(writer.parts() if view.access != "none" else ()), *map(writer.of, view.libraries)):
+    for own in (*(() if view.is_blank else writer.parts()), *map(writer.of, view.libraries)):
         pending, unread = own.read(waiting)
         if pending:  # Its writer died before it had acted on them.
             obey(own)

@@ -153,8 +153,18 @@ def test_a_models_correction_is_an_agents_word_that_comes_with_the_record(memory
     text = memory.context("When does my flight leave?").text
     assert "Tuesday" in text.partition("(written by an agent")[0]
     assert ("Thursday" in text, memory.get(told.id).text, memory.instructions()) == (True, told.text, [])
+    assert "Thursday" in _tools.recall_memory(memory, "flight", speaker="user")
+    assert "corrected by id" in _tools.recall_memory(memory, id=told.id)
 
     _tools.hide_memory(memory, told.id)
     with pytest.raises(InputError, match="No item"):
         _tools.recall_memory(memory, id=told.id)
     assert list(_tools.writing_tools(allow_forget=False)) == ["store_memory", "hide_memory", "correct_memory"]
+
+
+def test_forget_that_after_a_turn_that_was_not_stored_hides_no_older_one(memory):
+    history = [user("My locker code is 4417."), assistant("Noted.")]
+    memory.assemble(history, session="s")
+    history += [{**message, "metadata": {"unstored": True}} for message in (user("I plan a party."), assistant("Fun!"))]
+    memory.assemble([*history, user("Please forget what I just told you.")], session="s")
+    assert [record.text for record in memory.records(hidden=True).records] == ["Please forget what I just told you."]
