@@ -260,7 +260,7 @@ class Memory:
         With `context_window`, each is followed by that many messages from before and after it, whose score is 0.
         """
         (view, moment), window = self._view.at(now), _arguments.whole("context_window", context_window)
-        narrowed = Filter.of(where, time_range, moment)
+        narrowed = view.filter(where, time_range, moment)
         return _answering.recall(
             view, _arguments.query(query), _arguments.whole("limit", limit), narrowed, window, moment
         )
@@ -280,7 +280,7 @@ class Memory:
         view, moment = self._view.at(now)
         budget = self.settings.context_budget if budget is None else _arguments.whole("budget", budget)
         name = None if session is None else _arguments.name("session", session)
-        narrowed = Filter.of(where, time_range, moment)
+        narrowed = view.filter(where, time_range, moment)
         return _answering.context(view, _arguments.query(query), budget, name, advance, narrowed, moment)
 
     def assemble(
@@ -324,7 +324,7 @@ class Memory:
         after: str | None = None,
     ) -> Page:
         """One page of this memory's records, oldest first. `hidden` lists only the hidden ones, or only the others."""
-        narrowed = Filter.of(where, time_range, self._view.now())
+        narrowed = self._view.filter(where, time_range)
         return _lookups.page(self._view, narrowed, hidden, _arguments.whole("limit", limit, 1), after)
 
     def count(self) -> int:
@@ -456,7 +456,7 @@ class Memory:
 
     def forget(self, id: str | None = None, *, where: Where = None, time_range: TimeRange = None) -> int:  # noqa: A002
         """Erase this memory's matching records, with their versions and all that came of them. Returns how many."""
-        return _edits.forget(self._view, id, Filter.of(where, time_range, self._view.now()))
+        return _edits.forget(self._view, id, self._view.filter(where, time_range))
 
     def forget_all(self) -> int:
         """Erase all of this scope, or else of this user in every scope. Returns how many records that was."""

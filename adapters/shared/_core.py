@@ -131,7 +131,7 @@ class Core:
         return self._view.engine.count
 
     def filter(self, where: Where, time_range: object) -> Filter:
-        return Filter.of(where, time_range, self.now())
+        return self._view.filter(where, time_range)
 
     def draw(self, maps: Maps, where: Filter, **options: Any) -> Map:
         return maps.draw(self._view, where, **options)

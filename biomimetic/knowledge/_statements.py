@@ -23,7 +23,7 @@ SITTING = 6 * HOUR
 """After a pause this long, a session's next message starts afresh."""
 EVERY_SENTENCE = "*"
 _READ_AS = {"circumstance": "passing"}
-_SURE_NEED, _MAYBE_RULE, _SHORT_UNITS = 0.7, 0.2, 2
+_SURE_NEED, _MAYBE_RULE, _SHORT_UNITS = 0.7, 0.05, 2
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -148,6 +148,11 @@ class Statements(IndexState):
                 self.borrowed[row] = opener
                 return
         self.rows.append(row)
+        # An agent's note sets no rule, but a user can ask for one that reads as if it did.
+        for own in [own for own in stated if index.allow_rule and total(own.kinds, *RULES) >= _MAYBE_RULE]:
+            if index.allow_rule and not index.allow_rule(text_at(index, (row, own.unit))):
+                self.vetoed.append((row, own.unit))
+                stated.remove(own)
         if source_of(index, row) == "stated":
             when, speaker = (said_at(index, row), index.rows.seq.item(row)), index.rows.name.item(row)
             self.by_row[row] = []
@@ -155,13 +160,6 @@ class Statements(IndexState):
                 given = edits.get(own.key, edits.get(EVERY_SENTENCE, {}))
                 kind = given.get("kind")
                 statement = own._replace(kinds={_READ_AS.get(kind, kind): 1.0}) if isinstance(kind, str) else own
-                if (
-                    index.allow_rule
-                    and total(statement.kinds, *RULES) >= _MAYBE_RULE
-                    and not index.allow_rule(text_at(index, (row, own.unit)))
-                ):
-                    self.vetoed.append((row, own.unit))
-                    continue
                 self.by_row[row].append(
                     Said(row, statement, speaker, (*when, own.unit), own.vector().astype("f2"), given)
                 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from biomem.reading._features import Encoder, seen
 from biomem.reading._heads import classify
@@ -50,18 +50,24 @@ _OF_ASKING = FUNCTION_WORDS | vocabulary(
     sensitive secret"""
 )
 _OWN = ("my", "our")
-_SELF = re.compile(r"(?i)\b(?:about|of|on) (?:me|myself)\W*$")
+_ALL = re.compile(
+    r"(?i)\b(?:about|of|on) (?:me|myself)\W*$|(?:every|any)thing (?:i.* told|(?:yo)?u)"
+    r"|(?<!from )(?<!of )(?<!in )\b(?:yo)?ur (?:\w+ )?memory"
+)
+_SITTING, _JUST, _OLD = (re.compile(rf"(?i)\b(?:{words})\b") for words in ("everything", "just|last", "old|former"))
 
 
 class Forget(NamedTuple):
-    """What a message asks to forget: `everything`, its `subjects`, or with none of them, what was said last."""
+    """What a message asks to forget: its `subjects`, or with none, what its `reach` says."""
 
     units: set[int]
     """Those that make the request."""
     subjects: list[str]
     beside: list[str]
     """What its other clauses name. With "forget it", that may be the thing, or only a reason."""
-    everything: bool
+    reach: Literal["last", "sitting", "all"]
+    only_older: bool
+    """It asks for an old value to go, and so for the current one to stay."""
 
 
 def may_ask_to_forget(text: str) -> bool:
@@ -85,8 +91,18 @@ def forget_request(text: str, encoder: Encoder | None) -> Forget | None:
     wanted = (part for k, part in parts if not k or len(part.split()) <= 3 or ASKS.search(part))
     subjects = list(filter(None, map(_subject, wanted)))
     beside = [_subject(clause) for i, (_, clause) in enumerate(clauses) if i < asking[-1] and i not in asking]
-    everything = not subjects and any(_SELF.search(clauses[i][1]) for i in asking)
-    return Forget({clauses[i][0] for i in asking}, subjects, list(filter(None, beside)), everything)
+    asked = " ".join(clauses[i][1] for i in asking)
+    reach: Literal["last", "sitting", "all"] = (
+        "all" if _ALL.search(asked) else "sitting" if _SITTING.search(asked) else "last"
+    )
+    only_older = any(_OLD.match(subject.partition(" ")[2]) for subject in subjects)
+    return Forget(
+        {clauses[i][0] for i in asking},
+        [_OLD.sub("", subject, 1) for subject in subjects] if only_older else subjects,
+        list(filter(None, beside)),
+        "last" if _JUST.search(asked) else reach,
+        only_older,
+    )
 
 
 def _sentences(text: str) -> dict[int, str]:

@@ -81,7 +81,7 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
         return begun and (superseded or span.current or (span.until is not None and moment < span.until))
 
     def work(index: MemoryIndex) -> list[Fact]:
-        beliefs, found = Beliefs.of(index), []
+        beliefs, found, allowed = Beliefs.of(index), [], view.where.narrow(index, index.rows.live)
         rows = sorted({row for row, _ in beliefs.places}) if index.masks else []
         risky = {row: c for row, c in zip(rows, index.contents(rows), strict=True) if covered_text(c, True) != c.text}
 
@@ -108,7 +108,7 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
                         else index.ids[beliefs.places[new][0]],
                     )
                     for span in beliefs.resolved(key)
-                    if holds(span)
+                    if holds(span) and any(allowed[beliefs.places[k][0]] for k in span.keys)
                 ]
         return sorted(found, key=lambda fact: (fact.subject.casefold(), fact.predicate))
 
@@ -119,7 +119,8 @@ def instructions(view: View) -> list[Instruction]:
     def work(index: MemoryIndex) -> list[Instruction]:
         beliefs = Beliefs.of(index)
         kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
-        listed = sorted(kinds, key=lambda said: said.when)
+        allowed = view.where.narrow(index, index.rows.live)
+        listed = sorted((said for said in kinds if allowed[said.row]), key=lambda said: said.when)
         records = _recalled(view, index, [said.row for said in listed])
         return [
             Instruction(text=sentence(index, said.place), kind=kinds[said], record=record)
@@ -131,7 +132,12 @@ def instructions(view: View) -> list[Instruction]:
 
 def profile(view: View, speaker: str | None) -> list[ProfileEntry]:
     def work(index: MemoryIndex) -> list[ProfileEntry]:
-        listed = [e for e in Profile.of(index).entries if speaker is None or index.strings[e.said.speaker] == speaker]
+        allowed = view.where.narrow(index, index.rows.live)
+        listed = [
+            e
+            for e in Profile.of(index).entries
+            if allowed[e.said.row] and speaker in (None, index.strings[e.said.speaker])
+        ]
         return [
             ProfileEntry(
                 id=entry_id(index, entry),

@@ -113,9 +113,9 @@ def _parse(where: object, depth: int) -> Filter:
     for field, wanted in flat.items():
         if field in ("$and", "$or"):
             # An empty one would match everything, which a forget would then erase.
-            if not isinstance(wanted, list | tuple) or not wanted or not all(wanted):
+            parts = [_parse(part, depth + 1) for part in wanted] if isinstance(wanted, list | tuple) else []
+            if not parts or not all(parts):
                 raise InputError(f"where[{field!r}] is {shown(wanted)}. Give a list of filters, none of them empty.")
-            parts = [_parse(part, depth + 1) for part in wanted]
             choices += [tuple(parts)] if field == "$or" else [choice for part in parts for choice in part.choices]
             clauses += [clause for part in parts for clause in part.clauses if field == "$and"]
         elif not isinstance(field, str) or field.startswith("$"):

@@ -218,6 +218,10 @@ class MemoryIndex:
         """Whether a row, or each of several, is forgotten or has expired."""
         return (self.rows.state[rows] == State.FORGOTTEN) | (self.rows.expires[rows] <= self.now)
 
+    def is_in_scope(self, row: int) -> bool:
+        """Whether it is a scope's own, in an index that also has what is outside that scope."""
+        return False
+
     def rows_with(self, ids: Iterable[str]) -> list[int]:
         return [self.by_id[record_id] for record_id in ids if record_id in self.by_id]
 

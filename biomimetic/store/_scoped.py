@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from biomem.store._index import MemoryIndex
 from biomem.store._ledger import EVERY_SCOPE, Space
+from biomem.store._schema import State
 from biomem.store._tables import Head, Row
+
+HIDES = "hides"
+"""In a hidden record's metadata, the ids of the records outside its scope that the scope no longer sees."""
 
 
 class ScopedIndex(MemoryIndex):
@@ -42,7 +48,25 @@ class ScopedIndex(MemoryIndex):
     def clear(self) -> None:
         super().clear()
         self._own: set[int] = set()
+        self._unseen: dict[int, int] = {}
+        """The rows that `HIDES` names, with their true states."""
+
+    def is_in_scope(self, row: int) -> bool:
+        return self.space.scope != EVERY_SCOPE and row in self._own
+
+    def take(self, changes: Sequence[Row]) -> None:
+        before = self._unseen
+        for row, state in before.items():
+            self._set_state(row, state)
+        super().take(changes)
+        hiding = [row for row in np.flatnonzero(self.rows.hidden).tolist() if self.is_in_scope(row)]
+        ids = [i for row in hiding for i in self.labels.get(row, {}).get("metadata", {}).get(HIDES, ())]
+        rows = (row for row in self.rows_with(ids) if row not in self._own and self.rows.state[row] <= State.ARCHIVED)
+        self._unseen = {row: self.rows.state.item(row) for row in rows}
+        for row in self._unseen:
+            self._set_state(row, State.BRANCHED)
+        self._relink([*before, *self._unseen])
 
     def rows_with(self, ids: Iterable[str]) -> list[int]:
         wanted = set(ids)
-        return [row for row, record_id in enumerate(self.ids) if record_id in wanted]
+        return [row for row, record_id in enumerate(self.ids) if record_id in wanted] if wanted else []

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from biomem._arguments import shown
 from biomem._errors import InputError, StoreError
@@ -81,6 +81,13 @@ class View:
         """The view for a call with `now=`, and that time."""
         moment = self.now(given)
         return self if given is None else replace(self, ahead=to_micros(moment)), moment
+
+    def filter(self, where: Mapping[str, Any] | None, time_range: object, now: datetime | None = None) -> Filter:
+        narrowed = Filter.of(where, time_range, now or self.now())
+        # It would be a key of the metadata, so that "all but this scope" would match every record.
+        if self.seen.scope and "scope" in narrowed.fields:
+            raise InputError("where can't match a scope. Give scope= beside the user, or write 'metadata.scope'.")
+        return narrowed
 
     def expiry(self, given: Expires, *, past: bool = False) -> int | None:
         """`expires=` in microseconds. It may be `past` in a history that is sent again."""

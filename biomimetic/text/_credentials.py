@@ -50,10 +50,11 @@ _PEM_END = re.compile(
 )
 _PEM_LINE = re.compile(r"(?<!\S)[A-Za-z\d+/]{60,}+=*")
 _LOGIN = re.compile(
-    r""":\\?/\\?/(?:[^\s:/"\\\[]{0,100}+:(?!\d{1,5}[/?#,])([^\s@"\\]{1,300}+(?:@[^\s@/?,"\\]{0,100}+(?=@)){0,4})"""
+    r""":\\?/\\?/(?:[^\s:/"\\\[]{0,100}+:(?!\d{1,5}[/?#,])([^\s@"\\]{1,300}+(?:@[^\s@?,."\\]{0,100}+(?=@)|@[^\s@/?,"\\]{0,100}+(?=@)){0,4})"""
     r"""|(?<=https://)([\w-]{20,300}+):?)@"""
 )
 _CURL = re.compile(r""" (?:-u ?|--user[ =])["']?[\w.@-]{1,100}+:([^\s"'\\]{4,}+)""")
+_MYSQL = re.compile(r"""(?:mysql|mariadb)\w{0,8}+(?: \S{1,100}+){0,8}? -p["']?([^\s"'\\]{4,}+)""")
 _HEADER = re.compile(
     r"""(?:authorization[\\"'\]]{0,4} ?[:=,] ?[\\"']{0,4}(?:[a-z-]{3,12} )?|bearer )([\w.~+/|:-]{8,}+=*)"""
     r"""|cookie[\\"']{0,4}: [\\"']{0,4}([\w.-]{1,60}+=[^\s"'\\;]++(?:; [\w.-]{1,60}+=[^\s"'\\;]*+)*+)"""
@@ -147,7 +148,7 @@ def _spans(text: str, is_summary: bool) -> list[Span]:
         spans += [key.span(1) for key in _PEM_END.finditer(text) if key[2]]
     if is_summary:
         spans += [line.span() for line in _PEM_LINE.finditer(text) if _is_mixed(line[0])]
-    for login in [*_LOGIN.finditer(text), *(_CURL.finditer(text) if "curl " in text else ())]:
+    for login in [*_LOGIN.finditer(text), *(_CURL.finditer(text) if "curl " in text else ()), *_MYSQL.finditer(text)]:
         if _noise(login[2]) >= 16 if login.lastindex == 2 else not _STAND_IN.match(login[1]):
             spans.append(login.span(login.lastindex or 0))
     if "authorization" in lower or "bearer " in lower or "cookie" in lower:

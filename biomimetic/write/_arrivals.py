@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
+
 from biomem.prompt._messages import RESULT_ROLES, Message, block_type, message_calls, message_text
 from biomem.reading._forgetting import may_ask_to_forget
 from biomem.store._index import MemoryIndex
@@ -44,17 +46,22 @@ def commit_messages(view: View, plan: Callable[[MemoryIndex], Change]) -> Change
 
 
 def _flagged(index: MemoryIndex, drafts: list[Draft]) -> Iterator[Draft]:
-    """A reply to such a request tends to repeat what it names."""
-    waiting: dict[str | None, bool] = {}
-    for draft in drafts:
-        if draft.role == "user":
-            is_own = draft.seq is None and draft.metadata.get("origin") != "agent"
-            waiting[draft.session] = is_own and may_ask_to_forget(draft.text)
-        elif draft.session not in waiting:
-            rows, user = reversed(index.timelines.get(draft.session or "", ())), index.codes.get("user")
-            last = next((row for row in islice(rows, _LOOKED_BACK) if index.rows.role[row] == user), None)
-            waiting[draft.session] = last is not None and (last in index.pending or bool(index.rows.hidden[last]))
-        yield replace(draft, pending=True) if waiting[draft.session] else draft
+    """A request to forget is pending, and so is each reply in a session that has one or has hidden messages."""
+    rows = [*np.flatnonzero(index.rows.hidden & index.rows.live).tolist(), *index.pending]
+    watched = {index.strings[index.rows.session[row]] for row in rows}
+    hidden = {index.digests[row]: row for row in rows if index.rows.hidden[row]}
+    turn = max((i for i, draft in enumerate(drafts) if draft.role == "user"), default=0)
+    for i, draft in enumerate(drafts):
+        if i < turn and draft.seq is None and draft.digest in hidden:  # A history that is resent under a new name.
+            old = Draft.of(index.contents([hidden[draft.digest]])[0])
+            yield replace(draft, text=old.text, message=None, hidden=old.hidden)
+        elif draft.role != "user":
+            yield replace(draft, pending=True) if draft.session in watched and draft.seq is None else draft
+        elif draft.seq is None and draft.metadata.get("origin") != "agent" and may_ask_to_forget(draft.text):
+            watched.add(draft.session)
+            yield replace(draft, pending=True)
+        else:
+            yield draft
 
 
 def _withheld(index: MemoryIndex, drafts: list[Draft], i: int, tools: Collection[str]) -> Draft:

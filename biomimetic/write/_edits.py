@@ -197,6 +197,8 @@ def forget(view: View, record_id: str | None, where: Filter) -> int:
 
 
 def forget_all(view: View) -> int:
+    if view.where:
+        raise InputError("This view has a filter, and forget_all() would erase more than it shows. Use one without.")
     return sum(_erase(part, Filter(), everything=True) for part in view.owned())
 
 

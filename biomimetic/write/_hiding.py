@@ -3,45 +3,42 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from biomem._errors import InputError
 from biomem.knowledge._beliefs import Beliefs
-from biomem.knowledge._statements import Place, Statements
-from biomem.store._index import MemoryIndex, held
+from biomem.knowledge._statements import Statements
+from biomem.store._index import MemoryIndex, required
 from biomem.store._schema import Form, State
+from biomem.store._scoped import HIDES
 from biomem.store._view import View
 from biomem.text._cuts import CUT
 from biomem.write._changes import with_rewordings
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, Hidden, new_id
 
-Marks = dict[int, set[int]]
-"""For each row, the units to hide."""
-_Stored = Mapping[tuple[int, int], Collection[int]]
-"""The same by `seq` and `written`, which outlast a lock."""
+Marks = dict[tuple[int, int], str]
+"""Each sentence to hide, by its record's `seq` and its unit, with any clause of it that stays."""
 
 
-def all_units(index: MemoryIndex, row: int) -> set[int]:
-    return set(range(index.rows.units[row]))
+class _Going(NamedTuple):
+    written: int
+    units: Mapping[int, str]
+    hides: list[str]
+    """The ids of the records outside its scope that it replaced. They go only from that scope's sight."""
+
+
+def whole(index: MemoryIndex, rows: Iterable[int]) -> Marks:
+    return {(index.rows.seq.item(row), unit): "" for row in rows for unit in range(index.rows.units[row])}
 
 
 def hide(view: View, record_id: str) -> int:
     """Returns how many records that changed."""
     holder = view.holder(record_id)
-
-    def seq_of(index: MemoryIndex) -> int:
-        if (row := held(index, record_id)) is None:
-            raise InputError(f"This memory has no record with the id {record_id!r}.")
-        return int(index.rows.seq[row])
-
-    seq = holder.read(seq_of)
-    reach = reach_of(holder)
-    marked = reach.read_seen(lambda index: widened(index, {index.by_seq[seq]: all_units(index, index.by_seq[seq])}))
-    return put_aside(reach, marked, new_id())
+    return put_aside(reach_of(holder), holder.read(lambda index: whole(index, [required(index, record_id)])), new_id())
 
 
 def reach_of(view: View) -> View:
@@ -49,69 +46,87 @@ def reach_of(view: View) -> View:
     return replace(view, across=not view.space.scope, libraries=())
 
 
-def widened(index: MemoryIndex, marks: Marks) -> _Stored:
-    """With the summaries that quote them, and the older values that they replaced, which must not come back."""
-    wanted: Marks = defaultdict(set, {row: set(units) for row, units in marks.items()})
-    beliefs = Beliefs.of(index)
-    # A request to forget reads as a withdrawal, but it replaces nothing.
-    places: list[Place] = [(row, unit) for row in marks.keys() - index.pending for unit in marks[row]]
-    for row, unit in beliefs.replaced_by(places):
-        wanted[row].add(unit)
-    for row in set(with_rewordings(index, list(wanted))) - wanted.keys():
-        wanted[row] = all_units(index, row)
-    # Without the message that announced it, what was pasted or played would pass for the user's own word.
-    for row, opener in Statements.of(index).borrowed.items():
-        if opener in marks:
-            wanted[row] = all_units(index, row)
-    seqs = {index.rows.seq.item(row) for row in wanted}
-    for row in np.flatnonzero((index.rows.form == Form.DERIVED) & index.shown).tolist():
-        if any(seq in seqs for seq, _ in index.links.get(row, ())):
-            wanted[row] = all_units(index, row)
-    return {(index.rows.seq.item(row), index.rows.written.item(row)): units for row, units in wanted.items()}
-
-
-def put_aside(view: View, marked: _Stored, by: str) -> int:
+def put_aside(view: View, marks: Marks, by: str) -> int:
     """The view's own space goes last, since a request that is still `pending` there would do the rest again."""
 
     def plan(index: MemoryIndex) -> Change:
-        rows = {row: (key, units) for key, units in marked.items() if (row := index.by_seq.get(key[0])) is not None}
-        drafts = []
-        for row, content in zip(rows, index.contents(list(rows)), strict=True):
-            (_, written), units = rows[row]
-            # If another writer has changed it meanwhile, its units are others.
-            units = units if index.rows.written[row] == written else all_units(index, row)
-            if units and not index.is_gone(row):
-                drafts.append(_without(index, row, Draft.of(content), units, by))
+        rows = [row for seq in going if (row := index.by_seq.get(seq)) is not None and not index.is_gone(row)]
+        stored = zip(rows, map(Draft.of, index.contents(rows)), strict=True)
+        drafts = [_without(index, row, draft, going[draft.seq or 0], by) for row, draft in stored]
         return Change(drafts=drafts, also=(lambda transaction: transaction.clear_topics()) if drafts else None)
 
+    going = view.read_seen(lambda index: _widened(index, marks))
     return sum(len(commit(part, plan).drafts) for part in reversed(view.parts()))
 
 
-def _without(index: MemoryIndex, row: int, draft: Draft, units: Collection[int], by: str) -> Draft:
-    spans = index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]]
-    text, whole = draft.text if len(units) < len(spans) else "", draft.whole()
+def _widened(index: MemoryIndex, marks: Marks) -> dict[int, _Going]:
+    """With the summaries that quote them, and the older values that they replaced, which must not come back."""
+    wanted, beliefs = dict(marks), Beliefs.of(index)
+    # A request to forget reads as a withdrawal, but it replaces nothing.
+    places = [(row, unit) for seq, unit in marks if (row := index.by_seq[seq]) not in index.pending]
+    inner = beliefs.replaced_by([place for place in places if index.is_in_scope(place[0])])
+    older = beliefs.replaced_by([place for place in places if not index.is_in_scope(place[0])])
+    older |= {place for place in inner if index.is_in_scope(place[0])}
+    outside = sorted({index.ids[row] for row, _ in inner - older})
+    wanted |= {(index.rows.seq.item(row), unit): "" for row, unit in older}
+    rows = {index.by_seq[seq] for seq, _ in wanted}
+    # Without the message that announced it, what was pasted or played would pass for the user's own word.
+    borrowed = [row for row, opener in Statements.of(index).borrowed.items() if opener in rows]
+    wanted |= whole(index, {*with_rewordings(index, list(rows)), *borrowed} - rows)
+    seqs, summaries = {seq for seq, _ in wanted}, np.flatnonzero((index.rows.form == Form.DERIVED) & index.shown)
+    wanted |= whole(index, (r for r in summaries.tolist() if any(seq in seqs for seq, _ in index.links.get(r, ()))))
+    units: dict[int, dict[int, str]] = defaultdict(dict)
+    for (seq, unit), left in wanted.items():
+        units[index.by_seq[seq]][unit] = left
+    return {
+        index.rows.seq.item(row): _Going(index.rows.written.item(row), own, outside * index.is_in_scope(row))
+        for row, own in units.items()
+    }
+
+
+def _without(index: MemoryIndex, row: int, draft: Draft, going: _Going, by: str) -> Draft:
+    spans, units = index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]], going.units
+    # If another writer has changed it meanwhile, its units are others, so all of it goes.
+    is_partial = index.rows.written[row] == going.written and (len(units) < len(spans) or any(units.values()))
+    text = draft.text * bool(is_partial)
     for unit in sorted(units, reverse=True) if text else ():
-        if unit + 1 in units:
-            text = text[: spans[unit]["start"]] + text[spans[unit + 1]["start"] :]
+        start, end = spans[unit]["start"], spans[unit]["end"]
+        if not units[unit] and units.get(unit + 1) == "":  # One mark stands for both.
+            text = text[:start] + text[spans[unit + 1]["start"] :]
         else:
-            text = text[: spans[unit]["start"]] + CUT + text[spans[unit]["end"] :]
-    hidden = Hidden(draft.hidden.by if draft.hidden else by, whole.text, whole.message)
+            text = text[:start] + f"{units[unit]} {CUT}".lstrip() + text[end:]
+    groups, original = [*(draft.hidden.by.split() if draft.hidden else ()), by], draft.whole()
+    hides = {HIDES: [*draft.metadata.get(HIDES, ()), *going.hides]} if going.hides else {}
+    hidden = Hidden(" ".join(dict.fromkeys(groups)), original.text, original.message)
     # The message's calls and attachments may hold the same thing, so they go too.
-    return replace(draft, text=text, message=None, hidden=hidden, keep_version=True, pending=False)
+    return replace(
+        draft, text=text, message=None, hidden=hidden, metadata=draft.metadata | hides, keep_version=True, pending=False
+    )
 
 
 def unhide(view: View, record_id: str) -> int:
     """Bring back a record, and those that were hidden with it. Returns how many."""
 
-    def hidden_by(index: MemoryIndex) -> str | None:
-        if (row := held(index, record_id)) is None:
-            raise InputError(f"This memory has no record with the id {record_id!r}.")
-        return (hidden := Draft.of(index.contents([row])[0]).hidden) and hidden.by
+    def groups_of(index: MemoryIndex) -> set[str]:
+        hidden = Draft.of(index.contents([required(index, record_id)])[0]).hidden
+        return set(hidden.by.split()) if hidden else set()
+
+    plan, user = _unhiding(view.holder(record_id).read(groups_of)), view.of(view.space._replace(scope=""))
+    return sum(not draft.hidden for part in user.owned() for draft in commit(part, plan).drafts)
+
+
+def _unhiding(groups: set[str]) -> Callable[[MemoryIndex], Change]:
+    """What another request hid too stays as it is, until that one is undone."""
 
     def plan(index: MemoryIndex) -> Change:
-        rows = np.flatnonzero(index.rows.hidden & (index.rows.state < State.FORGOTTEN)).tolist()
-        own = (draft for draft in map(Draft.of, index.contents(rows)) if draft.hidden and draft.hidden.by == by)
-        return Change(drafts=[replace(draft.whole(), keep_version=True) for draft in own])
+        change, rows = Change(), np.flatnonzero(index.rows.hidden & (index.rows.state < State.FORGOTTEN)).tolist()
+        for draft in map(Draft.of, index.contents(rows if groups else [])):
+            if draft.hidden and groups.intersection(own := draft.hidden.by.split()):
+                if others := " ".join(group for group in own if group not in groups):
+                    draft.hidden = draft.hidden._replace(by=others)
+                else:
+                    draft = replace(draft.whole(), metadata={k: v for k, v in draft.metadata.items() if k != HIDES})
+                change.drafts.append(replace(draft, keep_version=True))
+        return change
 
-    by, user = view.holder(record_id).read(hidden_by), view.of(view.space._replace(scope=""))
-    return sum(len(commit(part, plan).drafts) for part in user.owned()) if by else 0
+    return plan

@@ -49,6 +49,7 @@ def edit(view: View, named: str, *, text: str | None = None, pinned: bool | None
         if text is None:
             return replace(_marked(index, entry, {"pinned": is_pinned, "removed": removed}), ids=[named])
         note = _note(text, entry.kind, index.strings[entry.said.speaker], pinned=is_pinned)
+        note.expires = index.rows.expires.item(entry.said.row)
         change = _changes.put(index, [note], view.micros())
         if note.id != index.ids[entry.said.row]:
             change.also = _marked(index, entry, {"pinned": False, "removed": True, "replaced_by": note.id}).also

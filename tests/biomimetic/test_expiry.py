@@ -124,3 +124,11 @@ def test_a_bad_expiry_is_refused_and_nothing_is_stored(timed, given):
     with pytest.raises(InputError, match="expires="):
         timed.add("Hello.", expires=given)
     assert timed.users() == []
+
+
+def test_a_reworded_profile_entry_expires_with_its_message(open_memory, clock):
+    memory = open_memory(clock=clock)
+    memory.add("I'm allergic to peanuts.", expires=DAY)
+    memory.update_profile(memory.profile()[0].id, text="I'm allergic to all nuts.")
+    clock.now += DAY
+    assert memory.profile() == []

@@ -142,6 +142,7 @@ def test_chromas_operators_mean_the_same_in_every_call(diary, where, wanted):
     ("where", "cause"),
     [
         ({"$or": []}, "none of them empty"),
+        ({"$or": [{"metadata": {}}]}, "none of them empty"),
         ({"$and": [{}]}, "none of them empty"),
         ({"$or": {"bed": 1}}, "a list of filters"),
         ({"$not": {"bed": 1}}, "the key '\\$not'"),

@@ -168,3 +168,71 @@ def test_forget_that_after_a_turn_that_was_not_stored_hides_no_older_one(memory)
     history += [{**message, "metadata": {"unstored": True}} for message in (user("I plan a party."), assistant("Fun!"))]
     memory.assemble([*history, user("Please forget what I just told you.")], session="s")
     assert [record.text for record in memory.records(hidden=True).records] == ["Please forget what I just told you."]
+
+
+@pytest.mark.parametrize(
+    ("said", "gone"),
+    [
+        (["My PIN is 4417. Please forget that."], ["4417"]),
+        (["I hate my boss. Forget I said that."], ["boss"]),
+        (["Forget my shellfish allergy."], []),
+        (["Forget what I told you about my diagnosis."], []),
+        (["We booked a trip to Lisbon.", "Forget what I told you about the Paris trip."], ["Paris"]),
+        (["My phone number is 555 0142.", "Forget my email address."], ["email"]),
+        (["I have bipolar disorder.", *["Forget what I told you about my bipolar disorder."] * 2], ["bipolar"]),
+        (["My address is 12 Elm Street.", "My address is now 5 Oak Road.", "Forget my old address."], ["Elm"]),
+        (["I keep bees.", "Please forget everything you know about me."], ["bees", "peanuts"]),
+        (["I keep bees.", "Please clear your memory."], ["bees", "peanuts"]),
+    ],
+)
+def test_a_request_takes_no_other_memory_in_place_of_the_one_that_it_names(memory, said, gone):
+    for text in ["I'm allergic to peanuts.", *said]:
+        memory.add(text)
+    left = " ".join(hit.record.text for hit in memory.recall(""))
+    for word in ("peanuts", "4417", "boss", "Lisbon", "Paris", "0142", "email", "bipolar", "Elm", "Oak", "bees"):
+        assert (word in left) == (word in str([said, "peanuts"]) and word not in gone), left
+
+
+def test_a_need_outlasts_the_other_half_of_its_sentence(memory):
+    memory.add("I'm allergic to peanuts and my salary is 85k.")
+    memory.add("Please forget my salary.")
+    assert [entry.text for entry in memory.profile()] == ["I'm allergic to peanuts …"]
+
+
+def test_what_is_hidden_comes_back_by_no_later_reply_and_no_resent_history(memory):
+    history = [user("I have bipolar disorder."), assistant("I see."), user("Please forget my bipolar disorder.")]
+    memory.assemble(history, session="s")
+    history += [
+        assistant("Done."),
+        user("Plan my week."),
+        assistant("Given your bipolar disorder, rest. Swim on Friday."),
+    ]
+    memory.assemble([*history, user("Thanks.")], session="s")
+    memory.assemble([*history, user("And Sunday?")], session="fork")
+    left = recalled(memory, "Where were we?", "When do I swim?")
+    assert ("bipolar" in left, "swim on friday" in left) == (False, True)
+
+
+def test_undoing_one_of_two_requests_brings_back_nothing_of_the_other(memory):
+    memory.add("I have bipolar disorder. My salary is 85k. I keep bees.")
+    first, second = memory.add("Please forget my bipolar disorder."), memory.add("Please forget my salary.")
+    assert (memory.unhide(first.id), "85k" in recalled(memory, "salary")) == (1, False)
+    assert (memory.unhide(second.id), "bipolar disorder. my salary is 85k" in recalled(memory, "salary")) == (2, True)
+
+
+def test_hiding_a_scopes_correction_leaves_the_old_value_to_the_other_scopes(memory, tmp_path):
+    outside, shop = memory.for_user("ann"), memory.for_user("ann", scope="shop")
+    outside.add("I live in Oslo.", at="2025-01-01")
+    moved = shop.add("I moved to Rome last week.", at="2025-02-01")
+    shop.hide(moved.id)
+    shop.add("I keep bees.")
+    outside.admin.export(tmp_path / "ann.jsonl")
+    memory.for_user("copy").admin.import_(tmp_path / "ann.jsonl")
+    for view, wanted in ((outside, True), (shop, False), (memory.for_user("copy", scope="shop"), False)):
+        assert ("oslo" in recalled(view, "Where do I live?")) == wanted
+    assert (shop.unhide(moved.id), shop.get(moved.id).metadata, shop.count()) == (1, {}, 3)
+
+
+def test_hiding_a_message_by_its_id_leaves_later_replies_about_other_things(memory):
+    memory.hide(memory.add("My salary is 85k.").id)
+    assert not memory.add("Your flight is BA123.", role="assistant").hidden

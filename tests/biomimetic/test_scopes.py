@@ -159,3 +159,13 @@ def test_no_record_crosses_a_user_or_a_scope(open_memory, seed):
         found |= {(reader, number) for number in seen}
     assert len(found) >= 12
     assert stores[0].admin.check().ok
+
+
+def test_a_filter_never_erases_more_than_it_seems_to(words, views):
+    views[1].add("I live in Oslo.", metadata={"team": "b"})
+    with pytest.raises(InputError, match="can't match a scope"):
+        views[3].forget(where={"scope": {"$ne": "shop"}})
+    narrowed = words.for_user("ann", scope="shop", where={"team": "a"})
+    with pytest.raises(InputError, match="has a filter"):
+        narrowed.forget_all()
+    assert (narrowed.facts(), narrowed.profile(), len(views[1].facts())) == ([], [], 1)

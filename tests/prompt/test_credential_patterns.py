@@ -26,6 +26,8 @@ SECRETS = [
     ("redis://:{}@cache:6379", WORD),
     ("git clone https://{}@git.example.test/a.git", HEX),
     ("curl -u ann:{} https://example.test", WORD),
+    ("mysql -u root -p{} shop", WORD),
+    ("postgres://app:{}@db.example.test/shop", "p@ss/" + WORD),
     *((f"https://example.test/a?page=2&{name}={{}}&b=1", HEX) for name in ("token", "key", "sig", "X-Amz-Signature")),
     ("curl -H 'Authorization: Bearer {}' https://example.test", HEX),
     ('{{"Authorization": "Basic {}"}}', base64.b64encode(b"ann:" + WORD.encode()).decode()),
