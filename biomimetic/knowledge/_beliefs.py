@@ -12,7 +12,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
-from biomem.knowledge._later import FIXED_MESSAGES, MAYBE_CHANGE, LaterWords
+from biomem.knowledge._later import FIXED_MESSAGES, LIKELY_CHANGE, LaterWords
 from biomem.knowledge._rules import MAYBE_WITHDRAWAL, SURE_WITHDRAWAL, Rules, is_rule
 from biomem.knowledge._statements import (
     Place,
@@ -33,7 +33,7 @@ Key = tuple[str, str]
 CORRECTS = "corrects"
 """In a note's metadata, the id of the record that it corrects. A prompt shows the two together."""
 SURE_TASTE = 0.7
-_SAME_MATTER, _SAME_NEED = 0.25, 0.42
+_SAME_MATTER, _SAME_NEED = 0.15, 0.42
 _MOST_LATER = 4
 
 
@@ -146,7 +146,7 @@ class Beliefs(IndexState):
         terms = terms_at(self._index, new.place), terms_at(self._index, old.place)
         half = (min(map(len, terms)) + 1) // 2
         is_change = (
-            new.chance("change", "changed", "fix", "withdrawal") >= MAYBE_CHANGE or terms[0][:half] == terms[1][:half]
+            new.chance("change", "changed", "fix", "withdrawal") >= LIKELY_CHANGE or terms[0][:half] == terms[1][:half]
         )
         # A new illness is much like an old allergy, and must not take it along.
         return is_change and float(old.vector @ new.vector) >= (

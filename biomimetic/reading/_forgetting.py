@@ -126,7 +126,8 @@ def _subject(clause: str) -> str:
     """A clause without the words that any such request has."""
     words = [word.rstrip(".-").replace("’", "'") for word in _WORDS.findall(clause)]
     named = [i for i, word in enumerate(words) if word.lower() not in _OF_ASKING and not ASKS.fullmatch(word)]
-    if not named:
+    verb = next((i for i, word in enumerate(words) if ASKS.fullmatch(word) and i < max(named, default=0)), -1)
+    if not (named := [i for i in named if i > verb]):
         return ""
     first = named[0] - 1 if named[0] and words[named[0] - 1].lower() in (*_OWN, "i", "i'm", "im") else named[0]
     return " ".join(words[first : named[-1] + 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -24,9 +25,9 @@ from biomem.text._units import split_units
 from biomem.write._drafts import Draft
 from biomem.write._hiding import Marks
 
-# Cosines of the reader's vectors. A sentence without the subject's words needs the first. It needs the second if it is
-# costly to lose, if it names itself as something else, or if other sentences have those words.
-_MEANT, _SURELY_MEANT, _NEAR_THE_BEST = 0.3, 0.58, 0.2
+# Cosines of the reader's vectors, for a sentence that lacks the subject's words. The best one needs the first, or the
+# second if it is costly to lose or names itself as something else. Any other needs the third.
+_MEANT, _LIKELY_MEANT, _SURELY_MEANT, _NEAR_THE_BEST = 0.3, 0.47, 0.58, 0.2
 # A sentence goes with a hidden one if it is this like it: in the same message, or with a word in common in a reply, or
 # in another of the user's messages.
 _BESIDE, _REPEATED, _SAID_AGAIN = 0.42, 0.45, 0.66
@@ -89,19 +90,13 @@ class Targets:
         seeds = [s for s in own if s in worded and (not is_vague or s in near or s.asked_by.intersection(terms))]
         # What is hidden already may be the very thing that is asked for again.
         is_known = bool(seeds) or any(_has_words(s, subject) or cosines[s] == top for s in hidden)
-        for sentence in (s for s in own if s in near and s not in seeds):
-            # "The Paris trip" is not the trip to Lisbon.
-            is_another = len(terms) > 1 and sentence.terms.union(sentence.asked_by).intersection(terms) == {terms[-1]}
-            is_doubtful = is_known or is_beside or sentence.is_costly or _NAMES_ITSELF.match(sentence.text)
-            if not is_another and cosines[sentence] >= (
-                _SURELY_MEANT if is_doubtful else max(min(top, _SURELY_MEANT), _MEANT)
-            ):
-                seeds.append(sentence)
+        others = [s for s in own if s in near and s not in seeds]
+        seeds += [s for s in others if cosines[s] >= _bar(s, subject, top, is_known=is_known, is_beside=is_beside)]
         newest = max((s.key[0] for s in seeds), default=0)
         if only_older and (older := [s for s in seeds if s.key[0] < newest]):
             return dict.fromkeys((s.key for s in older), "")
-        others = [s.key for s in worded if not s.is_own and not is_vague and not is_beside]
-        found = dict.fromkeys([*others, *self._spread(seeds)], "") if seeds else {}
+        quoting = [s.key for s in worded if not s.is_own and not is_vague and not is_beside]
+        found = dict.fromkeys([*quoting, *self._spread(seeds)], "") if seeds else {}
         return found | {seed.key: self._other_clauses(seed.text, vector) for seed in seeds if seed.is_costly}
 
     def repeating(self, told: str, left: str) -> Marks:
@@ -181,6 +176,19 @@ class Targets:
         vectors = self._vectors(clauses)
         alike = vectors @ vectors[np.argmax(vectors @ subject)]
         return f" {CUT} ".join(clause for clause, cosine in zip(clauses, alike, strict=True) if cosine < _MEANT)
+
+
+def _bar(sentence: _Sentence, subject: str, top: float, *, is_known: bool, is_beside: bool) -> float:
+    """How like the subject a sentence must be that lacks most of its words. `top` is the best cosine of any."""
+    terms = terms_of(subject)
+    shared = (sentence.terms | sentence.asked_by).intersection(terms)
+    # "My shellfish allergy" is not the one to peanuts, and "the Paris trip" is not the one to Lisbon.
+    if len(terms) > 1 and shared == {terms[-1]} and (sentence.is_costly or re.search(r"[A-Z][a-z]+ ", subject)):
+        return math.inf
+    if is_known:
+        return _SURELY_MEANT
+    is_doubtful = not shared and (is_beside or sentence.is_costly or _NAMES_ITSELF.match(sentence.text))
+    return max(min(top, _SURELY_MEANT), _LIKELY_MEANT if is_doubtful else _MEANT)
 
 
 def _has_words(sentence: _Sentence, subject: str) -> bool:
