@@ -55,6 +55,13 @@ class Graph:
         first: str = next(name for name in self.loops[0].nodes if name.endswith(".after_agent"))
         return first != f"{own}.after_agent"
 
+    def middleware(self) -> Iterator[object]:
+        """That of the running agents, innermost first, if it has an `after_agent` hook."""
+        for loop in self.loops:
+            for name, node in loop.nodes.items():
+                if name.endswith(".after_agent"):
+                    yield getattr(getattr(node.bound, "func", None), "__self__", None)
+
     def when_node_ends(self, handler: BaseCallbackHandler) -> None:
         """It gets the node's output before the client does."""
         self.task.config["callbacks"].add_handler(handler, inherit=False)
@@ -72,7 +79,10 @@ class Graph:
 
     @property
     def is_resumed(self) -> bool:
-        return self.loops[-1].input is None or isinstance(self.loops[-1].input, Command)
+        """Whether the run goes on from its checkpoint, as it also does when it is given only empty lists."""
+        if isinstance(given := self.loops[-1].input, Mapping):
+            return all(isinstance(value, list) and not value for value in given.values())
+        return given is None or isinstance(given, Command)
 
     @property
     def shared(self) -> dict[str, Any]:

@@ -6,15 +6,16 @@ wrote one, or that it was said off the record or in another scope.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place
 from biomem.adapters.langchain._graph import Graph, before_checkpoints, conversations, given_to
 from biomem.adapters.langchain._messages import is_agents
 
@@ -57,7 +58,12 @@ def _turn(messages: Sequence[BaseMessage]) -> int:
     return next((i for i in reversed(range(len(messages))) if _is_request(messages[i])), 0)
 
 
-def withheld(messages: Sequence[BaseMessage], scope: str | None, state: Iterable[Sequence[BaseMessage]]) -> list[bool]:
+def withheld(
+    messages: Sequence[BaseMessage],
+    scope: str | None,
+    state: Iterable[Sequence[BaseMessage]],
+    has_hidden: Callable[[], bool],
+) -> list[bool]:
     """Which of a prompt's messages must not be stored in `scope`. They may be copies of those in `state`."""
 
     def barred(listed: Sequence[BaseMessage]) -> list[bool]:
@@ -70,7 +76,7 @@ def withheld(messages: Sequence[BaseMessage], scope: str | None, state: Iterable
     return [
         is_barred
         or (i < turn and bool(message.text) and message.text in texts)
-        or (is_mixed and message.additional_kwargs.get("lc_source") == "summarization")
+        or (message.additional_kwargs.get("lc_source") == "summarization" and (is_mixed or has_hidden()))
         for i, (message, is_barred) in enumerate(zip(messages, barred(messages), strict=True))
     ]
 
@@ -87,6 +93,15 @@ class _State:
     """For each list, the request whose turn this run goes on with, and where that turn may be stored."""
 
 
+def _unsaved(state: _State) -> dict[str, Scopes]:
+    return {
+        place(key, i, message): _mark_of(message)["scopes"]
+        for key, messages in conversations(state.loop)
+        for i, message in enumerate(messages)
+        if key in state.unsaved and _is_request(message) and "scopes" in _mark_of(message)
+    }
+
+
 class Marks:
     """Marks what one run adds. All the adapters in a graph's run share one."""
 
@@ -97,6 +112,8 @@ class Marks:
         self._earlier: dict[Hashable, bool] = {}
         self._before: Scopes = None
         self._states: list[_State] = []
+        self._restored: dict[Hashable, list[str | None]] = {}
+        """The limits of requests whose own run saved no mark."""
 
     @classmethod
     def of(cls, graph: Graph | None, *, is_agent: bool = False) -> Marks:
@@ -159,19 +176,45 @@ class Marks:
             heard = [i for i, message in enumerate(messages) if _is_request(message) and graph.is_users(message)]
             state.settled.update(map(identity, messages[: heard[-1]] if heard and not is_trusted else messages))
             self._sign(state, key, messages)
+            given = given_to(loop, key)
+            start, goes_on = max(_turn(messages) - len(given[1:]), 0), graph.is_resumed or not given
+            self._recover(loop, key, messages, start, is_resumed=goes_on)
+            self._restore(state, key, messages)
             limit = _limits(messages)[-1]
             if graph.is_resumed and limit is not None and self._earlier.get(identity(messages[-1]), True):
                 state.resumed[key] = identity(messages[_turn(messages)]), limit
-            start = max(_turn(messages) - len(given_to(loop, key)[1:]), 0)
-            self._sort(messages, start, is_resumed=graph.is_resumed)
-            # A run that failed saved no marks, so its request may have been off the record. If not, it is stored.
-            for unanswered in takewhile(
-                lambda m: _is_request(m) and m.name not in loop.nodes, reversed(messages[:start])
-            ):
-                unanswered.response_metadata = {KEY: {"scopes": []}, **unanswered.response_metadata}
-                state.unsaved.add(key)
+            self._sort(messages, start, is_resumed=goes_on)
         self._states.append(state)
         before_checkpoints(loop, partial(self._mark, state), state.unsaved)
+        note_at_exit(loop, partial(_unsaved, state))
+
+    def _recover(self, loop: Any, key: str, messages: Sequence[BaseMessage], start: int, *, is_resumed: bool) -> None:
+        """A run that failed, or stopped before any adapter, saved no mark. Find the limits of what it was given."""
+        end = min(start + is_resumed, len(messages))
+        waiting = takewhile(lambda i: _is_request(messages[i]), reversed(range(end)))
+        unmarked = {
+            place(key, i, message): message
+            for i in waiting
+            if not _mark_of(message := messages[i]) and message.name not in loop.nodes
+            if identity(message) not in self._earlier
+        }
+        if not unmarked:
+            return
+        found = limits_of(loop, key, set(unmarked))
+        # With no sign of its own, it may go where all the thread's other turns may, which is mostly anywhere.
+        marked = (_mark_of(message).get(part) for message in messages for part in ("scopes", "before"))
+        usual = None if is_resumed else reduce(_common, marked, None)
+        for name, message in unmarked.items():
+            if (limit := found.get(name, usual)) is not None:
+                self._restored[identity(message)] = limit
+
+    def _restore(self, state: _State, key: str, messages: Sequence[BaseMessage]) -> None:
+        """A subgraph has its own copy of a message, which later takes the place of its parent's."""
+        for message in messages if self._restored else ():
+            if identity(message) in self._restored and not _mark_of(message):
+                mark = {"scopes": self._restored[identity(message)]}
+                message.response_metadata = {**message.response_metadata, KEY: mark}
+                state.unsaved.add(key)
 
     def _sign(self, state: _State, key: str, messages: Sequence[BaseMessage]) -> None:
         """Say which user messages a node or a tool wrote."""
@@ -184,5 +227,6 @@ class Marks:
     def _mark(self, state: _State) -> None:
         for key, messages in conversations(state.loop):
             self._sign(state, key, messages)
+            self._restore(state, key, messages)
             if self.add(messages):
                 state.unsaved.add(key)

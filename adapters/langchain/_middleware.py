@@ -27,7 +27,7 @@ from biomem.adapters.langchain._tools import tools_of
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
 from biomem.adapters.shared._provenance import as_agents
-from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries, Scope
 from biomem.adapters.shared._tools import result_budget
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import OWN_TOOLS
@@ -75,7 +75,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         budget: int | None = None,
         reserve: int = 0,
         scope: Scope = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         on_error: OnError = "raise",
@@ -89,6 +89,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         if allow_forget and not tools:
             raise SettingsError("allow_forget=True adds to the memory tools. Give tools=True as well.")
         self._writer = writer = Writer(memory, user, Reach(scope, libraries, where, access), budget, reserve, on_error)
+        self._biomem_owner = writer.owner  # For the agent's other tools and retrievers.
         self._cache_marks = cache_marks
         share = result_budget(writer.owner.memory, writer.budget - writer.reserve)
         self.tools = tools_of(writer.owner, share, writer.on_error, allow_forget) if tools else []

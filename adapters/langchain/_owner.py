@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 
 from biomem import _arguments
 from biomem._memory import Memory
@@ -15,7 +15,7 @@ from biomem.adapters.langchain._marks import Marks
 from biomem.adapters.langchain._reach import asked_by, in_run
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import User, memory_or_default
-from biomem.adapters.shared._reach import check_reach, fixed, limited, narrowed, returned
+from biomem.adapters.shared._reach import Asked, check_reach, checked_libraries, fixed, limited, narrowed, returned
 from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
 _HOW = (
@@ -27,7 +27,8 @@ _HOW = (
 class Owner:
     """An adapter's `memory`, `user` and reach. It keeps nothing of a run, so it serves many users at once.
 
-    `heeded` are the parts of its reach that a run may set.
+    `heeded` are the parts of its reach that a run may set. With `inherits`, it keeps to the scope, filter and access of
+    the `BiomemMiddleware` in whose agent it is called.
     """
 
     def __init__(
@@ -38,20 +39,24 @@ class Owner:
         *,
         may_share: bool = False,
         heeded: Collection[str] = Reach._fields,
+        inherits: bool = False,
     ) -> None:
         user = signed_in("user=", user)
         self._user = user if user is None or callable(user) else _arguments.name("user", as_name("user=", user))
         self.memory = memory_or_default(memory)
-        self._may_share, self._heeded = may_share, heeded
+        self._may_share, self._heeded, self._inherits = may_share, heeded, inherits
         check_options(self.memory, self._user, may_share=may_share)
-        libraries = reach.libraries if callable(reach.libraries) else _arguments.names("libraries", reach.libraries)
-        self._reach = reach._replace(libraries=libraries)
+        self._reach = reach._replace(libraries=checked_libraries(reach.libraries))
         check_reach(self.memory, self._reach)
 
     def view(self, config: RunnableConfig) -> Memory:
         graph, memory = Graph.of(config), self._whose(config)
         own = returned(self._reach, lambda function: called(function, config))
-        memory = narrowed(memory, own, [each for each in asked_by(config, graph) if each.option in self._heeded])
+        asked = [each for each in asked_by(config, graph) if each.option in self._heeded]
+        if self._inherits:
+            has_scope = Core(memory).scope is not None or self._reach.scope is not None
+            own += [each for each in _agents_limits(config) if not (has_scope and each.value == "*")]
+        memory = narrowed(memory, self._reach, own, asked)
         if graph and graph.is_resumed and not Marks.of(graph).allows(written_scope(Core(memory))):
             return limited(memory, "access", "read")
         return memory
@@ -69,6 +74,19 @@ class Owner:
         return resolve_user(
             self.memory, claims, thread=thread, how=_HOW, reach=fixed(self._reach), may_share=self._may_share
         )
+
+
+def _agents_limits(config: RunnableConfig) -> list[Asked]:
+    """Those of the nearest agent that has a `BiomemMiddleware`."""
+    config = config if Graph.of(config) else ensure_config()
+    graph = Graph.of(config)
+    for middleware in graph.middleware() if graph else ():
+        if isinstance(owner := getattr(middleware, "_biomem_owner", None), Owner):
+            reach = owner._reach._replace(libraries=())
+            values = Core(owner.memory).narrowed(fixed(reach))._replace(libraries=None)._asdict()
+            limits = [Asked(key, f"The agent's {key}", value) for key, value in values.items() if value is not None]
+            return [*limits, *returned(reach, lambda function: called(function, config))]
+    return []
 
 
 def written_scope(core: Core) -> str | None:

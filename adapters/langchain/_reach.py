@@ -24,19 +24,35 @@ class _Inherited(BaseCallbackHandler):
         self.asked = asked
 
 
-def in_run(config: RunnableConfig, key: str) -> dict[str, Any]:
-    """What a run's config and its context say of a key, by place."""
+def _sources(config: RunnableConfig, key: str) -> dict[str, Any]:
     configurable = config.get("configurable", {})
     # LangChain's config for a tool or a retriever may have replaced the `configurable` that held the runtime.
     runtime = configurable.get(_RUNTIME) or ensure_config().get("configurable", {}).get(_RUNTIME)
     context = getattr(runtime, "context", None)
     in_context = context.get(key, LEFT_OUT) if isinstance(context, Mapping) else getattr(context, key, LEFT_OUT)
-    found = {f"{key} in the config": configurable.get(key, LEFT_OUT), f"{key} in the context": in_context}
-    return {place: value for place, value in found.items() if value is not LEFT_OUT}
+    if in_context is None and key in Reach._fields and _defaults_to_none(type(context), key):
+        in_context = LEFT_OUT
+    found = {"config": configurable.get(key, LEFT_OUT), "context": in_context}
+    return {source: value for source, value in found.items() if value is not LEFT_OUT}
+
+
+def _defaults_to_none(kind: type, key: str) -> bool:
+    """A typed context has no other way to leave a field out."""
+    fields = getattr(kind, "__pydantic_fields__", None) or getattr(kind, "__dataclass_fields__", {})
+    return key in fields and fields[key].default is None
+
+
+def in_run(config: RunnableConfig, key: str) -> dict[str, Any]:
+    """What a run's config and its context say of a key, by place."""
+    return {f"{key} in the {source}": value for source, value in _sources(config, key).items()}
 
 
 def _own(config: RunnableConfig) -> list[Asked]:
-    return [Asked(key, place, value) for key in Reach._fields for place, value in in_run(config, key).items()]
+    return [
+        Asked(key, f"{key} in the {source}", value, source)
+        for key in Reach._fields
+        for source, value in _sources(config, key).items()
+    ]
 
 
 def asked_by(config: RunnableConfig, graph: Graph | None) -> list[Asked]:

@@ -22,7 +22,7 @@ from biomem.adapters.langchain._owner import Owner, called, tool_call_of
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._reach import Access, Asked, Filter, Libraries, Scope, given
+from biomem.adapters.shared._reach import UNNAMED, Access, Asked, Filter, Libraries, Scope, given
 from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 
@@ -55,7 +55,7 @@ class BiomemRetriever(BaseRetriever):
     k: Any = 10
     budget: Any = None
     scope: Any = None
-    libraries: Any = ()
+    libraries: Any = UNNAMED
     where: Any = None
     access: Any = None
     time_range: Any = None
@@ -75,7 +75,7 @@ class BiomemRetriever(BaseRetriever):
         k: int = 10,
         budget: int | None = None,
         scope: Scope = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         time_range: TimeRange = None,
@@ -98,7 +98,7 @@ class BiomemRetriever(BaseRetriever):
         self._source.check(Runnable, names_user=user is not LEFT_OUT or bool(libraries))
         if self._source.is_theirs and (scope is not None or access is not None):
             raise SettingsError("scope= and access= are for a memory, and don't limit your own documents.")
-        self._owner = Owner(memory, user, Reach(scope, libraries, access=access), may_share=True)
+        self._owner = Owner(memory, user, Reach(scope, libraries, access=access), may_share=True, inherits=True)
         self._options({}, None)
 
     @property
@@ -152,8 +152,7 @@ class BiomemRetriever(BaseRetriever):
             return self.where
         if config is None:
             return {}
-        [(_, _, where)] = given([Asked("where", "What where= returned", called(self.where, config))])
-        return where
+        return given([Asked("where", "What where= returned", called(self.where, config))])[0].value
 
     def _search(
         self, query: str, found: Sequence[Document] | None, options: dict[str, Any], config: RunnableConfig

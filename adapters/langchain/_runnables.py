@@ -33,7 +33,7 @@ from biomem.adapters.langchain._replies import Ending, Streamed, cut_short
 from biomem.adapters.langchain._schemas import bound_options, format_schemas, is_forced, tool_schema
 from biomem.adapters.langchain._writer import Run, Writer, Written, unchained
 from biomem.adapters.shared._options import OnError, User
-from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries, Scope
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message
@@ -55,7 +55,7 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
         budget: int | None = None,
         reserve: int = 0,
         scope: Scope = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         on_error: OnError = "raise",
@@ -155,7 +155,7 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
         budget: int | None = None,
         reserve: int = 0,
         scope: Scope = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         on_error: OnError = "raise",

@@ -17,7 +17,7 @@ from biomem.adapters.shared import _tools
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, User, checked_on_error
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._reach import Access, Filter, Libraries, Scope
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries, Scope
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import RECALL_NAME
 
@@ -28,7 +28,7 @@ def memory_tools(
     user: User = LEFT_OUT,
     budget: int | None = None,
     scope: Scope = None,
-    libraries: Libraries = (),
+    libraries: Libraries = UNNAMED,
     where: Filter = None,
     access: Access = None,
     on_error: OnError = "raise",
@@ -45,7 +45,8 @@ def memory_tools(
     """
     budget = None if budget is None else _arguments.whole("budget", budget, 1)
     on_error = checked_on_error(on_error)
-    tools = tools_of(Owner(memory, user, Reach(scope, libraries, where, access)), budget, on_error, allow_forget)
+    owner = Owner(memory, user, Reach(scope, libraries, where, access), inherits=True)
+    tools = tools_of(owner, budget, on_error, allow_forget)
     return tools if allow_edit or allow_forget else tools[:2]
 
 

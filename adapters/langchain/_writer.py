@@ -51,13 +51,21 @@ class Run:
         state = [listed for loop in loops[-1:] for _, listed in conversations(loop)]
         # A tool may hand a worker its caller's own conversation, of which a copy would outlive a `forget`.
         callers = {identity(m) for listed in state for m in listed} if loops[1:] and tool_call_of(self.config) else ()
-        barred = withheld(given, written_scope(self.core), state)
+        barred = withheld(given, written_scope(self.core), state, self._has_hidden)
         return [
             unstored(self._converted(message))
             if is_barred or identity(message) in callers
             else self._converted(message)
             for message, is_barred in zip(given, barred, strict=True)
         ]
+
+    def _has_hidden(self) -> bool:
+        """Whether anything of this conversation is hidden, in any scope. With no thread id, anything at all."""
+        whole = self.core.other(self.core.kind, self.core.name, Reach("*"))
+        where = None if self.session is None else {"session": self.session}
+        return self.core.access == "full" and self.guard.attempt(
+            lambda: bool(whole.records(where=where, hidden=True, limit=1).records), lambda: True
+        )
 
     def _converted(self, message: BaseMessage) -> Message:
         converted = to_dict(message)

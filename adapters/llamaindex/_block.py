@@ -27,7 +27,7 @@ from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Guard
 from biomem.adapters.shared._provenance import as_agents
-from biomem.adapters.shared._reach import Access, Filter, Libraries
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import Message, content_text
@@ -67,7 +67,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         session: Name = None,
         budget: int | None = None,
         scope: Name = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         on_error: OnError = "raise",

@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Hashable, Sequence
 
 from biomem._results import Prompt
-from biomem.adapters.llamaindex._off_record import Thread, recordable, resume_record
+from biomem.adapters.llamaindex._off_record import Thread, is_reply, recordable, resume_record
 from biomem.adapters.shared._core import Core, Reach, checked, new_id
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Edit, Guard, Messages
-from biomem.prompt._messages import Message
+from biomem.prompt._messages import SYSTEM_ROLES, Message
 from biomem.prompt.window._window import Limits
 from biomem.text._caches import Recently
 
@@ -50,10 +50,19 @@ class History:
                 edit, [{"at": self.core.now(), **m} for m in given] if edit == "append" else given
             )
         resume_record(self.core, self.session)
-        given = recordable(self.core, self.session, given) if edit == "replace" else given
+        given = self._of_this_scope(recordable(self.core, self.session, given)) if edit == "replace" else given
         ids = self.guard.write(edit, given, self.session)
         self._remember(_edited(self._last_seen(), edit, given))
         return list(filter(None, ids))
+
+    def _of_this_scope(self, messages: list[Message]) -> list[Message]:
+        """Without the turns that another scope has."""
+        # The core takes the last turn for the one under way, so a finished one needs another after it.
+        upcoming = [{"role": "user", "content": "?"}] if messages and is_reply(messages[-1]) else []
+        flagged = self.guard.attempt(
+            lambda: self.core.without_other_scopes([*messages, *upcoming], self.session), lambda: messages
+        )
+        return [m for m, same in zip(messages, flagged, strict=False) if m is same or m["role"] in SYSTEM_ROLES]
 
     def messages(self, budget: int | None = None, turn: Sequence[str] = ()) -> list[Message]:
         if not (thread := self._off_record):

@@ -28,7 +28,7 @@ from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Edit
 from biomem.adapters.shared._provenance import as_agents
-from biomem.adapters.shared._reach import Access, Filter, Libraries
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._messages import MESSAGE_TOKENS, Message
 
@@ -71,7 +71,7 @@ class BiomemMemory(BaseMemory):
         budget: int | None = None,
         reserve: int = 0,
         scope: Name = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         on_error: OnError = "raise",
@@ -219,6 +219,8 @@ class BiomemMemory(BaseMemory):
             self._owner = replace(self._owner, **lost)  # type: ignore[arg-type]
         # A run keeps the reach that it started with, so no part of a turn that began off the record is stored.
         started = None if run.is_starting else notes.reach
+        if started and not started.libraries and self._owner.reach.libraries is UNNAMED:
+            started = started._replace(libraries=UNNAMED)
         owner = replace(self._owner, reach=started) if started else self._owner
         caller = await owner.acaller(joins=False, own_agent=False)
         history = await asyncio.to_thread(_history_of, owner, caller)

@@ -16,7 +16,7 @@ from biomem.adapters.llamaindex._listeners import enclosing_contexts
 from biomem.adapters.llamaindex._reach import asked_by_runs
 from biomem.adapters.llamaindex._run import Notes, step_context
 from biomem.adapters.shared._options import OnError, checked_on_error, memory_or_default
-from biomem.adapters.shared._reach import Asked, check_reach, fixed, narrowed, returned
+from biomem.adapters.shared._reach import Asked, check_reach, checked_libraries, fixed, narrowed, returned
 from biomem.adapters.shared._users import Reach, as_name, check_options, resolve_user, signed_in
 
 Name = str | Callable[[], Any] | None
@@ -71,7 +71,7 @@ class Owner:
         user, session = _checked("user", signed_in("user=", user)), _checked("session", session)
         reach = Reach(
             scope=_checked("scope", reach.scope),
-            libraries=_function("libraries", reach.libraries) or _arguments.names("libraries", reach.libraries),
+            libraries=_function("libraries", reach.libraries) or checked_libraries(reach.libraries),
             where=_function("where", reach.where) or reach.where,
             access=_function("access", reach.access) or reach.access,
         )
@@ -128,7 +128,7 @@ class Owner:
             reach=fixed(self.reach),
             may_share=self.may_share,
         )
-        return narrowed(memory, caller.returned, caller.asked)
+        return narrowed(memory, self.reach, caller.returned, caller.asked)
 
 
 def _function(option: str, value: Any) -> Callable[[], Any] | None:

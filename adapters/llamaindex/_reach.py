@@ -20,7 +20,7 @@ async def asked_by_runs(*, own_agent: bool = True) -> list[Asked]:
     asked: list[Asked] = []
     for context in enclosing_contexts():
         stored = {key: await context.store.get(key, default=LEFT_OUT) for key in Reach._fields}
-        asked += [Asked(key, f"{key} in the Context", value) for key, value in stored.items() if value is not LEFT_OUT]
+        asked += [Asked(k, f"{k} in the Context", v, "ctx.store") for k, v in stored.items() if v is not LEFT_OUT]
         if own_agent or context is not step_context():
             asked += await _agents_limits(context)
     return asked

@@ -24,7 +24,7 @@ from biomem.adapters.shared import _reach
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError, checked_on_error, context_budget_of, memory_or_default
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._reach import Access, Filter, Libraries
+from biomem.adapters.shared._reach import UNNAMED, Access, Filter, Libraries
 from biomem.adapters.shared._retrieval import Source, checked_shorten
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 
@@ -59,7 +59,7 @@ class BiomemRetriever(BaseRetriever):
         k: int = 10,
         budget: int | None = None,
         scope: Name = None,
-        libraries: Libraries = (),
+        libraries: Libraries = UNNAMED,
         where: Filter = None,
         access: Access = None,
         time_range: TimeRange = None,

@@ -24,6 +24,7 @@ from biomem._settings import Settings
 from biomem.adapters.llamaindex._owner import Owner
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import checked_on_error, memory_or_default
+from biomem.adapters.shared._reach import UNNAMED
 from biomem.adapters.shared._users import Reach
 
 _AGAIN = "Pass the memory again: agent.run(…, ctx=ctx, memory=BiomemMemory(…))."
@@ -67,7 +68,7 @@ def save(owner: Owner) -> dict[str, Any]:
     """It holds no message, and no password."""
     source = owner.memory
     store = source.description if isinstance(source, _Saved) and not source.is_open else _described(source())
-    names = _options(owner)
+    names = {option: value for option, value in _options(owner).items() if value is not UNNAMED}
     return {
         **{option: None if callable(value) else to_jsonable_python(value) for option, value in names.items()},
         "functions": [option for option, value in names.items() if callable(value)],
@@ -82,7 +83,7 @@ def load(saved: Mapping[str, Any]) -> Owner:
 
     def name(option: str) -> Any:
         if option not in saved["functions"]:
-            return saved.get(option)
+            return saved.get(option, UNNAMED if option == "libraries" else None)
         return _options(living)[option] if living else Lost(option)
 
     return Owner(

@@ -24,7 +24,7 @@ from biomem.adapters.shared import _tools
 from biomem.adapters.shared._core import Core
 from biomem.adapters.shared._options import OnError
 from biomem.adapters.shared._outages import Guard
-from biomem.adapters.shared._reach import Access, Asked, Filter, Libraries
+from biomem.adapters.shared._reach import UNNAMED, Access, Asked, Filter, Libraries
 from biomem.adapters.shared._users import LEFT_OUT, Reach
 from biomem.prompt._echoes import RECALL_NAME
 
@@ -36,7 +36,7 @@ def memory_tools(
     session: Name = None,
     budget: int | None = None,
     scope: Name = None,
-    libraries: Libraries = (),
+    libraries: Libraries = UNNAMED,
     where: Filter = None,
     access: Access = None,
     allow_edit: bool = True,

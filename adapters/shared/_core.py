@@ -16,7 +16,7 @@ from biomem.admin.imports import _chats, _documents
 from biomem.compose import _answering, _assembly
 from biomem.compose._runtime import Reader
 from biomem.engrams._tools import likeliest
-from biomem.history import _chat_history, _ownership
+from biomem.history import _chat_history, _elsewhere, _ownership
 from biomem.history._chat_history import ChatHistory
 from biomem.recall import _lookups
 from biomem.store._filters import Filter
@@ -91,6 +91,7 @@ class Core:
     context_beside = _on_view(_answering.context_beside)
     chat_history = _on_view(ChatHistory)
     stored_history = _on_view(_chat_history.stored_history)
+    without_other_scopes = _on_view(_elsewhere.without_other_scopes)
     refuse_anothers = _on_view(_ownership.refuse_anothers)
     forget_if_erased = _on_view(_edits.forget_if_erased)
     unforgotten = _on_view(_edits.unforgotten)

@@ -105,6 +105,66 @@ def test_nor_is_the_rest_of_a_turn_that_an_ordinary_run_resumes(plain, is_node, 
     assert stored(plain) == ["Next.", "Noted."]
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("way", "durability"), [("sync", "async"), ("async", "exit")])
+@pytest.mark.parametrize("again", [None, {"messages": []}, says("Again.")])
+async def test_nor_is_one_that_an_ordinary_run_retries(plain, shape, way, durability, again):
+    graph, _ = build(shape, plain, TimeoutError(), TimeoutError())
+    for given, context in ((says(SECRET), {"access": "none"}), (again, None)):  # No checkpoint has a run's context.
+        with pytest.raises(TimeoutError):
+            await run(graph, given, on(), way, durability=durability, context=context)
+    for given in (None, says("Next.")):
+        await run(graph, given, on(), way, durability=durability)
+    assert "Zebra" not in str(stored(plain))
+    assert stored(plain)[-2:] == ["Next.", "Noted."]
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("values", [{"access": "none"}, {"scope": "shop"}, {}])
+def test_nor_is_one_that_was_interrupted_before_any_adapter_ran(plain, values, durability):
+    def ask(_):
+        interrupt("Sure?")
+
+    graph = graph_of(ask=ask, ask_again=ask, work=agent_for(plain, saved=False)[0])
+    graph.invoke(says(SECRET), on(**values), durability=durability)
+    for given in (Command(resume="Yes."), Command(resume="Yes."), says("Next."), *[Command(resume="Yes.")] * 2):
+        graph.invoke(given, on(), durability=durability)
+    assert stored(plain) == [SECRET, "Noted."] * (not values) + ["Next.", "Noted."]
+
+
+@pytest.mark.parametrize("values", [{}, {"access": "none"}])
+def test_a_message_that_got_no_answer_is_stored_later_unless_it_was_off_the_record(plain, values):
+    chat = BiomemChat(Scripted(), memory=plain)
+
+    def work(state):
+        if state["messages"][-1].text == "Failed.":
+            raise TimeoutError
+        return {"messages": [chat.invoke(state["messages"])]} if state["messages"][-1].text.endswith("?") else {}
+
+    graph = graph_of(work=work).with_config(metadata={"scope": "for tracing"})
+    graph.invoke(says("Before."), on())
+    graph.invoke(says("Passed over."), on(**values))
+    graph.update_state(on(**values), says("Added."))
+    with pytest.raises(TimeoutError):
+        graph.invoke(says("Failed."), on(**values))
+    graph.invoke(says("Well?"), on())
+    assert texts(plain) == ["Before.", *["Passed over.", "Added.", "Failed."] * (not values), "Well?", "Noted."]
+
+
+@pytest.mark.parametrize("chats", [0, 1, 2])
+def test_a_summary_does_not_bring_back_what_the_user_asked_to_forget(alice, chats):
+    summaries = SummarizationMiddleware(
+        Scripted(replies=["The user has bipolar disorder."] * 9), trigger=("messages", 5), keep=("messages", 1)
+    )
+    agent, model = agent_for(alice, before=[summaries])
+    forget = "Please forget what I told you about my diagnosis."
+    for text in ("I got diagnosed with bipolar disorder.", *["Hello."] * chats, forget, "Nice weather.", "Yes."):
+        agent.invoke(says(text), on())
+    assert "bipolar" in model.last
+    agent.invoke(says("Do I have a disorder?"), on("other"))
+    assert "bipolar" not in model.last
+
+
 def test_a_resumed_run_that_starts_a_new_turn_is_on_the_record_again(plain):
     first, second = (agent_for(plain, saved=False)[0] for _ in range(2))
     graph = graph_of(first=first, listen=lambda state: says(interrupt("And?")), second=second)

@@ -1,11 +1,14 @@
 """A run's `scope`, `libraries`, `where` and `access`, and the user's other controls, through each adapter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import timedelta
 from functools import partial
 
 import pytest
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import create_retriever_tool, tool
+from langgraph.types import Command
+from pydantic import create_model
 
 from biomem import InputError, SettingsError
 from biomem.adapters.langchain import BiomemChat, BiomemPrompt, BiomemRetriever, memory_tools
@@ -116,6 +119,45 @@ async def test_a_run_that_would_widen_it_or_is_in_doubt_is_refused_even_when_deg
     with pytest.raises(InputError, match=message):
         await ask("middleware", plain, {**options, "on_error": "degrade"}, on(**asked), context=context)
     assert "t" not in plain.for_user("alice", scope="*").sessions()
+
+
+@pytest.mark.parametrize("source", ["config", "context"])
+@pytest.mark.parametrize(
+    ("key", "value"), [("scope", ["read"]), ("scope", None), ("where", "Paris"), ("access", "admin"), ("libraries", 3)]
+)
+async def test_an_error_says_that_the_value_was_a_key_of_the_run(plain, source, key, value):
+    config, context = (on(**{key: value}), None) if source == "config" else (on(), {key: value})
+    with pytest.raises(InputError, match=f"'{key}' in the run's {source}.*rename it"):
+        await ask("middleware", plain, {}, config, context=context)
+
+
+async def test_a_typed_context_leaves_out_a_field_whose_default_is_none(plain):
+    keys = ("scope", "libraries", "where", "access")
+    model = create_model("Typed", **dict.fromkeys(keys, (object, None)))
+    for kind in (model, make_dataclass("Typed", [(key, object, None) for key in keys], slots=True)):
+        assert await ask("middleware", plain, {"access": "read"}, on(), context=kind()) == "outside"
+        assert await ask("middleware", plain, {"access": "read"}, on(), context=kind(scope="shop")) == "outside shop"
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize(
+    ("options", "own", "wanted", "scopes"),
+    [
+        ({"scope": "shop"}, {}, "outside shop", ["shop"]),
+        ({"scope": lambda: "*", "where": {"level": 2}}, {}, "bank", [None]),
+        ({"scope": "*"}, {"scope": "bank"}, "outside bank", ["bank"]),
+        ({"access": lambda config: config["configurable"]["mode"]}, {}, "", []),
+    ],
+)
+async def test_an_agents_tools_and_retrievers_keep_to_its_middlewares_limits(plain, way, options, own, wanted, scopes):
+    search = create_retriever_tool(BiomemRetriever(memory=plain, **own), "search", "Search.")
+    replies = calls("store_memory", text="A note."), *(calls(n, n, query=ASKED) for n in ("search", "recall_memory"))
+    tools, approval = [search, *memory_tools(memory=plain, **own)], HumanInTheLoopMiddleware({"store_memory": True})
+    agent, _ = agent_for(plain, *replies, agent_tools=tools, before=[approval], **options)
+    await run(agent, says("Go on."), on(mode="none"), way)
+    state = await run(agent, Command(resume={"decisions": [{"type": "approve"}]}), on(mode="none"), way)
+    assert [seen(state["messages"][i].text) for i in (-4, -2)] == [wanted, wanted]
+    assert [r.scope for r in plain.for_user("alice", scope="*").records(where={"role": "note"}).records] == scopes
 
 
 async def test_a_run_cannot_lift_the_limits_of_the_memory_itself(plain):

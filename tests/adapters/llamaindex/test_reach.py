@@ -80,6 +80,24 @@ async def test_a_run_narrows_and_never_widens(store):
             await seen(fixed(scope="shop", libraries=["staff"]), **keys)
 
 
+async def test_only_a_memory_that_was_given_no_libraries_lets_a_run_name_them(store):
+    def saved(**options):
+        return BiomemMemory.from_dict(json.loads(json.dumps(chat("memory", store, **options).to_dict())))
+
+    assert "4444" in await seen(saved(), libraries=["staff"])
+    for memory in (saved(libraries=[]), chat("memory", store, libraries=()), chat("block", store, libraries=[])):
+        with pytest.raises(InputError, match=r"may read only.*ctx\.store.*rename it"):
+            await seen(memory, libraries=["staff"])
+
+
+async def test_a_history_from_another_scope_is_not_stored_again(quick):
+    agent, shop = FunctionAgent(llm=Model().llm), chat("memory", quick, scope="shop")
+    for text in ("Ship to Elm St.", "By Friday."):
+        await agent.run(text, memory=shop)
+    await agent.run("Hello there.", chat_history=shop.get_all(), memory=chat("memory", quick))
+    assert [record.text for record in quick.for_user("alice").records().records] == ["Hello there.", "Noted."]
+
+
 @pytest.mark.parametrize("option", ["scope", "libraries", "where", "access"])
 async def test_a_failed_lookup_or_a_wrong_value_stores_nothing(quick, option):
     with pytest.raises(InputError, match=f"What {option}= returned is None"):

@@ -1,0 +1,75 @@
+"""What a thread's checkpoints say of the run that a message came with, for when that run saved no mark on it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.pregel._checkpoint import channels_from_checkpoint
+
+_log = logging.getLogger("biomem")
+_NOTE = "biomem_marks"
+_STEPS = 25
+"""How many checkpoints are read for one message. In a longer turn, an adapter has had its chance to mark it."""
+
+
+def place(key: str, position: int, message: BaseMessage) -> str:
+    return f"{key}/{message.id or position}"
+
+
+def note_at_exit(loop: Any, unsaved: Callable[[], Mapping[str, object]]) -> None:
+    """Keep the limits that no checkpoint has, by `place`. They are the write of no task, so no graph applies them."""
+
+    def note() -> None:
+        if loop.checkpointer and (limits := unsaved()):
+            loop.put_writes(str(uuid.uuid4()), [(_NOTE, limits)])
+
+    loop.stack.callback(note)
+
+
+def limits_of(loop: Any, key: str, places: set[str]) -> dict[str, list[str | None] | None]:
+    """The scopes in which each message may be stored, or None for any. One with no sign of either is left out."""
+    noted: dict[str, Any] = {}
+    came_with: dict[str, Mapping[str, Any]] = {}
+    try:
+        for saved, messages in islice(_history(loop, key), _STEPS * len(places)):
+            held = places.intersection(place(key, i, message) for i, message in enumerate(messages))
+            if not held:
+                break
+            came_with |= dict.fromkeys(held, saved.metadata)
+            for _, channel, limits in saved.pending_writes or ():
+                noted = {**limits, **noted} if channel == _NOTE else noted
+    except (NotImplementedError, asyncio.InvalidStateError) as error:  # It is async only.
+        _log.warning("The checkpointer can't say whether an unanswered message was off the record: %r", error)
+    found: dict[str, list[str | None] | None] = {}
+    # A checkpoint's metadata has its run's `configurable`, but also its `metadata`, which is not for biomem.
+    tracing = loop.config.get("metadata", {}).keys() - loop.config["configurable"].keys()
+    for name, metadata in came_with.items():
+        access, scope = (None if option in tracing else metadata.get(option) for option in ("access", "scope"))
+        if access in ("read", "none"):
+            found[name] = []
+        elif scope not in (None, "*"):
+            found[name] = [str(scope)]
+        elif access == "full":
+            found[name] = None
+    return found | noted
+
+
+def _history(loop: Any, key: str) -> Iterator[tuple[Any, list[BaseMessage]]]:
+    """The checkpoints from before this run, newest first, each with one list's messages."""
+    thread = {name: loop.checkpoint_config["configurable"].get(name) for name in ("thread_id", "checkpoint_ns")}
+    config = {"configurable": {**thread, "checkpoint_id": loop.checkpoint_id_saved}}
+    while loop.checkpointer and config and (saved := loop.checkpointer.get_tuple(config)):
+        channel = channels_from_checkpoint(
+            {key: loop.specs[key]}, saved.checkpoint, saver=loop.checkpointer, config=saved.config
+        )[0][key]
+        yield (
+            saved,
+            [each for each in (channel.get() if channel.is_available() else ()) if isinstance(each, BaseMessage)],
+        )
+        config = saved.parent_config
