@@ -12,6 +12,7 @@ from biomem.compose._excerpts import Excerpts
 from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._profile import Entry, Profile
+from biomem.knowledge._rules import is_for_its_task
 from biomem.knowledge._statements import HOUR, Place, metadata_of
 from biomem.prompt._packing import Packer
 from biomem.reading._heads import total
@@ -31,6 +32,8 @@ from biomem.recall._tuning import (
     SAME_AREA,
     STALE,
     SURENESS,
+    TASK_RULE_FIT,
+    TASK_RULE_HOURS,
 )
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._repositories import UNKNOWN_REPOSITORY
@@ -48,10 +51,16 @@ def instructions(found: SearchResult, request: Request, hidden: Container[int] =
     close = [
         (e.pinned, score + SURENESS * e.chance, e)
         for e, score in _entries(found, request)
-        if e.kind == "rule" or e.pinned
+        if e.pinned or (e.kind == "rule" and _applies(e, score, found.index, request))
     ]
     close.sort(key=lambda each: (*each[:2], each[2].said.when), reverse=True)
     return [entry for *_, entry in close if entry.said.row not in hidden][: 5 * _MOST_OFFERED]
+
+
+def _applies(rule: Entry, fit: float, index: MemoryIndex, request: Request) -> bool:
+    """One that was given for a task holds while that may be going on, and later for requests like it."""
+    is_recent = to_micros(request.now) - rule.said.when[0] < TASK_RULE_HOURS * HOUR
+    return is_recent or fit >= TASK_RULE_FIT or not is_for_its_task(index, rule.said)
 
 
 def profile(found: SearchResult, request: Request, habituation: Habituation | None) -> list[Entry]:

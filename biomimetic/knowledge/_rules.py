@@ -35,6 +35,20 @@ _FRAMING = frozenset(
     terms_of("always never ever now going forward future please stop use using answer reply give keep want anymore")
 )
 _RULE_WORDS = frozenset(terms_of("rule instruction"))
+_LASTING = frozenset(terms_of("always never ever every whenever forward future onward henceforth default anymore"))
+_NOW = terms_of("now")[0]
+
+
+def is_for_its_task(index: MemoryIndex, said: Said) -> bool:
+    """Whether a rule was given amid other work, with no sign that it lasts. Most such are for that work alone."""
+    rows, (row, unit) = index.rows, said.place
+    marks = index.units.values["marks"][rows.first_unit[row] :]
+    lead = next((own for own in range(unit, -1, -1) if not marks[own] & Mark.ITEM), unit)
+    terms = {*terms_at(index, said.place), *terms_at(index, (row, lead))}
+    if said.statement.aspect or terms & _LASTING or (_NOW in terms and said.chance("standing") >= SURE_AMID_WORK):
+        return False
+    beside = (other for other in (rows.before[row], rows.after[row]) if other >= 0)
+    return bool(rows.units[row] > _SHORT_UNITS) or any(rows.tokens[other] > _LONG_REPLY_TOKENS for other in beside)
 
 
 def is_rule(index: MemoryIndex, said: Said) -> bool:

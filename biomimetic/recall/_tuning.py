@@ -88,6 +88,9 @@ OPEN_QUESTION_SHARE = 0.15
 # In a small budget, the instructions' share would hold none at all.
 LEAST_INSTRUCTION_TOKENS = 40
 
+# A rule that was given for a task is sent for this long, and after that to requests that it fits this well.
+TASK_RULE_HOURS, TASK_RULE_FIT = 24, 0.35
+
 # The profile. An entry's score is its cosine with the request, plus these.
 SAME_AREA, FOR_PERSONAL = 0.2, 0.3
 # The score from which an entry is shown when advice is wanted. A need is, even if nothing ties it to the request.

@@ -160,3 +160,27 @@ def test_a_rule_can_be_changed_after_hundreds_of_others(memory):
     assert standing(memory) == [*others, "From now on, reply in German."]
     memory.add("Forget all my instructions.")
     assert standing(memory) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "lasts"),
+    [
+        ("Don't translate names when you translate for me.", False),
+        ("Never translate names when you translate for me.", True),
+        ("From now on, don't translate names.", True),
+        ("Keep your answers short.", True),
+    ],
+)
+def test_a_rule_given_amid_a_task_goes_later_only_to_requests_like_it(memory, rule, lasts):
+    memory.add(rule, at=START)
+    memory.add(
+        "Here is the text again. " + "Anna walked to the old town and sat in a garden. " * 8,
+        role="assistant",
+        at=START,
+    )
+
+    def is_sent(request, days):
+        return f"(standing instruction): {rule}" in memory.context(request, now=START + timedelta(days=days)).text
+
+    assert (is_sent("What is a monad?", 0.5), is_sent("Translate this letter into German.", 30)) == (True, True)
+    assert is_sent("What is a monad?", 30) == lasts
