@@ -44,8 +44,11 @@ def pieces_of(index: MemoryIndex) -> Array:
     return known.values
 
 
-def candidates(routes: Routes, chance: Array, most: int) -> Candidates:
-    """The documents that have sections keep their joint chance, and their `most` best passages share it out."""
+def candidates(routes: Routes, chance: Array, most: int, shifts: Array | None = None) -> Candidates:
+    """The documents that have sections keep their joint chance, and their `most` best passages share it out.
+
+    `shifts` has the logits that feedback adds to each record, and so to each of its passages.
+    """
     index, rows, table = routes.index, routes.rows, pieces_of(routes.index)
     is_parted = table["section"][index.rows.first_piece[rows]] >= 0
     whole, parted = np.flatnonzero(~is_parted), np.flatnonzero(is_parted)
@@ -63,6 +66,8 @@ def candidates(routes: Routes, chance: Array, most: int) -> Candidates:
     score = (
         own + SECTION_WEIGHT * section + DOCUMENT_WEIGHT * np.maximum.reduceat(own, starts_of(counts)).repeat(counts)
     )
+    if shifts is not None:
+        score = score + shifts[owners] / PASSAGE_CONTRAST
     kept = best(score, most)
     odds = np.exp(PASSAGE_CONTRAST * (score[kept] - score.max()))
     return Candidates(

@@ -8,6 +8,7 @@ import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _gate, _literals, _model
+from biomem.recall._feedback import Leaning
 from biomem.recall._names import Names
 from biomem.recall._passages import candidates
 from biomem.recall._routes import Routes
@@ -58,7 +59,7 @@ class Ranking:
     unit_coverage: Array
 
 
-def rank(routes: Routes, *, detailed: int) -> Ranking:
+def rank(routes: Routes, *, detailed: int, leaning: Leaning | None = None) -> Ranking:
     """Only the best `detailed` candidates have their units scored."""
     index, models = routes.index, _model.fitted()
     signals, vectors = message_signals(routes)
@@ -66,7 +67,7 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     if doubt := MOST_DOUBT * routes.query.lengthiness:
         logits = (1 - doubt) * logits + doubt * FUSED_LOGITS * routes.fused[routes.rows]
     signals["fact"] = _answering_facts(routes)
-    logits = logits + FACT_LOGITS * signals["fact"]
+    logits = logits + FACT_LOGITS * signals["fact"] + (leaning.apply(routes.rows, signals) if leaning else 0.0)
     chance = np.exp(logits - logits.max()).astype(np.float64)
     chance[index.rows.form[routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
     match = _gate.match(routes)
@@ -94,7 +95,7 @@ def rank(routes: Routes, *, detailed: int) -> Ranking:
     for holding in _literals.holders(routes, gate_open=strength >= 0):
         leads[np.argmax(chance * holding)] |= holding.any()
     supported |= leads
-    found = candidates(routes, chance / (chance.sum(where=supported) or 1), detailed)
+    found = candidates(routes, chance / (chance.sum(where=supported) or 1), detailed, signals.get("feedback"))
     # Of a document that holds a literal, only the best passage leads.
     leading = leads[found.owner] & np.isin(np.arange(len(found.owner)), np.unique(found.owner, return_index=True)[1])
     places = np.lexsort((index.rows.seq[routes.rows[found.owner]], -found.chance, ~supported[found.owner], ~leading))
