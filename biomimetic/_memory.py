@@ -15,7 +15,7 @@ from biomem._asynchronous import twin
 from biomem._errors import InputError, SettingsError, StoreError
 from biomem._results import Context, Fact, Hit, Instruction, Page, ProfileEntry, Prompt, Record, Synced, Version
 from biomem._settings import Settings
-from biomem.compose import _answering, _assembly
+from biomem.compose import _answering, _assembly, _feedback
 from biomem.compose._background import set_background
 from biomem.compose._runtime import Reader, Runtime
 from biomem.compose._session import crystallize
@@ -438,6 +438,18 @@ class Memory:
         """Count a use of a record, which slows its decay."""
         commit(self._view.holder(_arguments.name("id", id)), lambda index: _changes.use(index, id))
 
+    def feedback(self, id: str, *, useful: bool, query: str | None = None) -> None:  # noqa: A002
+        """Say that a recalled record was useful or wrong, which moves it up or down for this user.
+
+        With the `query` that recalled it, the user's own weights also take a small step. The query isn't stored.
+        Saying the same again changes nothing, and saying the opposite replaces it.
+        """
+        if not isinstance(useful, bool):
+            raise InputError(f"useful={_arguments.shown(useful)} won't work. Give True or False.")
+        _feedback.give(
+            self._view, _arguments.name("id", id), useful, None if query is None else _arguments.query(query)
+        )
+
     def crystallize(self, session: str = "default") -> Record | None:
         """Write a note of what a session has in mind now, unless that is nothing."""
         note = crystallize(self._view, _arguments.name("session", session))
@@ -500,6 +512,7 @@ class Memory:
     aupdate = twin(update)
     alink = twin(link)
     astrengthen = twin(strengthen)
+    afeedback = twin(feedback)
     acrystallize = twin(crystallize)
     aconsolidate = twin(consolidate)
     aforget = twin(forget)

@@ -246,6 +246,16 @@ def strengthen(memory: Named, body: given.OneRecord) -> Response:
     return Response(status_code=204)
 
 
+@router.post("/feedback", status_code=204)
+def feedback(memory: Named, body: given.Feedback) -> Response:
+    """Say that a recalled record was useful or wrong, which moves it up or down for this user."""
+    if memory.get(body.id) is None:
+        raise missing(body.id)
+    with blaming("id"):
+        memory.feedback(**_arguments(body))
+    return Response(status_code=204)
+
+
 @router.get("/facts", response_model=out.Facts)
 def facts(request: Request, asked: Annotated[given.FactsAsked, Query()]) -> Reply:
     """What is true now, or was `at` a time. `superseded` adds what was replaced."""

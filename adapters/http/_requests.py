@@ -237,6 +237,12 @@ class OneRecord(Body):
     id: Name
 
 
+class Feedback(Body):
+    id: Name
+    useful: bool = Field(description="False says that it was wrong.")
+    query: Question | None = Field(None, description="The question that recalled it. It isn't stored.")
+
+
 class Recall(Body):
     query: Question
     limit: int = Field(10, ge=0, le=1000)

@@ -14,6 +14,7 @@ from biomem._errors import InputError
 from biomem._results import Record
 from biomem.compose._runtime import Reader
 from biomem.compose._session import load_session
+from biomem.knowledge._verdicts import verdict_rows
 from biomem.recall import _lookups
 from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex, held
@@ -332,7 +333,7 @@ def matching_ids(view: View, where: Filter) -> list[str]:
 
     def work(index: MemoryIndex) -> list[str]:
         rows = np.flatnonzero((where & view.where).narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
-        return [index.ids[row] for row in rows]
+        return [index.ids[row] for row in np.setdiff1d(rows, verdict_rows(index)).astype(int)]
 
     by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
     return [each for part in (view.parts() if by_id or view.across else [view]) for each in part.read(work)]

@@ -67,6 +67,10 @@ def explainer(request: Request, scored: Scored, selection: Selection) -> Callabl
                 if item is None and ranking.strength < 0 and not scored.bears[i]:
                     reason = "nothing stored bears on the question"
                 reason = reason or _reason(scored, i, item.level if item else Level.DROPPED, focus, cramped)
+                if shift := signals.get("feedback"):
+                    reason = "; ".join(
+                        filter(None, [reason, f"feedback called it {'useful' if shift > 0 else 'wrong'}"])
+                    )
                 text, score, group = previews.get(int(seqs[row]), ""), float(scored.score[i]), scored.groups.get(i)
                 yield shown(
                     Candidate(id=ids[row], text=text, score=score, reason=reason, group=group, signals=signals), item

@@ -54,6 +54,7 @@ def rank(request: Request, indexes: Sequence[MemoryIndex], wanted: int, session:
             request.where if request.prior is not None else request.where & request.view.where,
             request.shown if index is indexes[0] else (),
             is_theirs=request.prior is not None,
+            reader=indexes[0],
         )
         for index in indexes
     ]

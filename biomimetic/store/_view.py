@@ -50,6 +50,10 @@ class View:
         """Whether it has no memory at all. A library is nobody's memory, so it is still read."""
         return self.access == "none" and self.space.kind != "library"
 
+    def require_writable(self) -> None:
+        if self.access != "full":
+            raise InputError(f"This memory has access={self.access!r}, so nothing can be written to it.")
+
     def parts(self) -> list[Self]:
         """A view of each space that this one reads, its own first. Libraries aren't among them."""
         return [self.of(space) for space in self.engine.ledger.reach(self.seen)]

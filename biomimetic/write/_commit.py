@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from biomem._errors import InputError
 from biomem._settings import Settings
 from biomem.store._embedders import Embedder
 from biomem.store._index import MemoryIndex
@@ -55,8 +54,7 @@ class Change:
 def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
     """Carry out `plan` wholly or not at all. It is planned again if another writer got in first."""
     engine = view.engine
-    if view.access != "full":
-        raise InputError(f"This memory has access={view.access!r}, so nothing can be written to it.")
+    view.require_writable()
     change, planned_at = view.read(lambda index: (plan(index), (index.revision, index.stamp)))
     if not change:
         return change
@@ -226,8 +224,8 @@ def _keep_version(transaction: Transaction, seq: int, text: str, depth: int, now
 
 
 def _derived_from(index: MemoryIndex, seqs: set[int]) -> list[int]:
-    """The gists and notes that quote any of these records."""
-    rows = np.flatnonzero((index.rows.form == Form.DERIVED) & index.rows.live).tolist()
+    """The gists and notes that quote any of these records, and the verdicts on them."""
+    rows = np.flatnonzero((index.rows.form == Form.DERIVED) & (index.rows.state < State.FORGOTTEN)).tolist()
     return [int(index.rows.seq[row]) for row in rows if any(seq in seqs for seq, _ in index.links.get(row, ()))]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from biomem import _arguments
 from biomem._errors import InputError, StoreError
 from biomem._results import Record
+from biomem.knowledge._verdicts import verdict_at, verdict_rows
 from biomem.prompt._echoes import message_digest, to_store
 from biomem.prompt._messages import is_blank, message_role
 from biomem.prompt._transcript import unfenced
@@ -275,11 +276,21 @@ def _erase(view: View, where: Filter, *, everything: bool = False) -> int:
         named = wider.clauses[0].listed if whole else ()
         change = _changes.forget(index, rows.tolist(), everything=everything, named=named)
         asked = rows if {"id", "role", "tags"} & set(where.fields) else rows[index.rows.form[rows] != Form.DERIVED]
+        asked = np.setdiff1d(asked, verdict_rows(index)).astype(int)
         change.ids = [index.ids[row] for row in asked.tolist() if not index.is_gone(row)]
         change.erasures = [None] if everything else threads
         return change
 
-    return len(commit(view, plan).ids)
+    erased = commit(view, plan).ids
+    for scope in view.owned()[1:] if erased and not everything else ():
+        commit(scope, lambda index: _without_verdicts(index, set(erased)))
+    return len(erased)
+
+
+def _without_verdicts(index: MemoryIndex, ids: set[str | None]) -> Change:
+    """A scope's verdict on a record outside it has no link, and so wouldn't go with that record."""
+    unlinked = {row: verdict_at(index, row) for row in verdict_rows(index) if not index.links.get(row)}
+    return _changes.forget(index, [row for row, own in unlinked.items() if own.record in ids and not own.library])
 
 
 def titled_note(view: View, text: str, title: str, *, by_title: bool, importance: float, tags: Iterable[str]) -> Record:

@@ -141,6 +141,15 @@ def test_links_and_strengthening_have_their_effect(client, own):
         assert (response.status_code, response.json()["field"]) == (status, "other")
 
 
+def test_feedback_moves_a_record(client, own):
+    kayak = own.add("The kayak is red.")
+    assert post(client, "/v1/feedback", id=kayak.id, useful=False, query="kayak") == 204
+    assert own.context("kayak").explain().candidates[0].signals["feedback"] < 0
+    for body, refusal in (({"id": "absent", "useful": True}, (404, "id")), ({"id": kayak.id}, (422, "useful"))):
+        response = client.post("/v1/feedback", json=body)
+        assert (response.status_code, response.json()["field"]) == refusal
+
+
 def test_each_named_memory_is_apart(open_memory, start):
     store = open_memory(embedder="none")
     shared = store.library("handbook").add_document("Badges are blue.", source="badges")
