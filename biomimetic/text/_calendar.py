@@ -28,6 +28,7 @@ class Calendar:
 
     now: datetime
     tense: int = 0  # of the sentence: -1 past, 1 future, 0 unknown
+    month_first: bool = False  # how 5/8 is read
 
     @property
     def today(self) -> datetime:

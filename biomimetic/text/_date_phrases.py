@@ -57,6 +57,7 @@ _D = r"(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th)?"
 _TO_DAY = r"(?:(?: ?[-–] ?| to | and | through | until )(?:the )?(?P<last>\d\d?)(?:st|nd|rd|th)?)?"
 _ENDS = r"(?![\w%]|[.,:/]\d)"
 _YEAR = rf"(?P<year>(?:1[5-9]|2[01])\d\d){_ENDS}"
+_DIGITS_END = r"(?![\w%/]|[.,:]\d|-[a-z]|-\d{1,9}\b(?![./]\d))"
 _OF_YEAR = rf"(?:\.?,? (?:of )?(?:{_YEAR}|(?P<shift>last|this|next) year\b))?"
 _W = r"(?:this )?(?P<which>last|past|previous|this|next|coming|upcoming)"
 _COUNT = rf"(?:a )?(?P<count>\d{{1,3}}|{'|'.join(_AMOUNTS)})(?: of)?"
@@ -86,6 +87,12 @@ _MEASURE = re.compile(
     r"|time|item|mile|km|meter|metre|feet|ms|second|minute|hour|day|week|year|people|user|calorie|iteration)s?\b)"
 )
 _QUANTITY = re.compile(r"\b(?:port|price|cost|version|budget|size|value|number|limit|range|pay|paid)s?\b[^.!?]*$")
+_NUMBERED = re.compile(r"\b(?:version|ver|v|build|section|chapter|clause|no|number)[.:]? $")
+_VERSIONED = re.compile(r"\b(?:versions?|(?:up|down)grad\w+|ratios?|scores?)\b(?!.* on $)")
+_DAY_NAMED = re.compile(rf"\b(?:{'|'.join(_WEEKDAYS)}|date|dated|deadline|due|born)(?:[,:]| is| was)? $")
+_GOES_ON = re.compile(r"[?!,]")
+# How far from now a year of two digits may lie ahead, or either way if it could be a version's last part.
+_SHORT_YEAR_REACH = 10
 
 
 @dataclass(frozen=True)
@@ -152,10 +159,33 @@ def _iso(p: Phrase) -> Span | None:
     return p.calendar.months(int(p["year"]), int(p["month"])) if p.sure or p.lead in _STRONG else None
 
 
-def _slashed(p: Phrase) -> Span | None:
-    month, day = sorted((int(p["a"]), int(p["b"])))
-    # 5/8/2023 is May in some countries and August in others.
-    return p.calendar.day(int(p["year"]), month, day) if day > 12 or day == month else None
+def _digits(p: Phrase) -> Span | None:
+    if not _looks_dated(p):
+        return None
+    day, month = (int(p["b"]), int(p["a"])) if p.calendar.month_first else (int(p["a"]), int(p["b"]))
+    if len(p["year"]) != 2:
+        return p.in_year(lambda year: p.calendar.day(year, month, day))
+    latest = p.calendar.now.year + _SHORT_YEAR_REACH
+    return p.calendar.day(latest - (latest - int(p["year"])) % 100, month, day)
+
+
+def _looks_dated(p: Phrase) -> bool:
+    """The less of a date is written, the more must speak for it against a version, a price, a time or a fraction."""
+    if _NUMBERED.search(p.before):
+        return False
+    if len(p["year"]) == 4:
+        return True
+    if p.followed_by(_MEASURE) or _VERSIONED.search(p.before):
+        return False
+    led = p.lead in ("on", "since", "until", "till") or bool(_DAY_NAMED.search(p.before))
+    if p["year"]:
+        near = (int(p["year"]) - p.calendar.now.year + _SHORT_YEAR_REACH) % 100 <= 2 * _SHORT_YEAR_REACH
+        return p["s"] == "/" or (near and (p.sure or led or bool(p.lead) or len(p.match[0]) == len("17.03.25")))
+    if p["s"] == "/":
+        return led and p.followed_by(_CLOSER) and p.match[0] != "24/7"
+    if p.sure or p.followed_by(_GOES_ON):  # Then its last dot is no full stop.
+        return True
+    return led and (p.lead in ("on", "") or len(p["b"]) == 1)  # "Until 10.12." may be a time.
 
 
 def _day(p: Phrase) -> Span | None:
@@ -317,7 +347,9 @@ _A_WEEKDAY = rf"(?:(?:{'|'.join(_WEEKDAYS)}),? )?"
 RULES = _compiled(
     (r"(?P<year>\d{4})(?P<s>[-/])(?P<month>\d\d?)(?P=s)(?P<day>\d\d?)(?:t[\d:.]{2,15}z?)?(?![\w/]|[-.]\d)", _iso),
     (r"(?P<year>\d{4})-(?P<month>\d\d)(?![\w/]|[-.]\d)", _iso),
-    (rf"(?P<a>\d\d?)/(?P<b>\d\d?)/{_YEAR}", _slashed),
+    (rf"(?P<a>\d\d?)(?P<s>[-/.])(?P<b>\d\d?)(?P=s)(?P<year>(?:1[5-9]|2[01])?\d\d){_DIGITS_END}", _digits),
+    (rf"(?P<a>\d\d?)(?P<s>/)(?P<b>\d\d?){_DIGITS_END}", _digits),
+    (r"(?P<a>\d\d?)\.(?P<b>\d\d?)\.(?![\w.*])", _digits),
     (rf"{_A_WEEKDAY}(?:the )?{_D}{_TO_DAY} (?:of )?{_M}{_OF_YEAR}", _day),
     (rf"{_A_WEEKDAY}{_M}\.? (?:the )?{_D}{_TO_DAY}{_ENDS}(?! (?:{MONTH})\b){_OF_YEAR}", _day),
     (rf"{_A_WEEKDAY}{_M}\.? (?:the )?{_D}{_ENDS}{_OF_YEAR}", _day),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, tzinfo
 
 from biomem._errors import InputError
@@ -23,16 +23,19 @@ _MAX_TRIES = 2000  # phrases looked at closely, so that a log full of near misse
 
 
 def _any_of(rules: list[Rule]) -> re.Pattern[str]:
-    patterns = (re.sub(r"\(\?P<\w+>", "(?:", pattern.pattern).replace("(?P=s)", "[-/]") for pattern, _ in rules)
+    patterns = (re.sub(r"\(\?P<\w+>", "(?:", pattern.pattern).replace("(?P=s)", "[-/.]") for pattern, _ in rules)
     return re.compile("|".join(patterns), re.ASCII)
 
 
 _ANY_RULE, _ANY_CJK_RULE = _any_of(RULES), _any_of(CJK_RULES)
 _ANCHOR_BYTES = frozenset(word.encode() for word in ANCHOR_WORDS)
 _LETTERS_ONLY = bytes(byte if chr(byte) in string.ascii_lowercase else 32 for byte in range(256))
-_FOUR_DIGITS = re.compile(r"[12]\d\d\d", re.ASCII)
+_DAY_AND_MONTH = re.compile(r"\d(?:/\d|[-.]\d\d?[-.])", re.ASCII)
+_DIGITS = re.compile(rf"[12]\d\d\d|{_DAY_AND_MONTH.pattern}", re.ASCII)
 _CJK_ANCHOR = re.compile(f"[{CJK_ANCHORS}]")
-_ANCHOR = re.compile(rf"\b(?:{'|'.join(sorted(ANCHOR_WORDS))}|[12]\d\d\d)\b|[{CJK_ANCHORS}]", re.ASCII)
+_ANCHOR = re.compile(
+    rf"\b(?:{'|'.join(sorted(ANCHOR_WORDS))}|[12]\d\d\d)\b|{_DAY_AND_MONTH.pattern}|[{CJK_ANCHORS}]", re.ASCII
+)
 # A phrase starts at a word, but not within a number, a price, a path or a name such as model-2024-08-06.
 _START = re.compile(
     r"(?<![\w$€£¥#/=@.-])(?<!\d[:,])[a-z0-9]|(?<=[a-z][.-])[a-z]|(?<![0-9０-９一二三四五六七八九十])[^\x00-\u2fff]",
@@ -67,7 +70,8 @@ class Period:
 def find_periods(text: str, now: datetime) -> list[Period]:
     """The first eight distinct periods that `text` names or implies, seen from `now` and in its zone.
 
-    A date with no year is the latest that has begun, unless its sentence is about the future.
+    A date with no year is the latest that has begun, unless its sentence is about the future. 5/8/2023 is both
+    in May and in August.
     """
     lower = _lowered(text)
     if not _may_hold_a_date(lower):
@@ -91,7 +95,7 @@ def _lowered(text: str) -> str:
 def _may_hold_a_date(lower: str) -> bool:
     words = lower.encode("ascii", "replace").translate(_LETTERS_ONLY).split()
     return not _ANCHOR_BYTES.isdisjoint(words) or bool(
-        _FOUR_DIGITS.search(lower) or (not lower.isascii() and _CJK_ANCHOR.search(lower))
+        _DIGITS.search(lower) or (not lower.isascii() and _CJK_ANCHOR.search(lower))
     )
 
 
@@ -117,14 +121,22 @@ class _Reader:
             for word in _START.finditer(self.lower, max(position, anchor.start() - _REACH), anchor.start() + 1):
                 start = word.start()
                 if start >= position and (_ANY_RULE.match(self.lower, start) or _ANY_CJK_RULE.match(self.lower, start)):
-                    calendar = Calendar(self.now, self._tense(start))
-                    span, end = self.range_at(start, calendar) or self.phrase_at(start, calendar, sure=False)
-                    position = max(position, end)
-                    if span:
-                        yield span
+                    for span, end in self.readings(start, start, self._tense(start), sure=False):
+                        position = max(position, end)
+                        if span:
+                            yield span
                     if (tries := tries + 1) == _MAX_TRIES:
                         return
             position = max(position, anchor.start() + 1)
+
+    def readings(self, start: int, alone: int, tense: int, *, sure: bool) -> list[tuple[Span | None, int]]:
+        """The range at `start` or else the phrase at `alone`, with the day first and with the month first."""
+        orders = (False, True) if _DAY_AND_MONTH.search(self.lower, start, start + _REACH) else (False,)
+        calendars = [Calendar(self.now, tense, month_first) for month_first in orders]
+        ranges: list[tuple[Span | None, int]] = [
+            found for calendar in calendars if (found := self.range_at(start, calendar, sure=sure))
+        ]
+        return ranges or [self.phrase_at(alone, calendar, sure=sure) for calendar in calendars]
 
     def _tense(self, position: int) -> int:
         before = _SENTENCE_END.split(self.lower[max(0, position - _SENTENCE_REACH) : position])[-1]
@@ -159,9 +171,9 @@ class _Reader:
             return None  # with no "from", "X to Y" may be a change of date
         last, end = self.phrase_at(joined.end(), calendar, sure=True)
         if last and last.floating:
-            last = self.phrase_at(joined.end(), Calendar(first.start, 1), sure=True)[0]
+            last = self.phrase_at(joined.end(), replace(calendar, now=first.start, tense=1), sure=True)[0]
         elif last and first.floating:
-            first = self.phrase_at(start, Calendar(last.end - datetime.resolution, -1), sure=True)[0]
+            first = self.phrase_at(start, replace(calendar, now=last.end - datetime.resolution, tense=-1), sure=True)[0]
         if not first or not last or (not sure and is_quantity(self.lower, start, end) and end - joined.end() == 4):
             return None
         if first.start >= last.end and not sure:
@@ -215,14 +227,13 @@ def _whole(words: str, now: datetime) -> tuple[datetime, datetime] | None:
     lower = _lowered(words)
     if re.search(r"\dt\d", lower):
         return None  # a time of day is exact, and must not be widened to its day
-    reader, calendar = _Reader(words, lower, now), Calendar(now)
     opener = re.match(r"between |from |从", lower)
     start = opener.end() if opener else 0
-    span, end = reader.range_at(start, calendar, sure=True) or reader.phrase_at(
-        start if lower.startswith("between ") else 0, calendar, sure=True
-    )
-    if not span or end < len(lower):
-        return None
+    readings = _Reader(words, lower, now).readings(start, start if lower.startswith("between ") else 0, 0, sure=True)
+    spans = {span for span, end in readings if span and end == len(lower)}
+    if len(spans) != 1:
+        return None  # 5/8/2023 is two days, and no one range
+    [span] = spans
     if span.start >= span.end:
         return span.start, span.end - datetime.resolution  # reversed, which the caller reports
     period = _period(span, now.tzinfo)

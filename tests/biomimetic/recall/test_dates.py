@@ -23,6 +23,18 @@ def days(text, now=NOW):
 PHRASES = {
     "It shipped 2023-05-08.": "2023-05-08 2023-05-08",
     "logged at 2023-05-08T10:15:00Z": "2023-05-08 2023-05-08",
+    "17.03.2024": "2024-03-17 2024-03-17",
+    "17-03-2024": "2024-03-17 2024-03-17",
+    "3/17/2024": "2024-03-17 2024-03-17",
+    "Paid 17/3/24.": "2024-03-17 2024-03-17",
+    "born 17/3/85": "1985-03-17 1985-03-17",
+    "Paid 17.03.24.": "2024-03-17 2024-03-17",
+    "I upgraded on 17.3.24": "2024-03-17 2024-03-17",
+    "We met on 17.3.": "2024-03-17 2024-03-17",
+    "Was war am 17.3.?": "2024-03-17 2024-03-17",
+    "We will fly on 17/3": "2025-03-17 2025-03-17",
+    "from 3.4.2024 to 17.4.2024": "2024-04-03 2024-04-17",
+    "4/3/24-4/17/24": "2024-04-03 2024-04-17",
     "on 25/12/2023": "2023-12-25 2023-12-25",
     "What happened on 8 May 2023?": "2023-05-08 2023-05-08",
     "on Monday, 8 May, 2023": "2023-05-08 2023-05-08",
@@ -113,13 +125,40 @@ def test_a_phrase_gives_its_days(text, expected):
         "I finished it in two weeks",
         "every Friday, and on Mondays",
         "Feb 30, 2023, 2023-02-30, 0000-01-01, 31 April 2020 and 2024年13月",
-        "5/8/2023",
+        "Version 17.3.2025, build 17/3/25, Python 3.11.12, lib 1.2.24 or v1.2.25",
+        "It runs on 3.11.2, and we upgraded from 1.2.23 to 1.2.24",
+        "It costs 17.3. That rose by 3.5. We open until 10.12. Come at 9.10.",
+        "Is it 17.30, 17:03 or $17.03?",
+        "Add 1/2 cup, 3/4 of it on 1/2 of the tray. It's on 24/7. What is 17/3?",
+        "Go from 1/2 to 3/4, or between 1/3 and 2/3",
+        "Ping 10.3.17.25, 10.10.10.10 or 192.168.1.1/24, on 10.1.1.*",
+        "See section 3.2., sort code 12-11-25-9, or /logs/17/3/25",
+        "on 31.02.2025 or 13/13/25",
         "year = date.today().year",
         "",
     ],
 )
 def test_what_is_no_date_gives_nothing(text):
     assert days(text) == []
+
+
+def test_digits_that_can_be_read_both_ways_are_both_days():
+    assert days("5/8/2023") == days("on 5.8.23") == ["2023-08-05 2023-08-05", "2023-05-08 2023-05-08"]
+    assert days("5/5/2023") == ["2023-05-05 2023-05-05"]
+
+
+def test_a_time_range_takes_digits_that_name_one_day():
+    assert parse_range("since 17.3.2024", NOW) == (local("2024-03-17"), LATEST)
+    with pytest.raises(InputError, match="time_range"):
+        parse_range("5/8/2023", NOW)
+
+
+def test_digits_find_what_was_said_on_a_day_and_what_spoke_of_it(words):
+    words.add("I locked myself out.", at="2024-03-17T12:00", session="a")
+    words.add("The dentist moved me to 22.04.2024.", at="2024-02-01T12:00", session="b")
+    words.add("I planted tulips.", at="2024-06-01T12:00", session="c")
+    assert "locked" in words.recall("What did I do on 17/3/24?")[0].record.text
+    assert "dentist" in words.recall("What did I have on 4/22/24?")[0].record.text
 
 
 def test_only_phrases_worded_from_today_are_relative():
