@@ -49,9 +49,15 @@ def strength(routes: Routes) -> float:
     if "resume" in query.cues and not routes.continuing and not routes.triggered and not matched.max():
         return min(margin, -WORDS_ALONE_BAR)  # There is no thread to go on with, and no topic.
     is_named = matched.max() > 0.95 or ("own_past" in query.cues and by_count >= 0.5)
+    is_named |= margin < 0 and matched.max() >= 0.5 and _is_respelt(routes)
     if routes.triggered or routes.continuing or is_named or is_open_ended(routes):
         return max(margin, 0.0)
     return margin
+
+
+def _is_respelt(routes: Routes) -> bool:
+    """Whether the words were matched with another name than was written, which the question's vector lacks."""
+    return not set(routes.words.numbers.tolist()) <= set(routes.index.postings.numbers(routes.query.terms).tolist())
 
 
 def _highest_bar(routes: Routes) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from biomem.recall._names import Names
 from biomem.recall._query import Query
+from biomem.recall._spelling import respelt
 from biomem.store._arrays import Array, best
 from biomem.store._index import MemoryIndex
 
@@ -52,6 +53,7 @@ class WordMatches:
     """Where a question's terms occur among the allowed rows. Arrays without a remark have a value for each row."""
 
     def __init__(self, index: MemoryIndex, query: Query, allowed: Array, names: Names) -> None:
+        query = respelt(index, query, allowed, names)
         self._index, asked = index, query.terms
         self.speakers = [code for code, terms in names.speakers.items() if not terms.isdisjoint(asked)]
         """The codes of the speakers whom the question names."""

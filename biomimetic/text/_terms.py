@@ -45,9 +45,14 @@ _local = threading.local()  # A stemmer isn't safe to share between threads.
 
 @functools.lru_cache(maxsize=65_536)
 def _term(word: str) -> int:
+    return terms_of_words([word])[0]
+
+
+def terms_of_words(words: list[str]) -> list[int]:
+    """A term for each word in lower case. Nothing is cached, so guesses at a spelling don't push real words out."""
     if not hasattr(_local, "stemmer"):
         _local.stemmer = Stemmer.Stemmer("english", 0)
-    return zlib.crc32(_local.stemmer.stemWord(_IRREGULAR.get(word, word)).encode())
+    return list(map(zlib.crc32, map(str.encode, _local.stemmer.stemWords(map(_IRREGULAR.get, words, words)))))
 
 
 def terms_of(text: str, *, characters: bool = True) -> list[int]:
