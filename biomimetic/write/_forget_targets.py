@@ -13,6 +13,7 @@ import numpy as np
 from biomem.knowledge._statements import Statements, metadata_of
 from biomem.reading._claims import Claim, asking_terms
 from biomem.reading._features import seen
+from biomem.reading._heads import Chances, classify
 from biomem.reading._kinds import RULES
 from biomem.reading._parts import FIRST_PERSON
 from biomem.store._arrays import Array, best
@@ -47,6 +48,8 @@ class _Sentence(NamedTuple):
     is_costly: bool = False
     """It states a need or a rule."""
     leans: bool = False
+    area: str = ""
+    """The part of life that such a one is about."""
 
 
 def is_users(index: MemoryIndex, row: int) -> bool:
@@ -78,7 +81,8 @@ class Targets:
 
     def named(self, subject: str, *, only_older: bool = False, is_beside: bool = False) -> Marks:
         """First the user's own sentences that the subject names, and then any that say the same thing."""
-        terms, [vector] = terms_of(subject), self._vectors([subject])
+        [read] = seen([subject], self._view.engine.encoder())
+        terms, vector, area = terms_of(subject), read.vector(), _area(classify("area", read))
         sentences, hidden = self._candidates(subject, vector)
         worded = {sentence for sentence in sentences if _has_words(sentence, subject)}
         if not (own := sorted((s for s in sentences if s.is_own), key=lambda s: s not in worded)[:_MOST_COMPARED]):
@@ -91,7 +95,9 @@ class Targets:
         # What is hidden already may be the very thing that is asked for again.
         is_known = bool(seeds) or any(_has_words(s, subject) or cosines[s] == top for s in hidden)
         others = [s for s in own if s in near and s not in seeds]
-        seeds += [s for s in others if cosines[s] >= _bar(s, subject, top, is_known=is_known, is_beside=is_beside)]
+        seeds += [
+            s for s in others if cosines[s] >= _bar(s, subject, area, top, is_known=is_known, is_beside=is_beside)
+        ]
         newest = max((s.key[0] for s in seeds), default=0)
         if only_older and (older := [s for s in seeds if s.key[0] < newest]):
             return dict.fromkeys((s.key for s in older), "")
@@ -141,11 +147,16 @@ class Targets:
         rows, asking, by_row = list(dict.fromkeys(listed)), index.by_seq[self._seq], Statements.of(index).by_row
         for row, content in zip(rows, index.contents(rows), strict=True):
             claims = list(map(Claim._make, index.findings.get(row, {}).get("facts", ())))
-            costly = {said.statement.unit for said in by_row.get(row, ()) if said.chance("need", *RULES) > 0.5}
+            costly = {
+                s.statement.unit: _area(s.statement.areas)
+                for s in by_row.get(row, ())
+                if s.chance("need", *RULES) > 0.5
+            }
             for unit, span in enumerate(index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]]):
                 text = content.text[span["start"] : span["end"]]
                 stated = (asking_terms(claim.predicate) for claim in claims if claim.unit == unit and not claim.subject)
-                labels = is_own(index, row, asking), unit in costly, bool(span["marks"] & (Mark.LEANS | Mark.FILLER))
+                leans = bool(span["marks"] & (Mark.LEANS | Mark.FILLER))
+                labels = is_own(index, row, asking), unit in costly, leans, costly.get(unit, "")
                 yield _Sentence(
                     (content.seq, unit), text, frozenset(terms_of(text)), frozenset(chain(*stated)), *labels
                 )
@@ -178,16 +189,24 @@ class Targets:
         return f" {CUT} ".join(clause for clause, cosine in zip(clauses, alike, strict=True) if cosine < _MEANT)
 
 
-def _bar(sentence: _Sentence, subject: str, top: float, *, is_known: bool, is_beside: bool) -> float:
+def _area(chances: Chances) -> str:
+    return next((area for area, chance in chances.items() if chance > 0.5), "")
+
+
+def _bar(sentence: _Sentence, subject: str, area: str, top: float, *, is_known: bool, is_beside: bool) -> float:
     """How like the subject a sentence must be that lacks most of its words. `top` is the best cosine of any."""
     terms = terms_of(subject)
     shared = (sentence.terms | sentence.asked_by).intersection(terms)
     # "My shellfish allergy" is not the one to peanuts, and "the Paris trip" is not the one to Lisbon.
-    if len(terms) > 1 and shared == {terms[-1]} and (sentence.is_costly or re.search(r"[A-Z][a-z]+ ", subject)):
+    name = _NAMES_ITSELF.match(sentence.text)
+    is_specific = sentence.is_costly or re.search(r"[A-Z][a-z]+ ", subject) or (name and len(terms_of(name[0])) > 1)
+    if len(terms) > 1 and shared == {terms[-1]} and is_specific:
         return math.inf
     if is_known:
         return _SURELY_MEANT
-    is_doubtful = not shared and (is_beside or sentence.is_costly or _NAMES_ITSELF.match(sentence.text))
+    # "My diagnosis" is hardly nearer to an illness than to a diet, but it is of the same part of life.
+    is_costly = sentence.is_costly and not (area and area == sentence.area)
+    is_doubtful = not shared and (is_beside or is_costly or name)
     return max(min(top, _SURELY_MEANT), _LIKELY_MEANT if is_doubtful else _MEANT)
 
 

@@ -95,6 +95,7 @@ def _without(index: MemoryIndex, row: int, draft: Draft, going: _Going, by: str)
             text = text[:start] + text[spans[unit + 1]["start"] :]
         else:
             text = text[:start] + f"{units[unit]} {CUT}".lstrip() + text[end:]
+    text = text if text.strip(f"{CUT} \n") else ""
     groups, original = [*(draft.hidden.by.split() if draft.hidden else ()), by], draft.whole()
     hides = {HIDES: [*draft.metadata.get(HIDES, ()), *going.hides]} if going.hides else {}
     hidden = Hidden(" ".join(dict.fromkeys(groups)), original.text, original.message)

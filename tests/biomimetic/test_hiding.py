@@ -179,6 +179,8 @@ def test_forget_that_after_a_turn_that_was_not_stored_hides_no_older_one(memory)
         (["Forget what I told you about my diagnosis."], []),
         (["We booked a trip to Lisbon.", "Forget what I told you about the Paris trip."], ["Paris"]),
         (["My phone number is 555 0142.", "Forget my email address."], ["email"]),
+        (["My phone number is 555 0142.", "Forget my credit card number."], []),
+        (["I have bipolar disorder.", *["Forget what I told you about my diagnosis."] * 2], ["bipolar"]),
         (["I have bipolar disorder.", *["Forget what I told you about my bipolar disorder."] * 2], ["bipolar"]),
         (["My address is 12 Elm Street.", "My address is now 5 Oak Road.", "Forget my old address."], ["Elm"]),
         (["I keep bees.", "Please forget everything you know about me."], ["bees", "peanuts"]),
