@@ -40,15 +40,16 @@ _NOW = terms_of("now")[0]
 
 
 def is_for_its_task(index: MemoryIndex, said: Said) -> bool:
-    """Whether a rule was given amid other work, with no sign that it lasts. Most such are for that work alone."""
+    """Whether a rule stands beside a long reply, with no sign that it lasts. Most such are for that work."""
     rows, (row, unit) = index.rows, said.place
     marks = index.units.values["marks"][rows.first_unit[row] :]
     lead = next((own for own in range(unit, -1, -1) if not marks[own] & Mark.ITEM), unit)
-    terms = {*terms_at(index, said.place), *terms_at(index, (row, lead))}
-    if said.statement.aspect or terms & _LASTING or (_NOW in terms and said.chance("standing") >= SURE_AMID_WORK):
+    own, leading = terms_at(index, said.place), terms_at(index, (row, lead))
+    # "From now on" opens a sentence, and "do it now" ends one.
+    if said.statement.aspect or _LASTING.intersection(own + leading) or _NOW in leading[:2]:
         return False
     beside = (other for other in (rows.before[row], rows.after[row]) if other >= 0)
-    return bool(rows.units[row] > _SHORT_UNITS) or any(rows.tokens[other] > _LONG_REPLY_TOKENS for other in beside)
+    return any(rows.tokens[other] > _LONG_REPLY_TOKENS for other in beside)
 
 
 def is_rule(index: MemoryIndex, said: Said) -> bool:

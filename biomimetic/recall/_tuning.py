@@ -89,7 +89,7 @@ OPEN_QUESTION_SHARE = 0.15
 LEAST_INSTRUCTION_TOKENS = 40
 
 # A rule that was given for a task is sent for this long, and after that to requests that it fits this well.
-TASK_RULE_HOURS, TASK_RULE_FIT = 24, 0.35
+TASK_RULE_HOURS, TASK_RULE_FIT = 24, 0.3
 
 # The profile. An entry's score is its cosine with the request, plus these.
 SAME_AREA, FOR_PERSONAL = 0.2, 0.3
