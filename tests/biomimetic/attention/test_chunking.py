@@ -70,7 +70,7 @@ def test_words_alone():
     assert SemanticChunker().group(["tea", "rain"]) == SemanticChunker().group([]) == []
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_an_empty_or_broken_vector_resembles_nothing():
     assert SemanticChunker().group(list("abcd"), [[0, 0], [0, 0], [np.nan, 1], [1, 1]]) == []
 

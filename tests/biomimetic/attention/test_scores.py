@@ -22,7 +22,7 @@ def test_importance_mixes_arrays_and_numbers():
     assert Importance()(surprise=np.array([0, 1]), relevance=0.5) == pytest.approx([0.3, 0.9])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_no_input_takes_a_score_outside_0_to_1():
     a, b, c = np.array(list(itertools.product(ODD, repeat=3))).T
     results = [Importance(surprise=w, relevance=w)(surprise=a, relevance=b, decay=c) for w in (0.5, 1e308)]

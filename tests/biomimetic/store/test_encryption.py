@@ -51,7 +51,7 @@ def telltales(tmp_path):
     with Place(tmp_path / "control") as plain:
         fill(plain.open(), [0])
         [(terms, vectors)] = plain.execute("SELECT terms, vectors FROM biomem_records")
-    found = [b"Parcel", b"p0x", terms, vectors, b"biomem_records", b"SQLite format"]
+    found = [b"Parcel", b"depot d0x", terms, vectors, b"biomem_records", b"SQLite format"]
     assert all(files_with(plain.folder, needle) for needle in found)
     return found
 
