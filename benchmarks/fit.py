@@ -29,10 +29,10 @@ from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.recall._tuning import CANDIDATES
 from biomem.store._index import MemoryIndex
 from biomem.store._view import View
+from biomem.text._terms import terms_of
 
 FOLDS = 5
-MESSAGE = {"hidden": 8, "penalty": 0.008}
-SENTENCE = {"hidden": 2, "penalty": 0.02}
+PENALTIES = {"message": 0.02, "sentence": 0.02}
 
 
 @dataclass
@@ -54,8 +54,10 @@ class Examples:
 
     def fit(self, keep: Callable[[Example], bool] = lambda _: True) -> dict[str, Any]:
         return {
-            model: training.fit(list(filter(keep, self.lists[model])), self.names[model], self.shares(), **options)
-            for model, options in (("message", MESSAGE), ("sentence", SENTENCE))
+            model: training.fit(
+                list(filter(keep, self.lists[model])), self.names[model], self.shares(), penalty=penalty
+            )
+            for model, penalty in PENALTIES.items()
         }
 
 
@@ -101,12 +103,21 @@ def collect(examples: Examples, data: str, conversations: list[Conversation], st
                 few[list(needed)] = True
                 if (few := few & everything).any():
                     _add_messages(examples, view, query, few, needed, f"{_family(data)}-few", str(fold))
+                if few.any() and index.timelines:
+                    other = _reworded(index, query, needed)
+                    _add_messages(examples, view, other, few, needed, f"{_family(data)}-reworded-few", str(fold))
                 routes = _add_messages(examples, view, query, everything, needed, data, str(fold))
                 for row in needed.keys() & routes.rows.tolist():
                     units, counts = units_of(routes, np.array([row]), np.array([-1]))
                     keys = _key_units(index, row, units, question, scorer.key_sentence(question, needed[row]))
                     of_units = unit_signals(routes, np.array([row]), units, counts)
                     examples.add("sentence", of_units, keys, np.zeros(len(units)), data, str(fold), 1 / len(needed))
+
+
+def _reworded(index: MemoryIndex, query: Query, needed: dict[int, str]) -> Query:
+    """Without the words of its evidence. The sets' questions repeat those far more often than people do."""
+    theirs = {term for content in index.contents(list(needed)) for term in terms_of(content.text)}
+    return replace(query, sequence=tuple(term for term in query.sequence if term not in theirs))
 
 
 def _add_messages(
@@ -118,7 +129,10 @@ def _add_messages(
     importance = engine.mechanisms.importance(surprise=surprise, relevance=relevance, decay=0)
     labels = np.isin(routes.rows, list(needed))
     reached = labels.sum() / max(len(needed), 1)
-    examples.add("message", message_signals(routes)[0], labels, np.log(importance), data, fold, reached)
+    signals = message_signals(routes)[0]
+    if data.endswith("-few"):  # A new user's messages are often all in one session, which then tells nothing.
+        signals |= dict.fromkeys(("session_best", "opens_session"), np.zeros(len(labels)))
+    examples.add("message", signals, labels, np.log(importance), data, fold, reached)
     return routes
 
 
@@ -140,8 +154,7 @@ def _key_units(index: MemoryIndex, row: int, units: np.ndarray, question: Questi
 
 
 def _measured(weights: dict[str, Any], conversations: list[Conversation], budgets: list[int], stores: Stores) -> Any:
-    models = {name: _model.Model(model) for name, model in weights.items()}
-    with mock.patch.object(_model, "fitted", return_value=models):
+    with mock.patch.object(_model, "fitted", return_value=weights):
         return evidence.trials("biomem", conversations, budgets, stores)[0]
 
 
@@ -170,16 +183,6 @@ def _family(data: str) -> str:
     return data.partition("-")[0]
 
 
-def write(weights: dict[str, Any], path: Path) -> None:
-    """The direct weights one to a line, and each hidden unit on a line of its own."""
-    models = []
-    for name, model in weights.items():
-        direct = ",\n".join(f'      "{signal}": {weight}' for signal, weight in model["weights"].items())
-        hidden = ",\n".join(f"      {json.dumps(unit)}" for unit in model["hidden"])
-        models.append(f'  "{name}": {{\n    "weights": {{\n{direct}\n    }},\n    "hidden": [\n{hidden}\n    ]\n  }}')
-    path.write_text("{\n" + ",\n".join(models) + "\n}\n", encoding="utf-8")
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.fit", description=__doc__)
     parser.add_argument("sets", nargs="+", type=absolute, help="data sets' files or folders")
@@ -201,7 +204,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             if all(m.name and m.role != "document" for conversation in conversations for m in conversation.messages):
                 collect(examples, f"{name}-texted", list(map(as_texted, conversations)), folders)
         if args.write:
-            write(examples.fit(), args.write)
+            args.write.write_text(json.dumps(examples.fit(), indent=2) + "\n", encoding="utf-8")
         rows = [row for by in args.hold_out for row in validate(examples, sets, args.budgets, by)]
     if args.json:
         args.json.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")

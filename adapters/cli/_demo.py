@@ -99,7 +99,8 @@ def _show(console: Console, items: list[Item], stale: set[str]) -> None:
     for _ in ("date", "speaker", "level"):
         table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
-    for item in sorted(items[:MOST_LISTED], key=lambda item: item.record.at or NOW):
+    listed = sorted(items, key=lambda item: item.record.id not in stale)[:MOST_LISTED]
+    for item in sorted(listed, key=lambda item: item.record.at or NOW):
         level = Text(item.level.name, style=_LEVEL_STYLES[item.level.name])
         text = Text.assemble(("(superseded) " * (item.record.id in stale), "red"), " ".join(item.text.split()))
         table.add_row(Text(f"{item.record.at:%Y-%m-%d}", style="dim"), Text(item.record.role), level, text)

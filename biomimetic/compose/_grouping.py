@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import tzinfo
@@ -13,7 +14,9 @@ from biomem.compose._excerpts import Excerpts, section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.knowledge._masking import covered_text
-from biomem.recall._tuning import GROUP_KEEPS, RETOLD_COSINE
+from biomem.recall._timing import DAY
+from biomem.recall._tuning import GROUP_KEEPS, THREAD_TURNS
+from biomem.store._arrays import Array
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._schema import Mark
 from biomem.text._credentials import marked
@@ -54,10 +57,8 @@ def grouped(scored: Scored, request: Request) -> Scored:
         if vectors.size:
             cosines = np.vecdot(vectors[:, None], vectors)
             near = np.flatnonzero((cosines >= threshold).sum(axis=1) > 1)
-            if scored.broad:
-                retold = np.tril(cosines >= max(threshold, RETOLD_COSINE), -1).sum(axis=1)
-                retold[ranking.pieces[: len(vectors)] >= 0] = 0
-                value[start : start + len(vectors)] /= (1 + retold) ** 2
+        if scored.broad:
+            value[start : start + len(ranking.rows)] /= 1 + THREAD_TURNS * _place_in_thread(index, ranking.rows)
         scored, kept = (
             replace(scored, value=value),
             [k for k in near.tolist() if scored.caps[start + k] != Level.DROPPED and ranking.pieces[k] < 0],
@@ -75,6 +76,15 @@ def grouped(scored: Scored, request: Request) -> Scored:
             scored = replace(scored, value=value)
         start += len(ranking.rows)
     return replace(scored, groups=groups)
+
+
+def _place_in_thread(index: MemoryIndex, rows: Array) -> Array:
+    """For each of these rows, how many before it are of its session and day."""
+    seen, places = Counter[tuple[int, int]](), []
+    for thread in zip(index.rows.session[rows].tolist(), (index.rows.at[rows] // DAY).tolist(), strict=True):
+        places.append(seen[thread])
+        seen[thread] += bool(thread[0])
+    return np.array(places)
 
 
 def _by_speaker(scored: Scored, same: Sequence[int], request: Request) -> Iterator[list[int]]:

@@ -19,8 +19,6 @@ from biomem.reading._kinds import TIERS
 from biomem.recall._passages import pieces_of
 from biomem.recall._ranking import Ranking
 from biomem.recall._tuning import (
-    BROAD_POWER,
-    DOCUMENT_SPAN,
     HELD_VALUE,
     INDEX_CONTRAST,
     LITERAL_LEAD,
@@ -76,6 +74,13 @@ class Scored:
     def ranked(self) -> list[tuple[MemoryIndex, Ranking]]:
         return [(result.index, result.ranking) for result in self.results if result.ranking is not None]
 
+    @property
+    def drafts(self) -> list[int]:
+        """The candidates that the request goes on with."""
+        wanted = {(index, ranking.draft) for index, ranking in self.ranked if ranking.draft >= 0}
+        places = enumerate(zip(self.indexes, self.rows, strict=True)) if wanted else ()
+        return [i for i, place in places if place in wanted and self.caps[i] is not _DROPPED]
+
     def best_first(self) -> list[int]:
         """Those that aren't dropped."""
         return [i for i in np.argsort(-self.value, kind="stable").tolist() if self.caps[i] is not _DROPPED]
@@ -101,7 +106,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     rows = [row for _, ranking in ranked for row in ranking.rows.tolist()]
     bears, broad = signals.pop("bears") | (request.prior is not None), question.query.broad and not by_importance
     worth = signals["importance"] if by_importance else signals["needed"] * np.maximum(signals["importance"], 0.01)
-    worth = (worth * bears * (1 if request.prior is None else request.prior[rows])) ** (BROAD_POWER if broad else 1)
+    worth = worth * bears * (1 if request.prior is None else request.prior[rows])
     if not by_importance:
         leads = np.concatenate([ranking.leads for _, ranking in ranked])
         worth[leads] = np.maximum(worth[leads], LITERAL_LEAD * worth.max(where=~leads, initial=0))
@@ -114,10 +119,11 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         signals["pressure"] = pressure = np.array([active.pop(key, 0.0) for key in keys])
         value = np.maximum(value, HELD_VALUE * pressure)
         heats = {i: working.heat(keys[i]) for i in np.flatnonzero(pressure).tolist()}
-    forms = np.concatenate([index.rows.form[ranking.rows] for index, ranking in ranked])
-    spans = SPANS[question.mode] * np.where(forms == Form.DOCUMENT, DOCUMENT_SPAN, 1)
     with np.errstate(divide="ignore"):
-        scores, worn = worth if by_importance else np.maximum(1 + np.log(value) / spans, 0), dict[int, str]()
+        scores, worn = (
+            worth if by_importance else np.maximum(1 + np.log(value) / SPANS[question.mode], 0),
+            dict[int, str](),
+        )
     if session and not by_importance and not question.continues:
         scores, worn = _habituated(scores, signals["habituation"], mechanisms.settings)
     caps, by_mode = _caps(mechanisms.gradient.level(scores), value, heats, question)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -16,7 +17,16 @@ from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.compose._shown import RecordExcerpt, ResultExcerpt
 from biomem.prompt._packing import Excerpt, Packer
-from biomem.recall._tuning import BROAD_FURTHER, CHUNK_SHARE, EVEN_SHARE, FOCUS_SHARE, PASSAGE_TOKENS, PROCEDURE_TOKENS
+from biomem.recall._tuning import (
+    BROAD_FURTHER,
+    CHUNK_SHARE,
+    DRAFT_SHARE,
+    EVEN_SHARE,
+    FOCUS_SHARE,
+    LEEWAY,
+    PASSAGE_TOKENS,
+    PROCEDURE_TOKENS,
+)
 from biomem.store._arrays import Array
 from biomem.store._schema import Mark
 
@@ -85,16 +95,21 @@ class Filler:
         if mechanisms.spotlight and scored.caps:
             floor = mechanisms.settings.gradient_threshold_chunks
             focus = mechanisms.spotlight.focus(scored.score * (_steps(scored) > 0), floor=floor)
-        wanted = _by_density(scored, self._request.question.mode)
-        best_units = dict(reversed(wanted)) if scored.passages else {}
-        for i in focus:
+        wanted, limits = _by_density(scored, self._request.question.mode, self.packer.left / self._ratio)
+        total = scored.value.sum()
+        for i in scored.drafts:
+            self.offer(self._excerpt(i), keep=max(self.packer.left - int(DRAFT_SHARE * self._request.budget), 0))
+        best_units = dict(reversed(wanted))
+        for i in filter(best_units.__contains__, focus):
             excerpt = self._excerpt(i)
             if i in scored.passages:
-                if i in best_units:
-                    self._offer_stretch(i, best_units[i], Level.FULL)
-            elif scored.caps[i] == Level.FULL and sum(excerpt.tokens) <= FOCUS_SHARE * self._request.budget:
-                self.offer(excerpt)
-        self._offer_units(wanted)
+                self._offer_stretch(i, best_units[i], Level.FULL)
+            elif scored.caps[i] == Level.FULL:
+                # The more others are as likely to be needed, the less of the budget one may take.
+                room = int(min(FOCUS_SHARE, scored.value[i] / total) * self._request.budget)
+                if sum(excerpt.tokens) > room or not self.offer(excerpt):
+                    self.offer(excerpt, (best_units[i],), keep=max(self.packer.left - 2 * room, 0))
+        self._offer_units(wanted, limits)
         return Selection(focus=focus, wanted=wanted)
 
     def fill_uncut(self) -> Selection:
@@ -107,11 +122,11 @@ class Filler:
                 self._offer_passage(i, self._scored.passages[i])
         return Selection()
 
-    def _offer_units(self, wanted: Sequence[tuple[int, int]]) -> None:
-        misses, mode = 0, self._request.question.mode
-        analytical = mode == Mode.ANALYTICAL
-        for i, unit in wanted:
-            excerpt = self._excerpt(i)
+    def _offer_units(self, wanted: Sequence[tuple[int, int]], limits: Sequence[float]) -> None:
+        """A unit that brings so much along that it passes its limit waits until the others have had their turn."""
+        misses, mode, queue = 0, self._request.question.mode, list(zip(wanted, limits, strict=True))
+        for (i, unit), limit in queue:
+            excerpt, keep = self._excerpt(i), int(max(self.packer.left - limit * self._ratio, 0))
             if i in self._scored.passages:
                 if unit - excerpt.first not in excerpt.chosen:
                     # Outside its focus, a creative request gets more sections in less detail.
@@ -119,8 +134,11 @@ class Filler:
                     misses += not self._offer_stretch(i, unit, cap)
             elif unit in excerpt.chosen or (isinstance(excerpt, ResultExcerpt) and excerpt.is_full):
                 continue
-            elif not (analytical and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit))):
-                misses += not self.offer(excerpt, (unit,))
+            elif mode == Mode.ANALYTICAL and excerpt.marks[unit] & _CODE and self.offer(excerpt, _block(excerpt, unit)):
+                pass
+            elif not self.offer(excerpt, (unit,), keep=keep):
+                queue += [((i, unit), math.inf)] * bool(keep)
+                misses += not keep
             # Each miss makes it less likely that anything still fits.
             if self.packer.left < OPENING_TOKENS + 2 * misses:
                 return
@@ -157,10 +175,13 @@ def _steps(scored: Scored) -> Array:
     return np.array([*map(_STEPS.__getitem__, scored.caps)])
 
 
-def _by_density(scored: Scored, mode: Mode) -> list[tuple[int, int]]:
-    """Each unit that its candidate's level allows, as a candidate and a unit's number, the best buy first."""
+def _by_density(scored: Scored, mode: Mode, room: float) -> tuple[list[tuple[int, int]], list[float]]:
+    """Each unit that its candidate's level allows, as a candidate and a unit's number, the best buy first.
+
+    Also each one's limit: the tokens at which it would be no better a buy than the first that has no `room`.
+    """
     if not scored.caps:
-        return []
+        return [], []
     caps = _steps(scored)
     parts, start, further = [], 0, BROAD_FURTHER if scored.broad else 0.999
     for index, ranking in scored.ranked:
@@ -184,11 +205,13 @@ def _by_density(scored: Scored, mode: Mode) -> list[tuple[int, int]]:
         # A message's best sentence is the one that stands for it, so no other goes in before it.
         lead = np.maximum.reduceat(density * best, starts)[owner]
         density = np.where(best, density, np.minimum(density, lead) * further)
-        parts.append(np.stack((density, start + owner, number))[:, open_])
+        parts.append(np.stack((density, cost, start + owner, number))[:, open_])
         start += len(ranking.rows)
     table = np.concatenate(parts, axis=1)
-    _, owners, numbers = table[:, np.argsort(-table[0], kind="stable")].astype(np.int64).tolist()
-    return list(zip(owners, numbers, strict=True))
+    table = table[:, np.argsort(-table[0], kind="stable")]
+    (density, cost), (owners, numbers) = table[:2], table[2:].astype(np.int64).tolist()
+    left_out = density[cost.cumsum() > room].max(initial=1e-12)
+    return list(zip(owners, numbers, strict=True)), (LEEWAY + cost * np.maximum(density / left_out, 1)).tolist()
 
 
 def _first_of_each(flags: Array, owner: Array) -> Array:

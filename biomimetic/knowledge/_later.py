@@ -80,7 +80,10 @@ class LaterWords(IndexState):
 
     def _take(self, row: int) -> None:
         index, own = self._index, self._statements.by_row.get(row, [])
-        fixes = [said.place for said in own if said.chance("fix", "withdrawal") >= MAYBE_FIX]
+        # Amid much else, a faint sign of a fix or a change is seldom one.
+        is_long = index.rows.tokens[row] > _LONG_TOKENS
+        kinds, least = (("fix",), LIKELY_CHANGE) if is_long else (("fix", "withdrawal"), MAYBE_FIX)
+        fixes = [said.place for said in own if said.chance(*kinds) >= least]
         # A few words with a number, after a number, may be a fix in any language.
         is_bare = (
             index.rows.terms[row] <= _BARE_TERMS
@@ -92,8 +95,8 @@ class LaterWords(IndexState):
                 self._fixes[earlier] += fixes or [(row, 0)]
         for said in own:
             own_change = said.chance("change", "withdrawal", "fix")
-            if own_change < LIKELY_CHANGE and index.rows.tokens[row] > _LONG_TOKENS:
-                own_change = 0.0  # Amid much else, a faint sign of a change is seldom one.
+            if own_change < LIKELY_CHANGE and is_long:
+                own_change = 0.0
             of_rule = own_change if index.rows.tokens[row] <= _SHORT_TOKENS else float(said.chance("withdrawal") > 0.5)
             change = of_rule, max(own_change, said.chance("changed"))
             self._table.extend([(said.speaker, *said.when[:2], *change, said.chance(*_VALUED))])

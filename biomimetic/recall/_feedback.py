@@ -9,7 +9,7 @@ import numpy as np
 
 from biomem.knowledge._verdicts import fingerprints, verdict_at, verdict_rows
 from biomem.recall import _model
-from biomem.recall._signals import Signals
+from biomem.recall._model import Signals
 from biomem.store._arrays import Array
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._ledger import Space
@@ -63,7 +63,7 @@ def _gathered(own: MemoryIndex, index: MemoryIndex) -> Leaning:
     holding = {judged[verdict.fingerprint]: verdict for verdict in given if verdict.fingerprint in judged}
     total = defaultdict[str, float](float)
     for step in [verdict.step for verdict in holding.values() if verdict.step][-STEPS:]:
-        for name in step.keys() & _model.fitted()["message"].names:
+        for name in step.keys() & _model.fitted()["message"].keys():
             total[name] += RATE * step[name] if isinstance(step[name], float) and abs(step[name]) <= 1 else 0
     scale = LONGEST / max(LONGEST, float(np.linalg.norm(sorted(total.values()))))
     shifts = {row: USEFUL if verdict.useful else WRONG for row, verdict in holding.items()}
@@ -83,6 +83,6 @@ def step_for(signals: Signals, chance: Array, judged: Array, *, useful: bool) ->
 
 def _standardised(signals: Signals) -> tuple[list[str], Array]:
     """The ranker's signals, each in its own spreads from its mean among the candidates."""
-    names = _model.fitted()["message"].names
+    names = list(_model.fitted()["message"])
     values = np.array([signals[name] for name in names], np.float64)
     return names, (values - values.mean(1, keepdims=True)) / np.maximum(values.std(1, keepdims=True), _LEAST_SPREAD)

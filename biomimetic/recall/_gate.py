@@ -10,11 +10,13 @@ from biomem.recall._routes import Routes
 from biomem.recall._tuning import (
     BAR_OF_ONE,
     BAR_PER_TENFOLD,
+    FAINT_COSINE,
     HIGHEST_BAR,
     IMPERSONAL_BAR,
     LONG_ALLOWANCE,
     LOOKUP_BAR,
     PERSONAL_BAR,
+    RELATED_TIE,
     WORD_WEIGHT,
     WORDS_ALONE_BAR,
 )
@@ -27,7 +29,9 @@ _OPEN_ENDED_TERMS = 3
 def match(routes: Routes) -> Array:
     """How closely each candidate fits the question, on a scale that doesn't depend on the others."""
     rows, words = routes.rows, routes.words
-    fit: Array = routes.near.rows[rows] + WORD_WEIGHT * words.coverage[rows] * words.known
+    fit: Array = routes.near.rows[rows] + WORD_WEIGHT * np.maximum(
+        words.coverage[rows] * words.known, routes.related[rows]
+    )
     return fit
 
 
@@ -46,11 +50,12 @@ def strength(routes: Routes) -> float:
         margin = WORD_WEIGHT * (
             max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6
         )
-    if "resume" in query.cues and not routes.continuing and not routes.triggered and not matched.max():
+    goes_on = "resume" in query.cues and routes.project.draft >= 0
+    if "resume" in query.cues and not (routes.continuing or routes.triggered or matched.max() or goes_on):
         return min(margin, -WORDS_ALONE_BAR)  # There is no thread to go on with, and no topic.
     is_named = matched.max() > 0.95 or ("own_past" in query.cues and by_count >= 0.5)
     is_named |= margin < 0 and matched.max() >= 0.5 and _is_respelt(routes)
-    if routes.triggered or routes.continuing or is_named or is_open_ended(routes):
+    if routes.triggered or routes.continuing or goes_on or is_named or is_open_ended(routes):
         return max(margin, 0.0)
     return margin
 
@@ -86,6 +91,8 @@ def supported(routes: Routes) -> Array:
         return np.ones(len(rows), bool)
     cosines = routes.near.rows
     direct = (routes.words.score > 0) | (routes.linked > 0)
+    is_related = routes.related > max(RELATED_TIE, routes.related.max() / 2)
+    direct |= is_related & (cosines > FAINT_COSINE) if len(routes.query.vector) else is_related
     if routes.query.periods:
         direct |= (routes.timing.near > 0.4) | (routes.timing.spoken > 0)
     if len(routes.query.vector):
@@ -99,7 +106,9 @@ def supported(routes: Routes) -> Array:
     replies = (index.rows.role[before] != index.rows.role[rows]) | named | (index.rows.marks[rows] & Mark.LEANS > 0)
     asks = index.rows.role[after] != index.rows.role[rows]
     near = named & (strong[after] | strong[index.rows.before[before]] | strong[index.rows.after[after]])
-    tied: Array = direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > 0.12))
+    tied: Array = (
+        direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > FAINT_COSINE))
+    )
     if "impersonal" in routes.query.cues and "self" not in routes.query.cues:
         close = np.zeros(index.size + 1, bool)
         fit, only_asks = match(routes), (index.rows.marks[rows] & Mark.QUESTION > 0) & (index.rows.units[rows] == 1)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from biomem.reading._features import DIMENSIONS
+from biomem.reading._heads import Chances, likely
 from biomem.reading._request import Intent
 from biomem.store._arrays import Array
 from biomem.text._cues import asks_about_past
@@ -35,6 +37,8 @@ _CUES = {
         r"last night|earlier today|how (?:late|early)|\d ?[ap]\.?m)\b|\b\d\d?:\d\d\b",
         "number": r"\bhow (?:many|much|old|often|far)\b|\b(?:total|number of|percent(?:age)?|cost|price)\b",
         "count": r"\bhow many (?!(?:days|weeks|months|years) (?:ago|passed|between|before|after))|\b(?:in )?total\b",
+        "order": r"\b(?:in (?:what |which )?order(?! to)|order (?:in which|of events)|"
+        r"sequence|chronological(?:ly)?|timeline)\b",
         "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|"
         r"\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
@@ -43,6 +47,11 @@ _CUES = {
     }.items()
 }
 
+# "Back to the itinerary" names what to go on with. "Back to our chat" doesn't.
+_TOPIC = re.compile(
+    r"\b(?:the|my|our) (?!(?:last|previous|earlier|other|same|rest|next|chat|conversation|discussion|session|thread|"
+    r"topic|subject|thing|point|work|task|project)s?\b)\w"
+)
 _WANTS = {
     "impersonal": ("impersonal",),
     "advice": ("advice", "personal"),
@@ -62,6 +71,11 @@ class Query:
     vector: Array
     periods: tuple[tuple[int, int], ...]
     cues: frozenset[str]
+    meaning: Array
+    """The reader's vector, to compare with those of the stored statements."""
+    areas: Chances
+    asks_anew: float
+    """The chance that it wants something done, and isn't a question about what was said."""
 
     @classmethod
     def of(cls, text: str, now: datetime, embed: Callable[[str], Array], intent: Intent) -> Query:
@@ -71,7 +85,10 @@ class Query:
         cues |= {cue for cue, wants in _WANTS.items() if intent.chance(*wants) >= 0.5} if text else set()
         if intent.broad >= 0.5 and intent.chance("impersonal", "advice", "personal", "remark") < 0.5:
             cues.add("overview")
-        if text and intent.chance("resume", "recap") >= 0.8:
+        names_topic = bool(_TOPIC.search(lower))
+        if names_topic and intent.chance("resume") >= 0.3:
+            cues.add("resume")
+        if text and intent.chance("resume", "recap") >= 0.8 and not (names_topic and "resume" in cues):
             cues.add("topicless")
         if asks_about_past(text):
             cues |= {"past", "own_past"} if "lookup" in cues and cues & {"self", "assistant"} else {"past"}
@@ -81,6 +98,9 @@ class Query:
             vector=embed(text),
             periods=tuple((to_micros(p.start), to_micros(p.end)) for p in find_periods(text, now)),
             cues=frozenset(cues),
+            meaning=intent.vector,
+            areas=likely(intent.areas),
+            asks_anew=round(1 - intent.chance("lookup", "self", "recap"), 2),
         )
 
     @property
@@ -95,32 +115,50 @@ class Query:
     @property
     def broad(self) -> bool:
         """Whether its answer is spread over many messages: a list, a count, a summary or an order of events."""
-        return "overview" in self.cues or "count" in self.cues
+        return bool(self.cues & {"overview", "count"}) or {"order", "lookup"} <= self.cues
+
+    @property
+    def wants_replies(self) -> bool:
+        """A summary is of both sides. A count or an order of events is of what the user did."""
+        return "assistant" in self.cues or ("overview" in self.cues and not self.cues & {"order", "count"})
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return self.text, self.sequence, self.vector.tobytes(), self.periods, self.cues
+        return self.text, self.sequence, self.vector.tobytes(), self.periods, self.cues, self.asks_anew
 
     def state(self) -> dict[str, Any]:
         """All but the text, ready for JSON."""
-        vector = base64.b64encode(self.vector.astype("<f2").tobytes()).decode()
-        return {"terms": self.sequence, "vector": vector, "periods": self.periods, "cues": sorted(self.cues)}
+        vector, meaning = (
+            base64.b64encode(own.astype("<f2").tobytes()).decode() for own in (self.vector, self.meaning)
+        )
+        read = {"meaning": meaning, "areas": self.areas, "asks_anew": self.asks_anew}
+        return {"terms": self.sequence, "vector": vector, "periods": self.periods, "cues": sorted(self.cues), **read}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Query:
+        """A state of format 1 has nothing of the reader's."""
+        vector, meaning = (
+            np.frombuffer(base64.b64decode(state.get(name, "")), "<f2").astype(np.float32)
+            for name in ("vector", "meaning")
+        )
         return cls(
             text="",
             sequence=tuple(state["terms"]),
-            vector=np.frombuffer(base64.b64decode(state["vector"]), "<f2").astype(np.float32),
+            vector=vector,
             periods=tuple((start, end) for start, end in state["periods"]),
             cues=frozenset(state["cues"]),
+            meaning=meaning if len(meaning) else np.zeros(DIMENSIONS, np.float32),
+            areas=state.get("areas", {}),
+            asks_anew=state.get("asks_anew", 0.0),
         )
 
     def continuing(self, topic: Query, own_share: float) -> Query:
         """This question as a continuation of an earlier one. With no share of its own, it only adds its cues."""
         vector = (1 - own_share) * topic.vector + own_share * self.vector
         return replace(
-            self,
+            topic,
+            text=self.text,
+            meaning=(1 - own_share) * topic.meaning + own_share * self.meaning,
             sequence=(topic.sequence + self.sequence)[-_CARRIED_TERMS:] if own_share else topic.sequence,
             vector=vector / max(float(np.linalg.norm(vector)), 1e-9),
             periods=self.periods or topic.periods,

@@ -9,18 +9,17 @@ import numpy as np
 from biomem.knowledge._beliefs import Beliefs
 from biomem.recall import _gate, _literals, _model
 from biomem.recall._feedback import Leaning
+from biomem.recall._model import Signals
 from biomem.recall._names import Names
 from biomem.recall._passages import candidates
 from biomem.recall._routes import Routes
-from biomem.recall._signals import Signals, message_signals, unit_signals, units_of
+from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.recall._tuning import (
     BESIDE_TOPIC,
     DERIVED_KEEPS,
     ECHO_KEEPS,
     FACT_LOGITS,
-    FUSED_LOGITS,
-    LINKED_KEEPS,
-    MOST_DOUBT,
+    FAINT_MATCH,
     SUPERSEDED_KEEPS,
     TOPIC_MATCH,
 )
@@ -50,6 +49,8 @@ class Ranking:
     surprise: Array
     vectors: Array
     signals: Signals
+    draft: int = -1
+    """The row of the draft that the request goes on with, if any."""
     named: list[int]
     """The rows that the question names, by their title or a trigger."""
     units: Array
@@ -61,25 +62,19 @@ class Ranking:
 
 def rank(routes: Routes, *, detailed: int, leaning: Leaning | None = None) -> Ranking:
     """Only the best `detailed` candidates have their units scored."""
-    index, models = routes.index, _model.fitted()
+    index = routes.index
     signals, vectors = message_signals(routes)
-    logits = models["message"](signals)
-    if doubt := MOST_DOUBT * routes.query.lengthiness:
-        logits = (1 - doubt) * logits + doubt * FUSED_LOGITS * routes.fused[routes.rows]
+    logits = _model.logits("message", signals)
     signals["fact"] = _answering_facts(routes)
     logits = logits + FACT_LOGITS * signals["fact"] + (leaning.apply(routes.rows, signals) if leaning else 0.0)
     chance = np.exp(logits - logits.max()).astype(np.float64)
     chance[index.rows.form[routes.rows] == Form.DERIVED] *= DERIVED_KEEPS
     match = _gate.match(routes)
-    if (merely_linked := (routes.linked[routes.rows] > 0) & (match < 0.4 * match.max())).any():
-        np.minimum(
-            chance, LINKED_KEEPS * chance.max(where=~merely_linked, initial=1e-9), out=chance, where=merely_linked
-        )
     supported, surprise = _gate.supported(routes), index.rows.surprise[routes.rows]
     place = {row: i for i, row in enumerate(routes.rows.tolist())}
     topicless = "topicless" in routes.query.cues
-    if routes.continuing and topicless:  # Only a close match counts beside those rows.
-        supported &= match >= TOPIC_MATCH
+    if routes.continuing and (topicless or "resume" in routes.query.cues):  # Beside those rows, it takes a match.
+        supported &= match >= (TOPIC_MATCH if topicless else FAINT_MATCH)
     if supported.any():
         chance /= chance[supported].max()
     for row in routes.continuing.keys() & place.keys():
@@ -91,6 +86,7 @@ def rank(routes: Routes, *, detailed: int, leaning: Leaning | None = None) -> Ra
     chance[[place[row] for row in routes.echoes.tolist() if row in place]] *= ECHO_KEEPS
     chance[[place[row] for row in routes.triggered if row in place]] = 1
     _prefer_current(routes, place, chance, supported, surprise)
+    draft = _prefer_latest_draft(routes, place, chance, supported, match)
     leads, strength = np.zeros(len(chance), bool), _gate.strength(routes)
     for holding in _literals.holders(routes, gate_open=strength >= 0):
         leads[np.argmax(chance * holding)] |= holding.any()
@@ -104,7 +100,7 @@ def rank(routes: Routes, *, detailed: int, leaning: Leaning | None = None) -> Ra
     relevance = routes.near.rows[rows] if len(routes.query.vector) else routes.lexical[rows]
     units, counts = units_of(routes, rows[:detailed], pieces[:detailed])
     of_units = unit_signals(routes, rows[:detailed], units, counts)
-    unit_logits, starts = models["sentence"](of_units), starts_of(counts)
+    unit_logits, starts = _model.logits("sentence", of_units), starts_of(counts)
     odds = np.exp(unit_logits - np.maximum.reduceat(unit_logits, starts).repeat(counts))
     return Ranking(
         path=routes.near.path,
@@ -119,6 +115,7 @@ def rank(routes: Routes, *, detailed: int, leaning: Leaning | None = None) -> Ra
         surprise=np.where(pieces < 0, surprise[order], 1),
         vectors=vectors[order[:detailed]],
         signals={name: values[order] for name, values in signals.items()},
+        draft=draft,
         named=[*routes.triggered, *rows[routes.titled[rows] > 0.5].tolist()],
         units=units,
         unit_owner=np.arange(len(counts)).repeat(counts),
@@ -178,3 +175,21 @@ def _prefer_current(routes: Routes, place: dict[int, int], chance: Array, suppor
         if supported[i] and about_it:
             chance[k], supported[k] = max(chance[k], original[i]), True
             chance[i] = original[i] * (0.9 if "past" in routes.query.cues else SUPERSEDED_KEEPS)
+
+
+def _prefer_latest_draft(routes: Routes, place: dict[int, int], chance: Array, supported: Array, match: Array) -> int:
+    """A draft stands for its earlier versions. If the request goes on with it, it leads, and this returns its row."""
+    project, cues = routes.project, routes.query.cues
+    if project.draft not in place:
+        return -1
+    i, earlier = place[project.draft], [place[row] for row in project.earlier if row in place]
+    chance[i], supported[i] = chance[[i, *earlier]].max(), supported[[i, *earlier]].any()
+    if "resume" not in cues and not (project.earlier and ("past" not in cues or "latest" in cues)):
+        return -1
+    if "resume" in cues and not routes.continuing:  # Of other threads, only a close match counts.
+        sessions = routes.index.rows.session
+        supported &= (sessions[routes.rows] == sessions[project.draft]) | (match >= TOPIC_MATCH)
+    since = [place[row] for row in project.since if row in place and routes.index.rows.terms[row] > 1]
+    chance[since], chance[i] = np.maximum(chance[since], BESIDE_TOPIC), chance.max(where=supported, initial=1)
+    supported[[i, *since]], supported[earlier] = True, False
+    return project.draft

@@ -5,28 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.recall import _graph
+from biomem.recall import _graph, _model
 from biomem.recall._continuity import continuing
 from biomem.recall._names import Names
 from biomem.recall._nearness import Nearness
+from biomem.recall._projects import Project, project_at
 from biomem.recall._query import Query
-from biomem.recall._timing import Timing
-from biomem.recall._tuning import ECHO_COSINE, SEEDS
+from biomem.recall._related import related
+from biomem.recall._timing import DAY, Timing
+from biomem.recall._tuning import AS_WELL, ECHO_COSINE, NAMED_THREAD, PROJECT_MATCH, SEEDS, WORD_WEIGHT
 from biomem.recall._words import WordMatches
-from biomem.store._arrays import Array, Growing, best
+from biomem.store._arrays import Array, best
 from biomem.store._chroma import ChromaIndex
-from biomem.store._index import MemoryIndex, PerIndex
-from biomem.store._schema import Mark
+from biomem.store._index import MemoryIndex
+from biomem.store._schema import Form, Mark
 
 MOST_COPIES = 12
-_PENALTIES = PerIndex(lambda _: Growing(np.float64))
-
-
-def _length_penalties(index: MemoryIndex) -> Array:
-    """A row's length never changes, so each is worked out once."""
-    known = _PENALTIES.of(index)
-    known.extend(0.1 * np.log1p(index.rows.tokens[len(known.values) :] / 100))
-    return known.values
+_LENDERS = 400
 
 
 def _without_copies(index: MemoryIndex, rows: list[int]) -> list[int]:
@@ -56,29 +51,69 @@ class Routes:
         for title, rows in names.titled(query.sequence):
             self.titled[rows] = _graph.distinctness(index, title) / len(rows) ** 0.5
         self.triggered = [row for pattern, row in names.triggers if allowed[row] and pattern.search(query.text)]
-        self.continuing = {} if words.speakers else continuing(index, query, allowed, self.timing)
-        self.named = np.isin(index.rows.name, words.speakers) if words.speakers else np.zeros(index.size, bool)
+        self.related = related(index, words, allowed)
         timely = np.maximum(self.timing.near, self.timing.spoken)
         if near.path != "exact scan":
-            hint = words.score / (words.score.max() or 1) + 0.3 * timely + self.titled
+            hint = words.score / (words.score.max() or 1) + self.related + 0.3 * timely + self.titled
             near.score(self._with_neighbours(self._best(hint, width, above=0)))
         self.echoes = self._tame_echoes()
         self.lexical = words.score / (words.score.max() or 1)
-        self.z = (near.rows - near.mean) / near.spread
-        self.fused = np.where(allowed, self.z / 5 + 0.8 * self.lexical, 0.0)
+        z = (near.rows - near.mean) / near.spread
+        self.fused = np.where(allowed, z / 5 + 0.8 * self.lexical, 0.0)
         """Both main routes in one score, which neighbours and sessions lend to each other."""
         self.fused /= max(float(self.fused.max()), 0.5)
+        self.signals = {"match": self.fused, "related_words": self.related, "timely": timely, **self._speakers()}
+        """The ranker's signals that are cheap to have for every row. They choose the candidates."""
 
-        own = self.fused + 0.3 * timely + 0.5 * self.titled + 0.15 * self.named
+        own = self.fused + 0.3 * timely + 0.5 * self.titled - 0.15 * self.signals["other_speaker"]
         own[self.echoes] = -1
-        self.seeds = self._best(own, SEEDS)
-        self.strengths = np.exp(3 * (own[self.seeds] - own[self.seeds[0]]))
-        self.linked = _graph.spread(index, names, self.seeds, self.strengths, allowed)
-        self.shared = _graph.shared(index, words, self.seeds, self.strengths)
-        self.shared /= self.shared.max(where=allowed, initial=0) or 1
-        self.rows = self._pool(own, width)
+        seeds = self._best(own, SEEDS)
+        self.continuing, self.project = self._going_on(seeds)
+        strengths = np.exp(3 * (own[seeds] - own[seeds[0]]))
+        self.linked = _graph.spread(index, names, seeds, strengths, allowed)
+        shared = _graph.shared(index, words, seeds, strengths)
+        self.signals |= {"linked": self.linked, "shared_words": shared / (shared.max(where=allowed, initial=0) or 1)}
+        self.signals |= {"title_named": self.titled, **self._surroundings()}
+        # These stand in for the signals that only the candidates get.
+        rough = {"turn_match": self.fused, "sentence_coverage": words.coverage, "cosine": z}
+        self.rows = self._pool(_model.logits("message", self.signals | rough), width)
         near.score(self.rows)
-        self.z[self.rows] = (near.rows[self.rows] - near.mean) / near.spread
+
+    def _going_on(self, nearest: Array) -> tuple[dict[int, float], Project]:
+        """The thread or period that a question with no topic asks for, and the project that a request goes on with."""
+        index, query, cues = self.index, self.query, self.query.cues
+        resumes = "resume" in cues and not query.periods
+        fit = self.near.rows[nearest] + WORD_WEIGHT * self.related[nearest]
+        named = [] if "topicless" in cues else nearest[fit >= (NAMED_THREAD if resumes else PROJECT_MATCH)].tolist()
+        if resumes:  # Of the threads that fit about as well, the latest is the one in hand.
+            named = sorted(nearest[fit >= fit.max() - AS_WELL].tolist(), key=lambda row: -index.rows.at[row]) * bool(
+                named
+            )
+        rows = {} if self.words.speakers or (named and resumes) else continuing(index, query, self.allowed, self.timing)
+        if rows and resumes and "topicless" in cues:
+            named = [max(rows, key=index.rows.seq.item)]
+        return rows, Project() if query.broad else project_at(index, named[: None if resumes else 1], self.allowed)
+
+    def _speakers(self) -> _model.Signals:
+        rows, named = self.index.rows, self.words.speakers
+        assistant, is_said = rows.role == self.index.codes.get("assistant", -1), rows.form != Form.DOCUMENT
+        other = is_said & (rows.name != named[0]) if len(named) == 1 else assistant & (not self.query.wants_replies)
+        own = (rows.marks & Mark.FIRST_PERSON > 0) & is_said & ~assistant
+        return {"other_speaker": other, "first_hand": own | (rows.role == self.index.codes.get("tool", -1))}
+
+    def _surroundings(self) -> _model.Signals:
+        rows, lent = self.index.rows, np.append(self.fused.clip(0), 0)  # A missing neighbour is -1, which finds the 0.
+        # A session may go on for months, so each of its days counts as one.
+        days = rows.at // DAY
+        sittings, leading = (rows.session.astype(np.int64) << 32) + days, best(self.fused, _LENDERS)
+        keys, first = np.unique(sittings[leading], return_index=True)
+        at = keys.searchsorted(sittings).clip(max=len(keys) - 1)
+        is_chat = rows.session > 0
+        return {
+            "beside": np.maximum(lent.take(rows.before), lent.take(rows.after)),
+            "session_best": np.where(is_chat & (keys[at] == sittings), self.fused[leading[first]][at], self.fused),
+            "opens_session": is_chat & ((rows.before < 0) | (days.take(rows.before) != days)),
+        }
 
     def _best(self, scores: Array, count: int, above: float = -np.inf) -> Array:
         if above == -np.inf and self.allowed.all():
@@ -110,21 +145,9 @@ class Routes:
                     values[echoes] = values[others].max()
         return echoes
 
-    def _pool(self, own: Array, width: int) -> Array:
+    def _pool(self, pooled: Array, width: int) -> Array:
         index = self.index
-        lent = np.append(self.fused, 0)  # A missing neighbour is -1, which finds the 0.
-        session_best = np.zeros(len(index.strings))
-        sessions = index.rows.session.astype(np.intp)
-        np.maximum.at(session_best, sessions, self.fused)
-        self.session_best = session_best.take(sessions)
-        np.copyto(self.session_best, self.fused, where=sessions == 0)
-        pooled = (
-            own + 0.3 * np.maximum(lent.take(index.rows.before), lent.take(index.rows.after)) + 0.3 * self.session_best
-        )
-        pooled += self.linked + 0.2 * self.shared + 0.1 * (index.rows.marks & Mark.FIRST_PERSON > 0)
-        # Long replies match everything a little, and would crowd out what the user said.
-        pooled -= _length_penalties(index)
-        pooled[[*self.triggered, *self.continuing]] += 10
+        pooled[[*self.triggered, *self.continuing, *self.project.rows]] += 100
         kept = self._best(pooled, width).tolist()
         if len({index.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
             kept = _without_copies(index, self._best(pooled, 3 * width).tolist())[:width]

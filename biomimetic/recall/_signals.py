@@ -4,159 +4,108 @@ from __future__ import annotations
 
 import numpy as np
 
-from biomem.knowledge._beliefs import Beliefs
+from biomem.knowledge._statements import Statements
+from biomem.recall._model import Signals
 from biomem.recall._passages import pieces_of
+from biomem.recall._query import Query
 from biomem.recall._routes import Routes
 from biomem.recall._words import rarity
 from biomem.store._arrays import Array, ranges, starts_of
-from biomem.store._index import UNDATED
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form, Mark
 
-Signals = dict[str, Array]
 # Past this many units, a long document offers only those nearest the question.
 MAX_UNITS = 4000
+# How far a run of one speaker's messages is followed each way.
+_RUN = 3
+_REPLY_TERMS = 200
 
 
 def message_signals(routes: Routes) -> tuple[Signals, Array]:
     """A value for each candidate under each name, and each candidate's vector."""
     vectors = routes.index.vectors.take(routes.near.best_pieces(routes.rows))
-    signals = {**_match(routes), **_surroundings(routes), **_kind(routes), **_likeness(routes, vectors)}
-    return signals, vectors
+    signals = {name: values[routes.rows] for name, values in routes.signals.items()}
+    # What the candidates share says nothing, such as a speaker's name or the subject of a whole memory.
+    centred = vectors - (centre := vectors.mean(axis=0))
+    cosine = np.vecdot(centred, routes.query.vector - centre) / (np.sqrt(np.vecdot(centred, centred)) + 1e-6)
+    signals["cosine"] = (cosine - cosine.mean()) / (cosine.std() + 0.02)
+    return signals | _wording(routes) | _exchange(routes) | _read(routes), vectors
 
 
-def _match(routes: Routes) -> Signals:
+def _wording(routes: Routes) -> Signals:
     rows, words, index = routes.rows, routes.words, routes.index
-    cosine = routes.near.rows[rows]
     best_unit = np.zeros(index.size)
     np.maximum.at(best_unit, index.unit_row.values[words.units], words.unit_coverage)
+    document = index.rows.form[rows] == Form.DOCUMENT
+    person = (index.rows.role[rows] != index.codes.get("assistant", -1)) & ~document
+    lacking = ~words.bits[rows[routes.fused[rows].argmax()]]
     return {
-        "cosine_z": np.minimum(routes.z[rows], 8),
-        "cosine_gap": cosine - cosine.max(),
-        "cosine_rank": np.log1p(np.searchsorted(np.sort(-cosine), -cosine)),
-        "bm25": routes.lexical[rows],
-        "coverage": words.coverage[rows],
         "sentence_coverage": best_unit[rows],
         "phrases": np.log1p(words.phrase[rows]),
-        "title_named": routes.titled[rows],
-        "linked": routes.linked[rows],
-        "shared_words": routes.shared[rows],
-        "in_period": routes.timing.within[rows],
-        "near_period": routes.timing.near[rows],
-        "spoke_of_period": routes.timing.spoken[rows],
+        "completes_best": words.covered(words.bits[rows] & lacking) * document,
+        "short": np.log(20 / index.rows.tokens[rows].clip(2, 20)),
+        "long": np.log(index.rows.tokens[rows].clip(20, 100) / 20) * person,
+        "form_wanted": _has_form(index.rows.marks[rows], routes.query) & person,
     }
 
 
-def _surroundings(routes: Routes) -> Signals:
-    rows, words, index = routes.rows, routes.words, routes.index
-    before, after = index.rows.before[rows], index.rows.after[rows]
-    earlier = np.where(before < 0, -1, index.rows.before[before])
-    later = np.where(after < 0, -1, index.rows.after[after])
-    fused = np.append(np.maximum(routes.fused, 0), 0)
-    bits = np.append(words.bits, np.uint64(0))
-    asked = (before >= 0) & (index.rows.marks[before] & Mark.QUESTION > 0)
-    sessions = index.rows.session[rows]
-    by_session = words.by_session()
-    by_session[0] = 0
-    mass = np.bincount(sessions, np.exp(5 * (routes.fused[rows] - 1)))
-    chat = sessions > 0
-    own = words.coverage[rows]
-    same_before = (
-        (before >= 0)
-        & (index.rows.name[before] == index.rows.name[rows])
-        & (index.rows.role[before] == index.rows.role[rows])
+def _has_form(marks: Array, query: Query) -> Array:
+    """Whether there is a time where the question asks when, or a number where it asks how much."""
+    found: Array = marks & (Mark.TIME * ("time" in query.cues) | Mark.NUMBER * ("number" in query.cues)) > 0
+    return found
+
+
+def _is_other(index: MemoryIndex, rows: Array, others: Array) -> Array:
+    role, name = index.rows.role, index.rows.name
+    differs: Array = (others >= 0) & ((role[others] != role[rows]) | (name[others] != name[rows]))
+    return differs
+
+
+def _run(index: MemoryIndex, rows: Array, links: Array, lent: Array) -> tuple[Array, Array]:
+    """From each row along `links`, while its speaker goes on: the best score, and the row that follows."""
+    top, beyond = lent[rows], np.where(rows < 0, -1, links[rows])
+    for _ in range(_RUN):
+        if not (same := (beyond >= 0) & ~_is_other(index, rows, beyond)).any():
+            break
+        top, beyond = np.maximum(top, lent[beyond] * same), np.where(same, links[beyond], beyond)
+    return top, beyond
+
+
+def _exchange(routes: Routes) -> Signals:
+    """People split one thought over several messages, so a speaker's run of them counts as one turn."""
+    rows, index, lent = routes.rows, routes.index, np.append(routes.fused.clip(0), 0)
+    (earlier, before), (later, after) = (
+        _run(index, rows, links, lent) for links in (index.rows.before, index.rows.after)
     )
-    same_after = (
-        (after >= 0)
-        & (index.rows.name[after] == index.rows.name[rows])
-        & (index.rows.role[after] == index.rows.role[rows])
-    )
-    # A speaker's consecutive messages are one thought, so each counts as the reply to what came before them all.
-    previous = np.where(same_before, np.maximum(fused[before], fused[earlier]), fused[before])
-    following = np.where(same_after, np.maximum(fused[after], fused[later]), fused[after])
+    is_turn = _is_other(index, rows, before) | _is_other(index, rows, after)
+    asked = np.where(index.rows.marks[before] & Mark.QUESTION > 0, before, -1)
+    # A reply is on the subject of the message that it answers.
+    is_reply = (index.rows.role[rows] == index.codes.get("assistant", -1)) & (before >= 0)
+    chain = [np.where(is_reply, before, rows)]
+    for _ in range(2):
+        chain.append(np.where(chain[-1] < 0, -1, index.rows.before[chain[-1]]))
+    said = np.array(chain)
+    usable = (said >= 0) & routes.allowed[said]
+    own, *last = index.vectors.take(index.rows.first_piece[said] * usable) * usable[..., None]
     return {
-        "previous": previous,
-        "previous_asked": fused[before] * asked,
-        "next": following,
-        "two_back": fused[earlier],
-        "two_ahead": fused[later],
-        "previous_adds": words.covered(bits[rows] | bits[before]) - own,
-        "nearby_adds": words.covered(bits[rows] | bits[before] | bits[after] | bits[earlier] | bits[later]) - own,
-        "session_best": routes.session_best[rows],
-        "session_bm25": np.where(chat, by_session[sessions] / (by_session.max() or 1), routes.lexical[rows]),
-        "session_mass": np.where(chat, np.sqrt(mass[sessions] / mass.sum()), 0),
-        "opens_session": chat & (before < 0),
+        # With nobody else in between, the messages are more likely a list of separate facts.
+        "turn_match": np.where(is_turn, np.maximum(earlier, later), lent[rows]),
+        "answers_match": _run(index, asked, index.rows.before, lent)[0],
+        # What brings a subject up says more of it than the to and fro that follows.
+        "goes_on": np.vecdot(own, np.array(last)).max(axis=0) * max(routes.query.asks_anew, routes.query.broad),
     }
 
 
-def _kind(routes: Routes) -> Signals:
-    rows, index, cues = routes.rows, routes.index, routes.query.cues
-    marks, at = index.rows.marks[rows], index.rows.at[rows]
-    assistant = index.rows.role[rows] == index.codes.get("assistant", -1)
-    document = index.rows.form[rows] == Form.DOCUMENT
-    person = ~assistant & ~document
-    dated = at[at != UNDATED]
-    first, last = (dated.min(), dated.max()) if len(dated) else (0, 0)
-    recency = (
-        np.where(at == UNDATED, 0, (np.maximum(at, first) - first) / (last - first)) if last > first else at * 0 + 0.5
-    )
-    length = np.log(np.clip(index.rows.tokens[rows], 2, 600) / 40)
-    preferring = {said.row for said in Beliefs.of(index).preferences}
-    preference = np.array([row in preferring for row in rows.tolist()]) if preferring else np.zeros(len(rows), bool)
-    broad = routes.query.broad
-    lone = len(routes.words.speakers) == 1
-
-    def has(mark: int) -> Array:
-        found: Array = marks & mark > 0
-        return found
-
-    return {
-        "length": length * ~document,
-        "short": np.minimum(length + 0.7, 0),
-        "assistant": assistant,
-        "assistant_asked_for": assistant * ("assistant" in cues),
-        "assistant_overview": assistant * ("overview" in cues),
-        "speaker_named": routes.named[rows] * lone,
-        "first_person": has(Mark.FIRST_PERSON) & person,
-        "second_person": has(Mark.SECOND_PERSON) & person,
-        "past_tense": has(Mark.PAST) & person,
-        "asks": has(Mark.QUESTION) & person,
-        "has_name": has(Mark.NAME) & person,
-        "has_time": has(Mark.TIME) & person,
-        "has_number": has(Mark.NUMBER) & person,
-        "has_code": has(Mark.CODE),
-        "time_wanted": (has(Mark.TIME) & person) * ("time" in cues),
-        "number_wanted": (has(Mark.NUMBER) & person) * ("number" in cues),
-        "preference": preference,
-        "preference_wanted": preference * ("past" not in cues and "self" in cues),
-        "claim": has(Mark.CLAIM) & person,
-        # Age counts only where the question makes it count, so that an old statement never beats a new one by it.
-        "recency_broad": recency * broad,
-        "recency_wanted": recency * ("latest" in cues),
-        # These are the same for every candidate. They let the hidden units weigh the others by the kind of question.
-        "broad_question": np.full(len(rows), broad),
-        "advice_question": np.full(len(rows), "advice" in cues),
-    }
-
-
-def _likeness(routes: Routes, vectors: Array) -> Signals:
-    """How a candidate stands to the others in meaning: like the best, like them all, or a repeat of a better one."""
-    cosine = routes.near.rows[routes.rows]
-    centre = vectors.mean(axis=0)
-    query = routes.query.vector
-    top = min(len(vectors), 12)
-    weights = np.exp(4 * (routes.fused[routes.rows[:top]] - 1)).astype(np.float32)
-    centred = vectors - centre
-    sizes = np.sqrt(np.vecdot(centred, centred)) + np.float32(1e-6)
-    among = np.vecdot(centred[:, None], centred[:top]) / sizes[:, None] / sizes[:top]
-    np.fill_diagonal(among, 0)
-    distinct = np.vecdot(centred, query - centre) / sizes
-    return {
-        "cosine_distinct": (distinct - distinct.mean()) / (distinct.std() + 0.02),
-        "like_the_best": among @ weights / weights.sum(),
-        "like_a_better": np.tril(among, -1).max(axis=1),
-        "like_an_earlier": (among * (routes.rows[:top] < routes.rows[:, None])).max(axis=1) * routes.query.broad,
-        "overview_cosine": (cosine - cosine.max()) * ("overview" in routes.query.cues),
-    }
+def _read(routes: Routes) -> Signals:
+    """What the reader found in the candidates' own statements, beside what it found in the question."""
+    by_row, query, found = Statements.of(routes.index).by_row, routes.query, np.zeros((len(routes.rows), 3))
+    if stated := [(i, said) for i, row in enumerate(routes.rows.tolist()) for said in by_row.get(row, ())]:
+        cosines = np.vecdot(np.array([said.vector for _, said in stated], np.float32), query.meaning)
+        areas = [sum(p * query.areas.get(name, 0) for name, p in said.statement.areas.items()) for _, said in stated]
+        tastes = [said.chance("taste") * ("advice" in query.cues) for _, said in stated]
+        np.maximum.at(found, [i for i, _ in stated], np.column_stack((cosines, areas, tastes)))
+    found[:, 0] = np.maximum(found[:, 0], routes.near.rows[routes.rows])
+    return dict(zip(("sentence_cosine", "same_area", "taste_wanted"), found.T, strict=True))
 
 
 def units_of(routes: Routes, rows: Array, passages: Array) -> tuple[Array, Array]:
@@ -177,7 +126,7 @@ def units_of(routes: Routes, rows: Array, passages: Array) -> tuple[Array, Array
 
 def unit_signals(routes: Routes, rows: Array, units: Array, counts: Array) -> Signals:
     """A value for each unit under each name. They are compared only within one message."""
-    index, words, cues = routes.index, routes.words, routes.query.cues
+    index, words = routes.index, routes.words
     owners, starts = rows.repeat(counts), starts_of(counts)
     stored = index.units.values[units]
     marks, terms = stored["marks"], stored["terms"].astype(np.int64)
@@ -185,7 +134,12 @@ def unit_signals(routes: Routes, rows: Array, units: Array, counts: Array) -> Si
     coverage = words.of_units(units)
     held = index.postings.stream.values[ranges(index.unit_first_term.values[units], terms)]
     idf = rarity(index.postings.frequency.values[held].astype(np.float32), index.size) / np.log(index.size + 2)
-    information = np.bincount(np.arange(len(units)).repeat(terms), idf, len(units))
+    holder, replies = np.arange(len(units)).repeat(terms), index.rows.after[rows]
+    lengths = np.where(replies < 0, 0, index.rows.terms[replies].clip(max=_REPLY_TERMS))
+    replied = index.postings.stream.values[ranges(index.rows.first_term[replies], lengths)]
+    echoed = np.isin(
+        owners.repeat(terms).astype(np.int64) << 32 | held, rows.repeat(lengths).astype(np.int64) << 32 | replied
+    )
     document = index.rows.form[owners] == Form.DOCUMENT
     assistant = index.rows.role[owners] == index.codes.get("assistant", -1)
     piece = routes.near.pieces[index.rows.first_piece[owners] + stored["piece"]]
@@ -195,28 +149,20 @@ def unit_signals(routes: Routes, rows: Array, units: Array, counts: Array) -> Si
         return found
 
     return {
-        "length": np.log(np.clip(stored["tokens"], 1, 60)),
+        "length": np.log(np.clip(stored["tokens"], 1, 60) / 20) * ~document,
         "position": np.log1p(place),
-        "opens_document": document & (place == 0),
+        "position_in_document": np.log1p(place) * document,
         "opens_reply": assistant & (place == 0),
         "closes": place == index.rows.units[owners] - 1,
         "coverage": coverage,
         "coverage_share": coverage / (np.maximum.reduceat(coverage, starts).repeat(counts) + 0.05),
         "after_match": np.where(place > 0, np.roll(coverage, 1), 0),
         "piece_cosine": (piece - routes.near.rows[owners]) / routes.near.spread,
-        "information": np.log1p(information),
-        "rarity": information / (terms + 1),
+        "rarity": np.bincount(holder, idf, len(units)) / (terms + 1),
+        "taken_up": np.log1p(np.bincount(holder, idf * echoed, len(units))),
         "first_person": has(Mark.FIRST_PERSON) & ~assistant,
-        "second_person": has(Mark.SECOND_PERSON) & ~assistant,
-        "question": has(Mark.QUESTION),
-        "past_tense": has(Mark.PAST),
         "has_name": has(Mark.NAME),
-        "has_number": has(Mark.NUMBER),
-        "has_time": has(Mark.TIME),
-        "time_wanted": has(Mark.TIME) * ("time" in cues),
-        "number_wanted": has(Mark.NUMBER) * bool(cues & {"number", "time"}),
-        "list_item": has(Mark.ITEM),
-        "heading": has(Mark.HEADING),
+        "form_wanted": _has_form(marks, routes.query),
         "code": has(Mark.CODE | Mark.JSON),
         "filler": has(Mark.FILLER),
         "states": has(Mark.DIRECTIVE | Mark.CLAIM),

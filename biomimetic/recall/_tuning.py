@@ -16,6 +16,9 @@ HOP, STOP = 0.8, 0.08
 # People tell of a thing for some days after it.
 FADE_DAYS = 5
 
+# A message must match this well to be the thread that "back to the trip" names, or the project of another request.
+NAMED_THREAD, PROJECT_MATCH, AS_WELL = 0.3, 0.4, 0.15
+
 # The gate.
 WORD_WEIGHT = 0.3
 # The best of many unrelated records is closer than the best of few, so the bar rises with the memory's size.
@@ -27,19 +30,17 @@ IMPERSONAL_BAR = 0.3
 # A long message is about several things, and so is less like any one record.
 LONG_ALLOWANCE = 0.06
 WORDS_ALONE_BAR = 0.2
+# Related words that cover this much of the question tie a record to it, if its meaning is at least faintly near.
+RELATED_TIE, FAINT_COSINE = 0.12, 0.12
 
 # Corrections to the ranker.
 SUPERSEDED_KEEPS = 0.2
 # Beside "where were we?" or a period, another record must match this well to count.
-TOPIC_MATCH = 0.5
+TOPIC_MATCH, FAINT_MATCH = 0.5, 0.2
 # If it may name a topic after all, the period's or thread's other records keep this much.
 BESIDE_TOPIC = 0.1
-# A record that only a link brings up stays behind the match that it came from.
-LINKED_KEEPS = 0.5
 # The public sets ask too seldom for a plain fact for this weight to be fitted.
 FACT_LOGITS = 2.5
-# The weights were fitted on questions of a sentence or two. For a longer one they give way to plain fusion.
-MOST_DOUBT, FUSED_LOGITS = 0.6, 10
 # A gist repeats its sources, and a question asked before answers nothing.
 DERIVED_KEEPS, ECHO_KEEPS = 0.2, 0.002
 
@@ -49,16 +50,12 @@ PASSAGE_CONTRAST = 4
 
 # Scores and levels.
 SAME_TOPIC_COSINE = 0.5
-# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/3,000 of the best value is the least
-# that is shown, which costs almost no evidence.
-SPANS = {Mode.CONVERSATIONAL: 10.0, Mode.ANALYTICAL: 9.3, Mode.CREATIVE: 11.0}
-# The ranker is surer among documents, so an answer's second source lies further below its first.
-DOCUMENT_SPAN = 1.3
+# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/7,000 of the best value is the
+# least that is shown, which costs almost no evidence.
+SPANS = {Mode.CONVERSATIONAL: 11.0, Mode.ANALYTICAL: 10.0, Mode.CREATIVE: 12.0}
 RECORD_HABITUATION_FLOOR = 0.35
 # While the topic stays, an item in working memory is worth this share of the best, times its pressure.
 HELD_VALUE = 0.03
-# A broad question needs many messages, so the best of them count for less against the rest.
-BROAD_POWER = 0.6
 # The record with the id that is asked for is worth at least this many times any other.
 LITERAL_LEAD = 1.25
 INDEX_CONTRAST = 12
@@ -66,10 +63,14 @@ INDEX_CONTRAST = 12
 # Selection.
 # Each further member of a group is worth this much of the one before, so that other points get a place.
 GROUP_KEEPS = {Mode.CONVERSATIONAL: 0.9, Mode.ANALYTICAL: 0.9, Mode.CREATIVE: 0.4}
-# For a broad question, one more version of a point that better candidates make is worth little.
-RETOLD_COSINE = 0.92
-# One item in focus is shown whole if it takes no more than this share of the budget.
+# For a broad question, the nth message of a thread is worth 1 / (1 + n times this), so that each thread gets a place.
+THREAD_TURNS = 0.5
+# One item in focus is shown whole if it takes no more than this share of the budget, nor than its share of all value.
 FOCUS_SHARE = 0.25
+# So is the draft that a request goes on with, up to this share.
+DRAFT_SHARE = 0.7
+# What a sentence may bring along, such as its date, whatever it is worth.
+LEEWAY = 12
 # A sentence bears on the question if it is this likely beside its message's best.
 CHUNK_SHARE = 0.12
 # Passages go by their score whatever their length, so each counts as this long beside a sentence.

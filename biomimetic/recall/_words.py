@@ -63,7 +63,7 @@ class WordMatches:
         # A long message repeats the words that it is about.
         stress = {term: times * (K3 + 1) / (times + K3) for term, times in Counter(query.sequence).items()}
         terms, kept_share = _most_telling(index, terms, stress)
-        self.numbers = index.postings.numbers(terms)
+        self.terms, self.numbers = terms, index.postings.numbers(terms)
         which, places = index.postings.find(self.numbers)
         units = index.postings.unit.values[places].astype(np.int64)
         self.phrase = self._phrases(query, terms, which, places, units)
@@ -81,23 +81,23 @@ class WordMatches:
 
         self._which, self._units = which, units
         self.total = int(np.count_nonzero(allowed))
-        pairs, self._times = _counted(index.unit_row.values[units].astype(np.int64) << 6 | which)
-        self._rows, self._terms = pairs >> 6, pairs & 63
-        frequency = np.bincount(self._terms, minlength=len(terms))
+        pairs, times = _counted(index.unit_row.values[units].astype(np.int64) << 6 | which)
+        self.held_rows, self.held_terms = pairs >> 6, pairs & 63
+        """Each pair of a row and a term that it holds."""
+        frequency = np.bincount(self.held_terms, minlength=len(terms))
         idf = rarity(frequency, self.total) * [stress[term] for term in terms]
         lengths = index.rows.terms
-        self._lengths = lengths * allowed
-        self._mean_length = max(float(self._lengths.sum()) / max(self.total, 1), 1.0)
-        scores = _bm25(idf[self._terms], self._times, lengths[self._rows] / self._mean_length)
-        self.score = np.bincount(self._rows, scores, index.size)
+        mean_length = max(float(lengths.sum(where=allowed)) / max(self.total, 1), 1.0)
+        scores = _bm25(idf[self.held_terms], times, lengths[self.held_rows] / mean_length)
+        self.score = np.bincount(self.held_rows, scores, index.size)
         self.known = kept_share * float(idf[frequency > 0].sum() / idf.sum()) if terms else 0.0
         """The share of the question, by rarity, that occurs anywhere."""
         self.shares = idf * (frequency > 0) / (idf[frequency > 0].sum() or 1)
         """For each term, its share of the part of the question that occurs."""
-        self.coverage = np.bincount(self._rows, self.shares[self._terms], index.size)
+        self.coverage = np.bincount(self.held_rows, self.shares[self.held_terms], index.size)
         self.bits = np.zeros(index.size, np.uint64)
         """A bit for each term that the row holds."""
-        np.bitwise_or.at(self.bits, self._rows, np.uint64(1) << self._terms.astype(np.uint64))
+        np.bitwise_or.at(self.bits, self.held_rows, np.uint64(1) << self.held_terms.astype(np.uint64))
         unit_pairs, _ = _counted(units << 6 | which)
         self.units, counts = _counted(unit_pairs >> 6)
         """The units that hold a term, in order."""
@@ -127,18 +127,6 @@ class WordMatches:
             return np.zeros(len(units))
         at = np.minimum(self.units.searchsorted(units), len(self.units) - 1)
         return np.where(self.units[at] == units, self.unit_coverage[at], 0.0)
-
-    def by_session(self) -> Array:
-        """For each session's code, its score as one document."""
-        sessions = self._index.rows.session
-        lengths = np.bincount(sessions, self._lengths)
-        keys = sessions[self._rows].astype(np.int64) << 6 | self._terms
-        pairs, _ = _counted(keys)
-        times = np.bincount(pairs.searchsorted(keys), self._times, len(pairs))
-        total = max(int(np.count_nonzero(lengths)), 1)
-        idf = rarity(np.bincount(pairs & 63), total)[pairs & 63]
-        relative = lengths[pairs >> 6] * total / max(lengths.sum(), 1)
-        return np.bincount(pairs >> 6, _bm25(idf, times, relative), len(lengths))
 
     def by_piece(self, lengths: Array) -> Array:
         """Each piece's score, given each one's count of terms."""

@@ -12,15 +12,15 @@ def test_training_finds_the_signal_that_matters():
     for _ in range(60):
         signals = random.normal(size=(2, 10))
         examples.append(training.Example(signals, signals[1] == signals[1].min(), np.zeros(10), "set", "0"))
-    model = _model.Model(training.fit(examples, ["noise", "cost"], {"set": 1}, hidden=2, penalty=0.001))
-    assert model({"noise": np.array([2, -2, 0]), "cost": np.array([0, 0, -1])}).argmax() == 2
+    weights = training.fit(examples, ["noise", "cost"], {"set": 1}, penalty=0.001)
+    assert weights["cost"] < -5 * abs(weights["noise"])
 
 
 def test_fitted_weights_are_written_for_the_shipped_signals(locomo, hotpotqa, tmp_path, capsys):
     fit.main([str(locomo), str(hotpotqa), "--write", str(tmp_path / "weights.json"), "--hold-out", "set"])
     written = json.loads((tmp_path / "weights.json").read_text())
-    assert {name: _model.Model(model).names for name, model in written.items()} == {
-        name: model.names for name, model in _model.fitted().items()
+    assert {name: list(model) for name, model in written.items()} == {
+        name: list(model) for name, model in _model.fitted().items()
     }
     assert "| locomo10 | set | 1000 | 2 |" in capsys.readouterr().out
 

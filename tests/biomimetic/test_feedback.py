@@ -82,7 +82,7 @@ def test_edited_steps_stay_within_bounds_and_unknown_signals_are_ignored(words, 
     words.add_messages([{"role": "user", "content": f"Key {n}{' is spare' * n}.", "id": str(n)} for n in range(30)])
     for n in range(30):
         words.feedback(str(n), useful=True)
-    step = {"length": 1.0, "bm25": 1.0, "coverage": 1e300, "short": "much", "retired": 1.0}
+    step = {"long": 1.0, "match": 1.0, "related_words": 1e300, "short": "much", "retired": 1.0}
     edited = exported(words, tmp_path).replace('"step": {}', f'"step": {json.dumps(step)}')
     (tmp_path / "memory.jsonl").write_text(edited)
     other = open_memory("other", embedder="none")

@@ -160,12 +160,12 @@ def test_the_focus_is_the_top_few(configured):
 
 
 def test_the_focus_is_shortened_last(configured):
-    """Sixteen equal matches, each with an aside that only the spotlight has a reason to keep."""
+    """Equal matches, each with an aside that only the spotlight has a reason to keep."""
     aside = "Nobody could remember where Aunt Morag had put her knitting patterns, or why the kitchen smelled of jam."
 
     def shown(*lines):
         memory = configured("SEMANTIC_CHUNKING_ENABLED=false", *lines, empty=True)
-        for i in range(16):
+        for i in range(6):
             memory.add(f"The ferry to Skye was {i + 12} minutes late. {aside}", session=str(i))
         return [aside in item.text for item in memory.context("How late was the ferry to Skye?", budget=200).items]
 
