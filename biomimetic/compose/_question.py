@@ -45,6 +45,12 @@ class Question:
     def mode(self) -> Mode:
         return self.detection.mode
 
+    @property
+    def is_about_now(self) -> bool:
+        """It wants advice, and doesn't look back."""
+        query = self.query
+        return "advice" in query.cues and not (query.cues & {"past", "own_past", "lookup", "resume"} or query.broad)
+
     def as_search(self) -> Question:
         """As a retriever is asked: for the best matches, whatever the manner of asking."""
         return replace(self, detection=_NO_MODE, narrow=False)

@@ -16,6 +16,7 @@ from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.compose._session import Session
 from biomem.reading._kinds import TIERS
+from biomem.recall._fading import is_over
 from biomem.recall._passages import pieces_of
 from biomem.recall._ranking import Ranking
 from biomem.recall._tuning import (
@@ -23,6 +24,7 @@ from biomem.recall._tuning import (
     INDEX_CONTRAST,
     LITERAL_LEAD,
     RECORD_HABITUATION_FLOOR,
+    REMARK_RECORDS,
     SPANS,
 )
 from biomem.store._arrays import Array
@@ -35,7 +37,7 @@ _MICROS_AN_HOUR = 3.6e9
 _MODE_SHIFTS = {
     Mode.ANALYTICAL: (Level.SUMMARY, Level.CHUNKS, ""),
     Mode.CREATIVE: (Level.CHUNKS, Level.SUMMARY, "a creative request gets more items in less detail"),
-    Mode.CONVERSATIONAL: (Level.SUMMARY, _DROPPED, "a remark in conversation gets only what bears closely on it"),
+    Mode.CONVERSATIONAL: (None, _DROPPED, ""),
 }
 _nothing = partial(np.zeros, 0)
 
@@ -127,7 +129,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
     if session and not by_importance and not question.continues:
         scores, worn = _habituated(scores, signals["habituation"], mechanisms.settings)
     caps, by_mode = _caps(mechanisms.gradient.level(scores), value, heats, question)
-    return Scored(
+    scored = Scored(
         results=results,
         indexes=[index for index, ranking in ranked for _ in range(len(ranking.rows))],
         rows=rows,
@@ -142,6 +144,13 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         caps=caps,
         reasons=worn | by_mode,
     )
+    if question.narrow and not question.query.lengthiness:
+        further = (i for i in scored.best_first()[REMARK_RECORDS:] if i not in heats)
+        scored = scored.without(dict.fromkeys(further, "a remark in conversation gets only what bears most on it"))
+    if mechanisms.decay and question.is_about_now and not request.is_search:
+        over = (i for i in scored.best_first() if is_over(scored.indexes[i], rows[i], request.now))
+        scored = scored.without(dict.fromkeys(over, "decay: a passing circumstance that is long over"))
+    return scored
 
 
 def _passages(ranked: Sequence[tuple[MemoryIndex, Ranking]]) -> dict[int, range]:
@@ -201,8 +210,7 @@ def _caps(
     """The gradient's levels, as the mode shifts them and as working memory holds them up, with the mode's reasons."""
     caps = [level if worth else _DROPPED for level, worth in zip(levels, value.tolist(), strict=True)]
     old, new, reason = _MODE_SHIFTS[question.mode]
-    shifts = question.mode != Mode.CONVERSATIONAL or (question.narrow and not question.query.lengthiness)
-    shifted = [i for i, cap in enumerate(caps) if cap is old] if shifts else []
+    shifted = [i for i, cap in enumerate(caps) if cap is old]
     for i in shifted:
         caps[i] = new
     for i, heat in heats.items():

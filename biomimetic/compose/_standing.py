@@ -16,11 +16,11 @@ from biomem.knowledge._rules import is_for_its_task
 from biomem.knowledge._statements import HOUR, Place, metadata_of
 from biomem.prompt._packing import Packer
 from biomem.reading._heads import total
+from biomem.recall._fading import freshness
 from biomem.recall._names import Names
 from biomem.recall._tuning import (
     ADVICE_BARS,
     BUDGET_PER_HEALTH_NEED,
-    CIRCUMSTANCE_HALF_LIFE_DAYS,
     FADED,
     FOR_PERSONAL,
     LONG_ENTRY_TOKENS,
@@ -35,7 +35,7 @@ from biomem.recall._tuning import (
     TASK_RULE_FIT,
     TASK_RULE_HOURS,
 )
-from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._index import MemoryIndex
 from biomem.store._repositories import UNKNOWN_REPOSITORY
 from biomem.text._time import to_micros
 
@@ -87,9 +87,9 @@ def _asked_for(found: SearchResult, request: Request, habituation: Habituation |
     for entry, fit in _entries(found, request):
         if entry.kind == "rule" or (looking_up and ("self" not in cues or entry.kind != "identity")):
             continue
-        if (freshness := _freshness(entry, request, habituation)) < FADED and entry.kind == "circumstance":
+        if (fresh := _freshness(entry, request, habituation)) < FADED and entry.kind == "circumstance":
             continue
-        score = fit - STALE * (1 - freshness)
+        score = fit - STALE * (1 - fresh)
         score -= PER_FURTHER_TOKEN * max(_tokens(entry, found.index) - LONG_ENTRY_TOKENS, 0)
         score += FOR_PERSONAL * min(2 * intent.chance("personal"), 1) * (entry.kind == "identity")
         bar = REMARK_BAR + min(max(advice, looking_up), 1) * (ADVICE_BARS[entry.kind] - REMARK_BAR)
@@ -118,11 +118,8 @@ def habituation_key(entry: Entry) -> str:
 
 def _freshness(entry: Entry, request: Request, habituation: Habituation | None) -> float:
     """A passing circumstance decays, and a taste habituates. A need does neither."""
-    at = entry.said.when[0]
-    if entry.kind == "circumstance" and request.view.engine.mechanisms.decay and at != UNDATED:
-        # News of a change may hold for good, so it fades more slowly.
-        days = max(to_micros(request.now) - at, 0) / (24 * HOUR) * max(entry.said.chance("passing"), 0.5)
-        return float(0.5 ** (days / CIRCUMSTANCE_HALF_LIFE_DAYS))
+    if entry.kind == "circumstance" and request.view.engine.mechanisms.decay:
+        return freshness(entry.said, request.now)
     if entry.kind in ("taste", "habit") and habituation:
         return habituation.weight(habituation_key(entry), "")
     return 1.0

@@ -50,9 +50,11 @@ PASSAGE_CONTRAST = 4
 
 # Scores and levels.
 SAME_TOPIC_COSINE = 0.5
-# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/7,000 of the best value is the
+# A score is 1 + ln(value / best value) / span. At the default thresholds, 1/15,000 of the best value is the
 # least that is shown, which costs almost no evidence.
-SPANS = {Mode.CONVERSATIONAL: 11.0, Mode.ANALYTICAL: 10.0, Mode.CREATIVE: 12.0}
+SPANS = {Mode.CONVERSATIONAL: 12.0, Mode.ANALYTICAL: 11.0, Mode.CREATIVE: 13.0}
+# A remark asks for nothing, so it gets only this many records.
+REMARK_RECORDS = 5
 RECORD_HABITUATION_FLOOR = 0.35
 # While the topic stays, an item in working memory is worth this share of the best, times its pressure.
 HELD_VALUE = 0.03

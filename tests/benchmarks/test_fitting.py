@@ -1,9 +1,10 @@
 import json
+import re
 
 import numpy as np
 import pytest
 
-from benchmarks import fit, guard, sessions, training
+from benchmarks import fit, guard, mechanisms, training
 from biomem.recall import _model
 
 
@@ -36,6 +37,6 @@ def test_the_guard_fails_when_evidence_has_fallen(locomo, tmp_path):
         guard.main(arguments)
 
 
-def test_a_follow_up_is_measured_both_ways(locomo, capsys):
-    sessions.main([str(locomo), "--only", "continuity"])
-    assert "| Evidence that a follow-up keeps, through `assemble` | 100.0% |" in capsys.readouterr().out
+def test_a_mechanism_is_measured_on_and_off(locomo, capsys):
+    mechanisms.main([str(locomo), "--only", "cache"])
+    assert re.search(r"loads of the FAQ in a loop \| (0\.\d|1\.0) \| 5\.0 ", capsys.readouterr().out)
