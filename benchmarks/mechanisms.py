@@ -5,6 +5,7 @@ The persona, the FAQ, the remarks, the repeats and the circumstances are model-w
 
 from __future__ import annotations
 
+import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -188,6 +189,8 @@ def in_routine(stores: Stores, **settings: Any) -> Figures:
                 memory.add(text, session=str(number), at=NOW - timedelta(days=7, hours=-4 * number))
             context = memory.context("What happened last week?", budget=200)
             got["news shown, of 3"].append(sum(text in context.text for text in NEWS))
+            shown = {re.sub(r"\d", "", item.text) for item in context.items}
+            got["different things shown %"].append(100 * len(shown) / (kinds + len(NEWS)))
     return got
 
 
