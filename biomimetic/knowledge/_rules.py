@@ -62,10 +62,9 @@ def is_rule(index: MemoryIndex, said: Said) -> bool:
     )
     # In the answer to a question, most of it is talk.
     answers = before >= 0 and not same_speaker(index, said.row, before) and _ends_in_question(index, before)
-    # After a long reply, most of it is about that reply, and in a long message, about its task.
-    revises = (
-        before >= 0 and not same_speaker(index, said.row, before) and index.rows.tokens[before] > _LONG_REPLY_TOKENS
-    )
+    # After code or a long reply, most of it is about that reply, and in a long message, about its task.
+    is_work = index.rows.tokens[before] > _LONG_REPLY_TOKENS or index.rows.marks[before] & Mark.CODE
+    revises = before >= 0 and not same_speaker(index, said.row, before) and is_work
     in_group_or_task = to_person or revises or index.rows.units[said.row] > _LONG_UNITS
     least = SURE_AMID_WORK if in_group_or_task else SURE_IN_ANSWER if answers else SURE_RULE
     return binding and said.chance(*RULES) >= least

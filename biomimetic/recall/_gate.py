@@ -47,9 +47,8 @@ def strength(routes: Routes) -> float:
             bar = max(bar, IMPERSONAL_BAR)
         margin = float(match(routes).max()) - bar + LONG_ALLOWANCE * query.lengthiness
     else:
-        margin = WORD_WEIGHT * (
-            max(float(matched.max()), by_count - 0.4) - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6
-        )
+        covered = max(float(matched.max()), by_count - 0.4)
+        margin = WORD_WEIGHT * (covered - WORDS_ALONE_BAR * min(1.0, words.total / 100) - 1e-6)
     goes_on = "resume" in query.cues and routes.project.draft >= 0
     if "resume" in query.cues and not (routes.continuing or routes.triggered or matched.max() or goes_on):
         return min(margin, -WORDS_ALONE_BAR)  # There is no thread to go on with, and no topic.
@@ -109,6 +108,8 @@ def supported(routes: Routes) -> Array:
     tied: Array = (
         direct[rows] | (strong[before] & replies) | near | (strong[after] & asks & (cosines[rows] > FAINT_COSINE))
     )
+    # A tool's result is the answer to its call.
+    tied |= (index.rows.role[rows] == index.codes.get("tool", -1)) & np.isin(before, rows[tied])
     if "impersonal" in routes.query.cues and "self" not in routes.query.cues:
         close = np.zeros(index.size + 1, bool)
         fit, only_asks = match(routes), (index.rows.marks[rows] & Mark.QUESTION > 0) & (index.rows.units[rows] == 1)

@@ -52,6 +52,11 @@ _TOPIC = re.compile(
     r"\b(?:the|my|our) (?!(?:last|previous|earlier|other|same|rest|next|chat|conversation|discussion|session|thread|"
     r"topic|subject|thing|point|work|task|project)s?\b)\w"
 )
+# With a topic that it hasn't seen, the reader takes such a request for a new task.
+_GOES_ON = re.compile(
+    r"(?:\b(?:let'?s|(?:can|shall|could) we)|^\W*(?:\w+,? )?(?=back))\s*"
+    r"(?:finish|continue|resume|(?:get |go )?back to|keep \w+ing|carry on|go on)\b"
+)
 _WANTS = {
     "impersonal": ("impersonal",),
     "advice": ("advice", "personal"),
@@ -86,7 +91,7 @@ class Query:
         if intent.broad >= 0.5 and intent.chance("impersonal", "advice", "personal", "remark") < 0.5:
             cues.add("overview")
         names_topic = bool(_TOPIC.search(lower))
-        if names_topic and intent.chance("resume") >= 0.3:
+        if names_topic and (intent.chance("resume") >= 0.3 or _GOES_ON.search(lower)):
             cues.add("resume")
         if text and intent.chance("resume", "recap") >= 0.8 and not (names_topic and "resume" in cues):
             cues.add("topicless")

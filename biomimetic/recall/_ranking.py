@@ -17,6 +17,7 @@ from biomem.recall._signals import message_signals, unit_signals, units_of
 from biomem.recall._tuning import (
     BESIDE_TOPIC,
     DERIVED_KEEPS,
+    DRAFT_KEEPS,
     ECHO_KEEPS,
     FACT_LOGITS,
     FAINT_MATCH,
@@ -184,6 +185,8 @@ def _prefer_latest_draft(routes: Routes, place: dict[int, int], chance: Array, s
         return -1
     i, earlier = place[project.draft], [place[row] for row in project.earlier if row in place]
     chance[i], supported[i] = chance[[i, *earlier]].max(), supported[[i, *earlier]].any()
+    if match[i] >= TOPIC_MATCH:  # What the user asked for outranks the reply, but the reply has the content.
+        chance[i] = max(chance[i], DRAFT_KEEPS * chance.max(where=supported, initial=0))
     if "resume" not in cues and not (project.earlier and ("past" not in cues or "latest" in cues)):
         return -1
     if "resume" in cues and not routes.continuing:  # Of other threads, only a close match counts.
@@ -191,5 +194,6 @@ def _prefer_latest_draft(routes: Routes, place: dict[int, int], chance: Array, s
         supported &= (sessions[routes.rows] == sessions[project.draft]) | (match >= TOPIC_MATCH)
     since = [place[row] for row in project.since if row in place and routes.index.rows.terms[row] > 1]
     chance[since], chance[i] = np.maximum(chance[since], BESIDE_TOPIC), chance.max(where=supported, initial=1)
-    supported[[i, *since]], supported[earlier] = True, False
+    supported[[i, *since]], supported[earlier] = True, project.looks_back and "latest" not in cues
+    chance[earlier] = np.maximum(chance[earlier], BESIDE_TOPIC * chance[i])
     return project.draft

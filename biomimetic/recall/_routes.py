@@ -83,7 +83,7 @@ class Routes:
         """The thread or period that a question with no topic asks for, and the project that a request goes on with."""
         index, query, cues = self.index, self.query, self.query.cues
         resumes = "resume" in cues and not query.periods
-        fit = self.near.rows[nearest] + WORD_WEIGHT * self.related[nearest]
+        fit = self.near.rows[nearest] + (WORD_WEIGHT if len(query.vector) else 1) * self.related[nearest]
         named = [] if "topicless" in cues else nearest[fit >= (NAMED_THREAD if resumes else PROJECT_MATCH)].tolist()
         if resumes:  # Of the threads that fit about as well, the latest is the one in hand.
             named = sorted(nearest[fit >= fit.max() - AS_WELL].tolist(), key=lambda row: -index.rows.at[row]) * bool(
@@ -92,7 +92,9 @@ class Routes:
         rows = {} if self.words.speakers or (named and resumes) else continuing(index, query, self.allowed, self.timing)
         if rows and resumes and "topicless" in cues:
             named = [max(rows, key=index.rows.seq.item)]
-        return rows, Project() if query.broad else project_at(index, named[: None if resumes else 1], self.allowed)
+        return rows, Project() if query.broad else project_at(
+            index, named[: None if resumes else 1], self.allowed, self.words
+        )
 
     def _speakers(self) -> _model.Signals:
         rows, named = self.index.rows, self.words.speakers

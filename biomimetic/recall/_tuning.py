@@ -39,6 +39,8 @@ SUPERSEDED_KEEPS = 0.2
 TOPIC_MATCH, FAINT_MATCH = 0.5, 0.2
 # If it may name a topic after all, the period's or thread's other records keep this much.
 BESIDE_TOPIC = 0.1
+# A draft that matches well is worth at least this share of the best, which lets it be shown whole.
+DRAFT_KEEPS = 0.1
 # The public sets ask too seldom for a plain fact for this weight to be fitted.
 FACT_LOGITS = 2.5
 # A gist repeats its sources, and a question asked before answers nothing.

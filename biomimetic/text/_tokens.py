@@ -175,7 +175,7 @@ def _download(url: str, sha256: str) -> dict[bytes, int]:
 class CachedCounter:
     """A counter that remembers at most `size` counts, by hash and length, and holds no text."""
 
-    __excerpts__ = ("_count", "_half", "_older", "_recent")
+    __slots__ = ("_count", "_half", "_older", "_recent")
 
     def __init__(self, count: Counter, *, size: int = 65_536) -> None:
         self._count = count

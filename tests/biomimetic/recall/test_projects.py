@@ -125,3 +125,63 @@ def test_a_revision_in_a_scope_is_the_latest_only_there(memory):
     text = memory.context(GO_ON, budget=600).text
     assert SECOND in text
     assert text.count("Day 1") == 1
+
+
+@pytest.mark.parametrize("asked", ["let's finish the Lisbon itinerary", "back to the lisbon trip plan"])
+def test_no_replaced_draft_of_an_earlier_thread_comes_along(memory, asked):
+    plan(memory)
+    text = memory.context(asked, budget=1000).text
+    assert THIRD in text
+    assert text.count("Day 1") == 1
+
+
+def test_a_project_is_found_by_words_alone(open_memory):
+    plan(memory := open_memory(embedder="none"))
+    assert THIRD in memory.context(GO_ON, budget=300).text
+
+
+@pytest.mark.parametrize("asked", ["what is in Priya's workout plan?", "let's finish the workout plan for Priya"])
+def test_another_plan_in_the_same_layout_is_no_revision(memory, asked):
+    layout = "Workout plan for {0}:\n\n" + "".join(
+        f"- {day}: squats, bench press and rows, 3 sets of {{1}} reps\n" for day in ("Monday", "Wednesday", "Friday")
+    )
+    chat(memory, 1, "make a workout plan for my client Priya", hers := layout.format("Priya", 8).strip())
+    chat(memory, 5, "make a workout plan for my client Tom", layout.format("Tom", 15))
+    assert hers in memory.context(asked, budget=300).text
+
+
+def test_the_first_version_comes_when_it_is_asked_for_or_gone_back_to(memory):
+    chat(memory, 1, "plan me 4 days in lisbon pls", FIRST, "too pricey, something smaller?", SECOND)
+    assert "Avenida" in memory.context("show me the first version of the Lisbon itinerary").text
+    assert "Avenida" not in memory.context(GO_ON).text
+    chat(memory, 1, "no, go back to the first version", "Okay.")
+    assert "Avenida" in memory.context(GO_ON).text
+
+
+def test_what_was_said_days_later_is_no_part_of_the_project(memory):
+    texts = ["plan me 4 days in lisbon pls", FIRST, "too pricey, something smaller?", SECOND]
+    memory.add_messages(
+        [{"role": ("user", "assistant")[i % 2], "content": t, "at": "2025-06-01"} for i, t in enumerate(texts)]
+    )
+    for text in ("what a day", "my brother owes me 4000 euros"):
+        memory.add(text, at="2025-06-09")
+    assert "brother" not in memory.context("which hotel is in the Lisbon itinerary?").text
+
+
+def test_a_bug_report_is_no_standing_instruction(memory):
+    chat(
+        memory, 8, "write a python script that totals my expenses csv", SCRIPT.format("ascii"), "it crashes on umlauts"
+    )
+    assert memory.instructions() == []
+
+
+def test_a_recalled_call_brings_its_result(memory):
+    call = {"id": "1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+    memory.add_messages(
+        [
+            {"role": "user", "content": "where's my parcel"},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": '{"carrier": "DHL", "eta": "2025-06-20"}'},
+        ]
+    )
+    assert "DHL" in memory.context("who is delivering my package?").text
