@@ -8,33 +8,30 @@ from __future__ import annotations
 import itertools
 import multiprocessing
 import resource
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 
 from benchmarks._command import new_parser, positive, running, table
 from benchmarks.corpora import load
 from benchmarks.scale_stores import Workload, add_to_chroma, plain_chroma
-from benchmarks.systems import TOKENS_PER_CANDIDATE
+from benchmarks.scale_timing import BUDGET, HEADER, WARM_UP, Rows, compared, copy_of, in_turns
+from benchmarks.scale_users import beside_an_import, sharing, upset
+from benchmarks.systems import TOKENS_PER_CANDIDATE, count_tokens
 from biomem import Memory
+from biomem.store import _chroma
 
-BUDGET = 1000
 CANDIDATES = BUDGET // TOKENS_PER_CANDIDATE
 OPEN_FILES = 1024
-WARM_UP = 5
-HEADER = ["Work", "biomem (p50 / p95)", "Against", "Its figure", "Ratio"]
-Rows = Iterable[Sequence[str]]
-Times = list[float]
 
 COLD_BIOMEM = (
     "import sys, biomem; biomem.Memory(sys.argv[1], embedder=sys.argv[2]).context(sys.argv[3], budget={budget})"
@@ -43,32 +40,6 @@ COLD_CHROMA = """import sys, chromadb
 from biomem.store import _onnx
 collection = chromadb.PersistentClient(sys.argv[1]).get_collection("messages", embedding_function=None)
 collection.query(_onnx.load(sys.argv[2], offline=False)([sys.argv[3]]), n_results={candidates}, include=[])"""
-
-
-def in_turns(inputs: Sequence[Any], *sides: Callable[[Any], object], warm_up: int = WARM_UP) -> list[Times]:
-    """Each side's milliseconds for each input. They rotate, so that a busy machine or a warm cache favours none."""
-    times: list[Times] = [[] for _ in sides]
-    for turn, given in enumerate(inputs):
-        for side in ((turn + offset) % len(sides) for offset in range(len(sides))):
-            start = time.perf_counter()
-            sides[side](given)
-            times[side].append(1000 * (time.perf_counter() - start))
-    return [sorted(own[warm_up:]) for own in times]
-
-
-def compared(work: str, ours: Times, against: str, theirs: Times) -> list[str]:
-    def show(times: Times) -> str:
-        if len(times) < 20:
-            return f"{statistics.median(times) / 1000:.1f} s"
-        return f"{statistics.median(times):.1f} / {times[len(times) * 95 // 100]:.1f} ms"
-
-    return [work, show(ours), against, show(theirs), f"{statistics.median(ours) / statistics.median(theirs):.2f}"]
-
-
-@contextmanager
-def copy_of(folder: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        yield Path(shutil.copytree(folder, Path(scratch, "copy")))
 
 
 def settled(memory: Memory) -> str:
@@ -104,30 +75,28 @@ def adding(work: Workload, args: Any) -> Rows:
 
 
 def bulk(work: Workload, args: Any) -> Rows:
-    chats = {
-        chat.id: [
-            {"role": m.role, "name": m.name, "content": m.text, "session": m.session, "at": m.at} for m in chat.messages
-        ]
-        for chat in work.conversations
-    }
+    """Chroma is given the pieces that biomem embedded."""
+    said = (m for chat in work.conversations for m in chat.messages)
+    messages = [{"role": m.role, "name": m.name, "content": m.text, "session": m.session, "at": m.at} for m in said]
+    work.embed(["Load the model first."])
+    with tempfile.TemporaryDirectory(dir=work.root) as scratch, work.open(Path(scratch, "biomem")) as memory:
+        embedder = memory._view.engine.embedder
 
-    def ours(folder: Path) -> None:
-        with work.open(folder / "biomem") as memory:
-            for user, messages in chats.items():
-                memory.for_user(user).add_messages(messages)
+        def ours(_: None) -> None:
+            memory.add_messages(messages)
             memory._view.engine.chroma.catch_up()
 
-    def plain(folder: Path) -> None:
-        with plain_chroma(folder / "chroma") as collection:
-            for user, messages in chats.items():
-                lines = [f"{m['name']}: {m['content']}" if m["name"] else m["content"] for m in messages]
-                add_to_chroma(collection, [f"{user} {i}" for i in range(len(messages))], messages, work.embed(lines))
+        def plain(_: None) -> None:
+            pieces = [piece for call in spy.call_args_list for piece in call.args[0]]
+            with plain_chroma(Path(scratch, "chroma")) as collection:
+                for start in range(0, len(pieces), 1000):
+                    part = [messages[0] | {"content": piece} for piece in pieces[start : start + 1000]]
+                    add_to_chroma(collection, range(start, start + len(part)), part, work.embed(pieces[start:][:1000]))
 
-    with tempfile.TemporaryDirectory(dir=work.root) as scratch:
-        work.embed(["Load the model first."])
-        times = in_turns([Path(scratch, str(turn)) for turn in range(2)], ours, plain, warm_up=0)
-    count = sum(map(len, chats.values()))
-    yield compared(f"Bulk load of {count:,} messages, really embedded", times[0], "Chroma", times[1])
+        with mock.patch.object(embedder, "texts", wraps=embedder.texts) as spy:
+            times = in_turns([None], ours, plain, warm_up=0)
+    tokens = sum(count_tokens(message["content"]) for message in messages)
+    yield compared(f"Importing {len(messages):,} messages of {tokens:,} tokens", times[0], "Chroma", times[1])
 
 
 def asking(work: Workload, args: Any) -> Rows:
@@ -140,27 +109,6 @@ def asking(work: Workload, args: Any) -> Rows:
                 lambda question: collection.query(work.embed([question]), n_results=CANDIDATES, include=[]),
             )
         yield compared(f"`context` at {size:,} messages ({path})", ours, "embedding and Chroma's query", theirs)
-
-
-def assembling(work: Workload, args: Any) -> Rows:
-    size = args.sizes[0]
-    history = [{key: work.message(number)[key] for key in ("role", "content")} for number in range(size)]
-    with tempfile.TemporaryDirectory(dir=work.root) as scratch, work.open(Path(scratch)) as memory:
-        memory.add_messages(history, session="chat")
-        settled(memory)
-
-        def turn(question: str) -> None:
-            history.append({"role": "user", "content": question})
-            memory.assemble(history, session="chat", budget=2 * BUDGET)
-
-        def preview(question: str) -> None:
-            asked = {"role": "user", "content": f"Tell me: {question}"}
-            memory.assemble([*history, asked], session="chat", budget=2 * BUDGET, advance=False)
-
-        questions = work.questions[: min(args.repeats, size // 10 + WARM_UP)]
-        turns, previews, plain = in_turns(questions, turn, preview, lambda q: memory.context(f"So: {q}", budget=BUDGET))
-    yield compared(f"`assemble` of {size:,} resent messages, storing the turn", turns, "`context`", plain)
-    yield compared("The same with `advance=False`", previews, "`context`", plain)
 
 
 def _among_users(work: Workload, args: Any) -> list[list[str]]:
@@ -200,6 +148,21 @@ def _over_turns(work: Workload, args: Any) -> list[list[str]]:
                 memory.context(work.questions[number % len(work.questions)], session=message["session"], budget=BUDGET)
             sizes.append(resident_megabytes())
     return [[f"Resident at {size:,} messages and {args.turns:,} more turns", *_growth(sizes, "before those turns")]]
+
+
+def _with_one_record(work: Workload) -> list[float]:
+    with tempfile.TemporaryDirectory(dir=work.root) as scratch, work.open(Path(scratch)) as memory:
+        memory.add("I live in Oslo.")
+        memory.context("Where do I live?")
+        first = resident_megabytes()
+        time.sleep(1.5 * _chroma.INTERVAL_SECONDS)
+        return [first, resident_megabytes()]
+
+
+def smallest(work: Workload, args: Any) -> Rows:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        sizes = pool.submit(_with_one_record, Workload([], work.embedder, work.root)).result()
+    yield ["Resident with one record, after a while", *_growth(sizes, "after the first answer")]
 
 
 def apart(part: Callable[[Workload, Any], list[list[str]]]) -> Callable[[Workload, Any], Rows]:
@@ -242,9 +205,12 @@ PARTS = {
     "add": adding,
     "bulk": bulk,
     "context": asking,
-    "assemble": assembling,
+    "import": beside_an_import,
+    "library": sharing,
+    "upset": upset,
     "users": apart(_among_users),
     "memory": apart(_over_turns),
+    "smallest": smallest,
     "start": starting,
 }
 
@@ -254,6 +220,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sizes", nargs="+", type=positive, default=[1000, 10_000, 100_000], help="smallest first")
     parser.add_argument("--users", type=positive, default=2000)
+    parser.add_argument("--imported", type=positive, default=20_000)
     parser.add_argument("--turns", type=positive, default=10_000)
     parser.add_argument("--repeats", type=positive, default=100)
     args = parser.parse_args(argv)

@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import Runtime
 
+from biomem._asynchronous import in_thread
 from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
@@ -111,7 +112,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         config = ensure_config()
-        call = await asyncio.to_thread(self._prepare, request, config)
+        call = await in_thread(self._prepare, request, config)
         await asend(call.written.events, config)
         streamed = Streamed()
         token = var_child_runnable_config.set(streamed.listening(config))
@@ -132,7 +133,7 @@ class BiomemMiddleware(AgentMiddleware[AgentState[Any], Any]):
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         config = ensure_config()
-        await asend(await asyncio.to_thread(self._finish, state, config), config)
+        await asend(await in_thread(self._finish, state, config), config)
 
     def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> _Call:
         run = self._writer.run(config, request.messages, is_agent=True)

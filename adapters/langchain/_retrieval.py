@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config, pa
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory, TimeRange
 from biomem.adapters.langchain._documents import Documents, Template
@@ -128,7 +128,7 @@ class BiomemRetriever(BaseRetriever):
         config = patch_config(kwargs.pop("run_config", None), callbacks=run_manager.get_child())
         options, theirs = self._options(kwargs, config)
         found = None if self.retriever is None else await self.retriever.ainvoke(query, config, **theirs)
-        documents, events = await asyncio.to_thread(self._search, query, found, options, config)
+        documents, events = await in_thread(self._search, query, found, options, config)
         await asend(events, config)
         return documents
 
@@ -210,7 +210,7 @@ class BiomemCompressor(BaseDocumentCompressor):
     async def acompress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> Sequence[Document]:
-        kept = await asyncio.to_thread(self.compress_documents, documents, query)
+        kept = await in_thread(self.compress_documents, documents, query)
         await asend([retrieval_event(kept, Core(self.memory).count, self.budget)], {"callbacks": callbacks})
         return kept
 

@@ -22,6 +22,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from pydantic import BaseModel
 
+from biomem._asynchronous import in_thread
 from biomem._errors import InputError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.langchain._cache_marks import is_anthropic, marked
@@ -87,7 +88,7 @@ class BiomemPrompt(Runnable[LanguageModelInput, list[BaseMessage]]):
         **kwargs: Any,
     ) -> list[BaseMessage]:
         async def work(value: LanguageModelInput, config: RunnableConfig) -> list[BaseMessage]:
-            messages, events = await asyncio.to_thread(self._write, value, config)
+            messages, events = await in_thread(self._write, value, config)
             await asend(events, config)
             return messages
 
@@ -192,15 +193,15 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
 
     async def ainvoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> Any:  # noqa: A002
         async def work(value: LanguageModelInput, config: RunnableConfig) -> Any:
-            call = await asyncio.to_thread(self._prepare, value, config, kwargs)
+            call = await in_thread(self._prepare, value, config, kwargs)
             await asend(call.written.events, config)
             streamed = Streamed()
             try:
                 reply = await self._model.ainvoke(call.sent, streamed.listening(config), **call.options)
             except asyncio.CancelledError:  # The client of a graph has stopped reading.
-                await asyncio.to_thread(self._record, call, streamed.reply())
+                await in_thread(self._record, call, streamed.reply())
                 raise
-            await asend(await asyncio.to_thread(self._record, call, reply), config)
+            await asend(await in_thread(self._record, call, reply), config)
             return reply
 
         return await self._acall_with_config(_by_name(work), input, config)
@@ -241,20 +242,20 @@ class BiomemChat(Runnable[LanguageModelInput, Any]):
 
         async def work(values: AsyncIterator[LanguageModelInput], config: RunnableConfig) -> AsyncIterator[Any]:
             nonlocal call, reply
-            call = await asyncio.to_thread(self._prepare, await anext(values), config, kwargs)
+            call = await in_thread(self._prepare, await anext(values), config, kwargs)
             await asend(call.written.events, config)
             async for chunk in self._model.astream(call.sent, config, **call.options):
                 reply = _joined(reply, chunk)
                 yield chunk
             whole, reply = reply, None
-            await asend(await asyncio.to_thread(self._record, call, whole), config)
+            await asend(await in_thread(self._record, call, whole), config)
 
         try:
             async for chunk in self._atransform_stream_with_config(once(), _by_name(work), config):
                 yield chunk
         except (GeneratorExit, asyncio.CancelledError):
             if call:
-                await asyncio.to_thread(self._record, call, _so_far(reply))
+                await in_thread(self._record, call, _so_far(reply))
             raise
 
     def _prepare(self, value: object, config: RunnableConfig, options: dict[str, Any]) -> _Call:

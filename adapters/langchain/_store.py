@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
@@ -24,6 +23,7 @@ from langgraph.store.base import (
 )
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import InputError, LimitError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.langchain._owner import Owner
@@ -77,7 +77,7 @@ class BiomemStore(BaseStore):
         return self._batch(list(ops), ensure_config())
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await asyncio.to_thread(self._batch, list(ops), ensure_config())
+        return await in_thread(self._batch, list(ops), ensure_config())
 
     def _batch(self, ops: list[Op], config: RunnableConfig) -> list[Result]:
         own, *others = parts = _parts(Core(self._owner.view(config)))

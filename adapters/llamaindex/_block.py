@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from llama_index.core.memory import BaseMemoryBlock
 from pydantic import PrivateAttr
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import InputError
 from biomem._memory import Memory
 from biomem._results import Context
@@ -87,7 +87,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         drop_finished_thinking(messages or [])  # These are copies, made for this one prompt.
         in_loop = bool(run and await run.finished_rounds())
         own = _own(core, stock or caller.session, given, is_current=True)
-        return await asyncio.to_thread(self._recall, core, caller, own, in_loop)
+        return await in_thread(self._recall, core, caller, own, in_loop)
 
     async def aput(
         self, messages: list[ChatMessage], from_short_term_memory: bool = False, session_id: str | None = None
@@ -96,7 +96,7 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
         if self.accept_short_term_memory or not from_short_term_memory:
             core, caller = await self._enter(session_id)
             own = _own(core, session_id or caller.session, await _read(messages), is_current=False)
-            await asyncio.to_thread(self._store, core, caller, own)
+            await in_thread(self._store, core, caller, own)
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
         await self.aput(messages)
@@ -104,14 +104,14 @@ class BiomemMemoryBlock(BaseMemoryBlock[list[ChatMessage]]):
     async def atruncate(self, content: list[ChatMessage], tokens_to_truncate: int) -> list[ChatMessage] | None:
         if not isinstance(content, _Recalled) or (room := int(_MARGIN * (content.tokens - tokens_to_truncate))) <= 0:
             return None
-        smaller = await asyncio.to_thread(content.again, room)
+        smaller = await in_thread(content.again, room)
         return _Recalled(smaller, content.again, content.after) if smaller and smaller.text else None
 
     async def _enter(self, session_id: str | None) -> tuple[Core, Caller]:
         """In an agent's memory, it notes its limits for that agent's tools."""
         run = None if running_call() else await Run.current()
         caller = await self._owner.acaller(thread=session_id, own_agent=run is None)
-        core = Core(await asyncio.to_thread(self._owner.view, caller))
+        core = Core(await in_thread(self._owner.view, caller))
         blocks = getattr(caller.agent_memory, "memory_blocks", ())
         if run and next((block for block in blocks if isinstance(block, BiomemMemoryBlock)), None) is self:
             await replace(caller.notes, reach=core.reach).save(run.context)

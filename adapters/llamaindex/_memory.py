@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from llama_index.core.memory import BaseMemory
 from pydantic import PrivateAttr
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import BudgetError, InputError, SettingsError
 from biomem._memory import Memory
 from biomem.adapters.llamaindex import _prompts, _rounds, _saving
@@ -123,25 +123,25 @@ class BiomemMemory(BaseMemory):
         run, history = await self._enter()
         if run is None:
             keep_engine_asking()
-            return await asyncio.to_thread(self._get, history, input, _engine_additions(kwargs))
+            return await in_thread(self._get, history, input, _engine_additions(kwargs))
         if rounds := await run.finished_rounds():
             await self._aedit(run, history, "append", rounds)
             await run.forget_rounds()
         notes, additions = await Notes.of(run.context), await run.additions()
         try:
-            return await asyncio.to_thread(self._get, history, None, additions, notes.turn)
+            return await in_thread(self._get, history, None, additions, notes.turn)
         except BudgetError:
             if not await run.is_over():
                 raise
         # No prompt comes of this, so an answer too large for one, by its thinking say, must not fail the run.
-        return await asyncio.to_thread(self._get_all, history)
+        return await in_thread(self._get_all, history)
 
     def get_all(self) -> list[ChatMessage]:
         """The session's chat history in full, with nothing recalled."""
         return self._get_all(self._history())
 
     async def aget_all(self) -> list[ChatMessage]:
-        return await asyncio.to_thread(self._get_all, (await self._enter())[1])
+        return await in_thread(self._get_all, (await self._enter())[1])
 
     def put(self, message: ChatMessage) -> None:
         self.put_messages([message])
@@ -196,11 +196,11 @@ class BiomemMemory(BaseMemory):
 
     async def _aedit(self, run: Run | None, history: History, edit: Edit, messages: list[ChatMessage]) -> None:
         if run is None:
-            await asyncio.to_thread(lambda: self._edit(history, edit, _rounds.read(messages)))
+            await in_thread(lambda: self._edit(history, edit, _rounds.read(messages)))
         elif messages or edit != "append":
             notes = await Notes.of(run.context)
             turn = () if run.is_starting else notes.turn
-            ids = await asyncio.to_thread(self._edit, history, edit, await run.read(messages), turn)
+            ids = await in_thread(self._edit, history, edit, await run.read(messages), turn)
             # A turn whose ids aren't all known follows the session's history instead.
             whole = ids and edit == "append" and (turn or run.is_starting)
             await replace(notes, turn=(*turn, *ids) if whole else ()).save(run.context)
@@ -210,7 +210,7 @@ class BiomemMemory(BaseMemory):
         run = await Run.current()
         held = run and await run.context.store.get("memory", default=None)
         if run is None or not isinstance(held, BiomemMemory) or held._key != self._key:
-            return None, await asyncio.to_thread(_history_of, self._owner, await self._owner.acaller(joins=False))
+            return None, await in_thread(_history_of, self._owner, await self._owner.acaller(joins=False))
         if run.is_starting:
             await self._begin(run)
         notes = await Notes.of(run.context)
@@ -223,14 +223,14 @@ class BiomemMemory(BaseMemory):
             started = started._replace(libraries=UNNAMED)
         owner = replace(self._owner, reach=started) if started else self._owner
         caller = await owner.acaller(joins=False, own_agent=False)
-        history = await asyncio.to_thread(_history_of, owner, caller)
+        history = await in_thread(_history_of, owner, caller)
         core = history.core
         if started is None:
             await replace(notes, user=core.user, session=caller.thread, reach=core.reach).save(run.context)
         elif started.scope != core.scope:
             raise InputError(f"This run began in the scope {started.scope!r}. Set a scope before a run, not during it.")
         elif started.access != core.access:
-            turn = await asyncio.to_thread(history.take_over, started, notes.turn)
+            turn = await in_thread(history.take_over, started, notes.turn)
             await replace(notes, turn=tuple(turn), reach=started._replace(access=core.access)).save(run.context)
         return run, history
 
@@ -239,7 +239,7 @@ class BiomemMemory(BaseMemory):
         given = run.event.get("memory", default=None)
         if isinstance(given, BiomemMemory) and (given._key != self._key or given._owner is not self._owner):
             # This raises if the Context has served another user.
-            await asyncio.to_thread(given._owner.view, await given._owner.acaller(joins=False, own_agent=False))
+            await in_thread(given._owner.view, await given._owner.acaller(joins=False, own_agent=False))
             self._start(given._owner, given.budget, given.reserve, given.origin, given._key)
             await run.context.store.set("memory", self)
         await run.forget_rounds()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 from pydantic import PrivateAttr
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import BudgetError, InputError, SettingsError
 from biomem._memory import Memory, TimeRange, Where
 from biomem.adapters.llamaindex._engines import keep_engine_asking
@@ -101,7 +101,7 @@ class BiomemRetriever(BaseRetriever):
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         keep_engine_asking()
         given = None if self._retriever is None else await self._retriever.aretrieve(query_bundle)
-        return await asyncio.to_thread(self._search, await self._owner.acaller(), query_bundle.query_str, given)
+        return await in_thread(self._search, await self._owner.acaller(), query_bundle.query_str, given)
 
     def _search(self, caller: Caller, query: str, given: Sequence[NodeWithScore] | None) -> list[NodeWithScore]:
         theirs = self._source.is_theirs

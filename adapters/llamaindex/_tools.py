@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from biomem import _arguments
+from biomem._asynchronous import in_thread
 from biomem._errors import InputError, SettingsError, StoreError
 from biomem._memory import Memory
 from biomem.adapters.llamaindex._events import report
@@ -121,7 +121,7 @@ def _tool(finder: _Finder, schema: type[BaseModel], description: str, work: Call
         return run(finder.owner.caller(), given, named)
 
     async def acall(*given: Any, **named: Any) -> str:
-        return await asyncio.to_thread(run, await finder.owner.acaller(), given, named)
+        return await in_thread(run, await finder.owner.acaller(), given, named)
 
     metadata = ToolMetadata(name=schema.__name__, description=description, fn_schema=schema)
     return FunctionTool(fn=call, async_fn=acall, metadata=metadata)
@@ -164,7 +164,7 @@ class BiomemToolRetriever(ObjectRetriever[BaseTool]):
         return self._choose(self._finder.owner.caller(), str_or_query_bundle)
 
     async def aretrieve(self, str_or_query_bundle: QueryType) -> list[BaseTool]:
-        return await asyncio.to_thread(self._choose, await self._finder.owner.acaller(), str_or_query_bundle)
+        return await in_thread(self._choose, await self._finder.owner.acaller(), str_or_query_bundle)
 
     def _choose(self, caller: Caller, query: QueryType) -> list[BaseTool]:
         request = _arguments.query(getattr(query, "query_str", query))

@@ -239,8 +239,8 @@ def _gists(index: MemoryIndex, session: str) -> list[int]:
 def _deletable(index: MemoryIndex, rows: Sequence[int]) -> list[int]:
     """Facts, rules and the profile are worked out from the messages that state, change or withdraw them."""
     beliefs, stating = Beliefs.of(index), Mark.CLAIM | Mark.DIRECTIVE
-    places = [*(entry.said.place for entry in Profile.of(index).entries), *beliefs.places]
-    kept = {row for place in places for row, _ in (place, *beliefs.later_words(place))}
+    places = [*(entry.said.place for entry in Profile.of(index).entries), *beliefs.places.values()]
+    kept = {row for place in places for row, _ in (place, *beliefs.later_words(place[0], place[1:]))}
     # Their gist expires with the first of them, so it can't stand for one that lasts much longer.
     last = min(index.rows.expires[rows].tolist(), default=0) + _MICROS_A_DAY
     return [

@@ -61,7 +61,7 @@ def sources(view: View) -> tuple[list[Value], list[Standing]]:
         kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
         standing = {said.place: kinds[said] for said in sorted(kinds, key=lambda said: said.when)}
         ended = {old: new for old, new in beliefs.ended_rules.items() if old not in standing}
-        rows = list({row for row, _ in (*beliefs.places, *standing, *ended, *ended.values())})
+        rows = list({row for row, _ in (*beliefs.places.values(), *standing, *ended, *ended.values())})
         records = dict(zip(rows, records_of(view, index, rows, whole=False), strict=True))
 
         def quoted(place: Place) -> Sentence:

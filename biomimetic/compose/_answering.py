@@ -11,6 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from biomem import _arguments
+from biomem._pacing import urgent
 from biomem._results import Context, Hit, Item
 from biomem.compose._background import load_background
 from biomem.compose._pipeline import rank, read
@@ -38,6 +39,7 @@ LOOKED_BACK = 10
 _OPEN_TURNS = PerIndex(lambda _: LRUCache[tuple[str, int], tuple[object, Context]](64))
 
 
+@urgent()
 def recall(view: Reader, text: str, limit: int, where: Filter, window: int, now: datetime) -> list[Hit]:
     """The best records, each followed by its neighbours."""
     catch_up(view)
@@ -78,8 +80,8 @@ def _with_later_words(scored: Scored, limit: int) -> dict[tuple[MemoryIndex, int
             break
         index, row, rows = scored.indexes[i], scored.rows[i], [scored.rows[i]]
         if index.rows.form[row] in (Form.MESSAGE, Form.NOTE):
-            places = ((row, unit) for unit in range(min(index.rows.units[row], MOST_SENTENCES)))
-            rows += [later for place in places for later, _ in Beliefs.of(index).later_words(place)]
+            units = range(min(index.rows.units[row], MOST_SENTENCES))
+            rows += [later for later, _ in Beliefs.of(index).later_words(row, units)]
         for each in rows:
             if allowed[index][each]:
                 best.setdefault((index, each), float(scored.score[i]))
@@ -107,6 +109,7 @@ def _around(index: MemoryIndex, row: int, window: int) -> list[int]:
     return [*reversed(sides["before"]), *sides["after"]]
 
 
+@urgent()
 def context(
     view: Reader, text: str, budget: int, name: str | None, advance: bool, where: Filter, now: datetime
 ) -> Context:
@@ -129,6 +132,7 @@ def context(
     return result
 
 
+@urgent()
 def context_beside(
     view: Reader,
     messages: Sequence[Message],
@@ -170,6 +174,7 @@ def context_beside(
     return result
 
 
+@urgent()
 def retrieve(view: Reader, text: str, wanted: Wanted, where: Filter) -> list[Item]:
     """Stored records and sections of documents, best first."""
     catch_up(view)
@@ -178,6 +183,7 @@ def retrieve(view: Reader, text: str, wanted: Wanted, where: Filter) -> list[Ite
     return list(view.read_all(lambda indexes: read(request, indexes))[0].items)
 
 
+@urgent()
 def compress(
     view: Reader, text: str, passages: Sequence[tuple[str | None, str]], wanted: Wanted, vectors: Array | None = None
 ) -> list[Item]:

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from biomem import _arguments
 from biomem._errors import BiomemError
+from biomem._pacing import urgent
 from biomem._results import Context, Explanation, Prompt
 from biomem.attention import Mode
 from biomem.compose import _standing
@@ -108,6 +109,7 @@ def store(view: View, messages: object, session: str | None, on_unstorable: OnUn
     return ids
 
 
+@urgent()
 def assemble(
     view: Reader,
     messages: object,

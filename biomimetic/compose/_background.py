@@ -15,6 +15,7 @@ from biomem.compose._question import Question
 from biomem.compose._runtime import Reader, Section
 from biomem.compose._search import search
 from biomem.compose._temporary import temporary_index
+from biomem.recall._query import Query
 from biomem.recall._ranking import Ranking
 from biomem.store._filters import Filter
 from biomem.store._index import MemoryIndex
@@ -64,9 +65,12 @@ def load_background(view: Reader, question: Question) -> list[Background]:
         # A loader may read who is signed in, so one user's text never serves another.
         key = (section, view.space if callable(section.source) else None)
         index = engine.mechanisms.cached(section.kind, key, partial(_index_of, view, section))
-        with index.lock:
-            loaded.append(Background(section, index, search(engine, index, query, index.size, Filter()).ranking))
+        loaded.append(Background(section, index, _ranked(view, index, query)))
     return loaded
+
+
+def _ranked(view: Reader, index: MemoryIndex, query: Query | None) -> Ranking | None:
+    return view.read_these([index], lambda _: search(view.engine, index, query, index.size, Filter()).ranking)
 
 
 def _index_of(view: Reader, section: Section) -> MemoryIndex:

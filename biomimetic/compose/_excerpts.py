@@ -39,6 +39,7 @@ _BARE_TERMS = 2
 _COMPARED_UNITS = 40
 _ROLES = ("user", "assistant", "system", "developer", "tool", "note")
 _SECTIONS = {Form.DOCUMENT.value: "documents", Form.DERIVED.value: "summaries"}
+_SAID = (Form.MESSAGE.value, Form.NOTE.value)
 _MINUTE = 60_000_000
 _LATELY = timedelta(hours=36)
 
@@ -59,6 +60,7 @@ class Excerpts:
         self._request: Request | None = None
         self._timed_since: int | None = None
         self._excerpts: dict[tuple[MemoryIndex, int, range | None], RecordExcerpt] = {}
+        self._beliefs = functools.cache(Beliefs.of)
         self._superseded: dict[MemoryIndex, dict[int, dict[int, Place]]] = {}
 
     @classmethod
@@ -179,9 +181,8 @@ class Excerpts:
     ) -> Iterator[tuple[RecordExcerpt, Iterable[int]]]:
         """What has fixed, changed or withdrawn these units. A short message comes whole, since it may be oblique."""
         index, places = excerpt.index, [excerpt.superseded[unit] for unit in units if unit in excerpt.superseded]
-        if index.number and index.rows.form[excerpt.row] in (Form.MESSAGE, Form.NOTE):
-            beliefs = Beliefs.of(index)
-            places += [place for unit in units for place in beliefs.later_words((excerpt.row, unit))]
+        if index.number and index.rows.form.item(excerpt.row) in _SAID:
+            places += self._beliefs(index).later_words(excerpt.row, units)
         for row, unit in dict.fromkeys(places):
             if self._allowed[index][row]:
                 later = self.get(index, row, unit)

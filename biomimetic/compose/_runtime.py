@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from typing import Any, Literal, TypeVar
@@ -23,8 +23,9 @@ from biomem.attention import (
 from biomem.attention._cache import Kind
 from biomem.attention._modes import Detection
 from biomem.reading._request import Intent, read_request
+from biomem.store._arrays import Array
 from biomem.store._engine import Engine
-from biomem.store._index import MemoryIndex
+from biomem.store._index import MemoryIndex, UnpreparedError
 from biomem.store._ledger import Space
 from biomem.store._view import View
 from biomem.text._caches import Recently
@@ -125,11 +126,18 @@ class Runtime(Engine):
         """Of the documents that other retrievers gave lately."""
         return Recently(4096)
 
+    def embedded(self, texts: Sequence[str]) -> Array:
+        """For a reader who holds an index's lock, which others would wait for as long as the embedder takes."""
+        if (vectors := self._embedded.get(key := hash(tuple(texts)))) is None:
+            raise UnpreparedError(lambda: self._embedded.setdefault(key, self.embedder.texts(texts)))
+        return vectors
+
     def intent(self, text: str) -> Intent:
         return read_request(text, self.encoder())
 
     def _start(self) -> None:
         super()._start()
+        self._embedded = Recently[int, Array](256)
         self.mechanisms = Mechanisms(self.settings, lambda: instant(self.clock(), UTC).timestamp())
 
 

@@ -37,7 +37,7 @@ _MICROS_AN_HOUR = 3.6e9
 _MODE_SHIFTS = {
     Mode.ANALYTICAL: (Level.SUMMARY, Level.CHUNKS, ""),
     Mode.CREATIVE: (Level.CHUNKS, Level.SUMMARY, "a creative request gets more items in less detail"),
-    Mode.CONVERSATIONAL: (None, _DROPPED, ""),
+    Mode.CONVERSATIONAL: (Level.SUMMARY, _DROPPED, "a remark in conversation gets only what bears closely on it"),
 }
 _nothing = partial(np.zeros, 0)
 
@@ -144,7 +144,7 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         caps=caps,
         reasons=worn | by_mode,
     )
-    if question.narrow and not question.query.lengthiness:
+    if question.narrow and not question.query.lengthiness and question.intent.chance("remark") > 0.5:
         further = (i for i in scored.best_first()[REMARK_RECORDS:] if i not in heats)
         scored = scored.without(dict.fromkeys(further, "a remark in conversation gets only what bears most on it"))
     if mechanisms.decay and question.is_about_now and not request.is_search:
@@ -210,7 +210,8 @@ def _caps(
     """The gradient's levels, as the mode shifts them and as working memory holds them up, with the mode's reasons."""
     caps = [level if worth else _DROPPED for level, worth in zip(levels, value.tolist(), strict=True)]
     old, new, reason = _MODE_SHIFTS[question.mode]
-    shifted = [i for i, cap in enumerate(caps) if cap is old]
+    shifts = question.mode != Mode.CONVERSATIONAL or (question.narrow and not question.query.lengthiness)
+    shifted = [i for i, cap in enumerate(caps) if cap is old] if shifts else []
     for i in shifted:
         caps[i] = new
     for i, heat in heats.items():

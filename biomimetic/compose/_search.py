@@ -68,7 +68,7 @@ def search(
         floor = 0.0 if is_theirs else engine.embedder.floor
         routes = Routes(index, query, allowed, floor=floor, chroma=chroma, width=width)
         ranking = rank(routes, detailed=wanted, leaning=moved)
-        return ranking if is_theirs else read_closely(routes, ranking, engine.embedder.texts)
+        return ranking if is_theirs else read_closely(routes, ranking, engine.embedded)
 
     if not index.number:
         return SearchResult(index, allowed, ranked())

@@ -86,6 +86,8 @@ class Filler:
 
     def offer(self, excerpt: RecordExcerpt, units: Iterable[int] | None = None, *, keep: int = 0) -> bool:
         """Offer these units, or else all, with what they depend on."""
+        if units is None and len(excerpt.tokens) > self._request.budget:
+            return False
         wanted = range(len(excerpt.tokens)) if units is None else units
         return self.packer.offer(self.excerpts.with_dependencies(excerpt, wanted), keep=keep)
 

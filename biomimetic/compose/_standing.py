@@ -13,9 +13,9 @@ from biomem.compose._request import Request
 from biomem.compose._search import SearchResult
 from biomem.knowledge._profile import Entry, Profile
 from biomem.knowledge._rules import is_for_its_task
-from biomem.knowledge._statements import HOUR, Place, metadata_of
+from biomem.knowledge._statements import HOUR, Place, Statements, metadata_of
 from biomem.prompt._packing import Packer
-from biomem.reading._heads import total
+from biomem.reading._heads import area_table, total
 from biomem.recall._fading import freshness
 from biomem.recall._names import Names
 from biomem.recall._tuning import (
@@ -39,8 +39,8 @@ from biomem.store._index import MemoryIndex
 from biomem.store._repositories import UNKNOWN_REPOSITORY
 from biomem.text._time import to_micros
 
-_MOST_OFFERED = 100
-_DELEGATED_NEEDS = 3
+_MOST_OFFERED, _COMPARED = 100, 300
+_DELEGATED_NEEDS, _MOST_MISSES = 3, 12
 _RULE_NOTE = "standing instruction"
 _LINE_TOKENS = 14
 _OF_THE_BODY = ("health", "food", "movement")
@@ -66,7 +66,7 @@ def _applies(rule: Entry, fit: float, index: MemoryIndex, request: Request) -> b
 def profile(found: SearchResult, request: Request, habituation: Habituation | None) -> list[Entry]:
     """The entries that could matter to the request, the likeliest first."""
     # An agent's task seldom sounds personal, though it is done for the user.
-    fitting = sorted(_entries(found, request), key=lambda each: -each[1]) if request.is_delegated else []
+    fitting = sorted(_entries(found, request, _COMPARED), key=lambda each: -each[1]) if request.is_delegated else []
     needs = [entry for entry, _ in fitting if entry.kind == "need"][:_DELEGATED_NEEDS]
     return list(dict.fromkeys([*needs, *_asked_for(found, request, habituation)]))
 
@@ -84,8 +84,10 @@ def _asked_for(found: SearchResult, request: Request, habituation: Habituation |
     if (intent.chance("impersonal") > 0.7 and advice < 1) or (is_about_others and intent.chance("advice") < 0.8):
         return []
     looking_up, scored = "lookup" in cues and advice < 1, []
-    for entry, fit in _entries(found, request):
-        if entry.kind == "rule" or (looking_up and ("self" not in cues or entry.kind != "identity")):
+    if looking_up and "self" not in cues:
+        return []
+    for entry, fit in _entries(found, request, _COMPARED):
+        if entry.kind == "rule" or (looking_up and entry.kind != "identity"):
             continue
         if (fresh := _freshness(entry, request, habituation)) < FADED and entry.kind == "circumstance":
             continue
@@ -125,11 +127,6 @@ def _freshness(entry: Entry, request: Request, habituation: Habituation | None) 
     return 1.0
 
 
-def _area(entry: Entry, request: Request) -> float:
-    """The chance that both are about one area of life, such as food or travel."""
-    return sum(chance * request.question.intent.areas[name] for name, chance in entry.said.statement.areas.items())
-
-
 def _is_of_health(entry: Entry, index: MemoryIndex) -> bool:
     """A long sentence is mostly about something else."""
     bodily = total(entry.said.statement.areas, *_OF_THE_BODY, "self")
@@ -146,27 +143,34 @@ def _named(found: SearchResult, request: Request) -> set[int]:
     return {code for code, terms in Names.of(found.index).speakers.items() if not terms.isdisjoint(asked)}
 
 
-def _entries(found: SearchResult, request: Request) -> list[tuple[Entry, float]]:
-    """Those of the one who asks, and of anybody whom the question names, each with its fit to the request."""
-    index, known = found.index, Profile.of(found.index)
+def _entries(found: SearchResult, request: Request, further: int = 0) -> list[tuple[Entry, float]]:
+    """The foremost entries and the nearest `further` ones, oldest first, each with its fit to the request.
+
+    They are those of the one who asks, and of anybody whom the question names.
+    """
+    index, known, intent = found.index, Profile.of(found.index), request.question.intent
     speakers, is_scoped = _named(found, request), bool(request.view.space.scope)
-    own = {0, index.codes.get(request.speaker, 0)}
-    cosines = (known.vectors @ request.question.intent.vector).astype(np.float64).tolist()
-    return [
-        (entry, cosine + SAME_AREA * _area(entry, request))
-        for entry, cosine in zip(known.entries, cosines, strict=True)
-        if found.allowed[entry.said.row]
-        if not (is_scoped and metadata_of(index, entry.said.row).get(UNKNOWN_REPOSITORY))
-        if request.speaker is None
-        or entry.said.speaker in own
-        or (entry.said.speaker in speakers and entry.kind != "rule")
-    ]
+    own, areas = {0, index.codes.get(request.speaker, 0)}, SAME_AREA * area_table([intent.areas])[0]
+
+    def is_theirs(entry: Entry) -> bool:
+        said = entry.said
+        if not found.allowed[said.row] or (is_scoped and metadata_of(index, said.row).get(UNKNOWN_REPOSITORY)):
+            return False
+        return request.speaker is None or said.speaker in own or (said.speaker in speakers and entry.kind != "rule")
+
+    nearest = islice(filter(is_theirs, known.nearest(intent.vector, areas)), further) if further else ()
+    entries = sorted([*filter(is_theirs, known.foremost()), *nearest], key=lambda entry: entry.said.when)
+    statements, numbers = Statements.of(index), np.array([entry.said.number for entry in entries], int)
+    fits = np.vecdot(statements.vectors.take(numbers), intent.vector) + statements.areas.values[numbers] @ areas
+    return list(zip(entries, fits.tolist(), strict=True))
 
 
 def pin(index: MemoryIndex, notes: Mapping[Place, str], excerpts: Excerpts, packer: Packer, keep: int) -> list[Place]:
     """Put in as many of the sentences as fit and leave `keep` tokens over, each with its note."""
-    keep, floor, pinned = max(keep, 0), max(keep, 0) // 2, []
+    keep, floor, pinned, misses = max(keep, 0), max(keep, 0) // 2, [], 0
     for (row, unit), note in notes.items():
+        if misses > _MOST_MISSES:
+            break
         excerpt = excerpts.get(index, row)
         fresh = bool(note) and note not in excerpt.remarks
         before = excerpt.note_tokens
@@ -180,7 +184,9 @@ def pin(index: MemoryIndex, notes: Mapping[Place, str], excerpts: Excerpts, pack
         if packer.offer(parts, keep=least):
             pinned.append((row, unit))
             keep = least
-        elif not excerpt.chosen:
+            continue
+        misses += 1
+        if not excerpt.chosen:
             excerpt.capped, excerpt.note_tokens = True, before
             del excerpt.remarks[len(excerpt.remarks) - fresh :]
     return pinned

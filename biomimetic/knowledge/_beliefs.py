@@ -8,13 +8,14 @@ from __future__ import annotations
 import re
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Iterable
+from itertools import count, islice
 
 from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
 from biomem.knowledge._later import FIXED_MESSAGES, LIKELY_CHANGE, LaterWords
-from biomem.knowledge._rules import MAYBE_WITHDRAWAL, SURE_WITHDRAWAL, Rules, is_rule
+from biomem.knowledge._rules import MAYBE_WITHDRAWAL, SURE_RULE, SURE_WITHDRAWAL, Rules, is_rule
 from biomem.knowledge._statements import (
+    Follower,
     Place,
     Said,
     Statements,
@@ -26,7 +27,8 @@ from biomem.knowledge._statements import (
     terms_at,
 )
 from biomem.reading._claims import Claim
-from biomem.store._index import UNDATED, IndexState, MemoryIndex, PerIndex
+from biomem.reading._kinds import RULES
+from biomem.store._index import UNDATED, MemoryIndex
 
 __all__ = ["Beliefs", "Place"]
 Key = tuple[str, str]
@@ -34,23 +36,26 @@ CORRECTS = "corrects"
 """In a note's metadata, the id of the record that it corrects. A prompt shows the two together."""
 SURE_TASTE = 0.7
 _SAME_MATTER, _SAME_NEED = 0.15, 0.42
-_MOST_LATER = 4
+_MOST_LATER, _COMPARED = 4, 128
 
 
-class Beliefs(IndexState):
-    """Get one from `Beliefs.of`, while holding the index's lock.
+class Beliefs(Follower):
+    """The facts, rules and tastes in force, and what they replaced.
 
     Taking in a record costs the same however many came before. Whatever has to be worked out again, such as the
     timeline that an older record arrived in, waits until it is read.
     """
 
-    def __init__(self, index: MemoryIndex) -> None:
-        super().__init__(index)
-        self._seen = 0
-        self.places: list[Place] = []
+    def __init__(self, index: MemoryIndex, statements: Statements) -> None:
+        super().__init__(index, statements)
+        self._keys = count()
+        self.places: dict[int, Place] = {}
         """Where each mention was made, by its key."""
         self.mentions: dict[Key, list[Mention]] = defaultdict(list)
         self._by_row: dict[int, list[Claim]] = {}
+        self._keys_in: dict[int, set[Key]] = defaultdict(set)
+        self._entangled: set[int] = set()
+        """The records that bear on others, or whose reading depends on the messages before them."""
         self._timelines: dict[Key, Timeline] = {}
         self._newest: dict[Key, Mention] = {}
         self._unsettled: set[Key] = set()
@@ -62,17 +67,34 @@ class Beliefs(IndexState):
         self._tastes: list[Said] = []
         self._successors: dict[Place, Place] | None = None
 
-    @classmethod
-    def of(cls, index: MemoryIndex) -> Beliefs:
-        statements, beliefs = Statements.of(index), _BELIEFS.of(index, until_erasure=True)
-        for row in statements.rows[beliefs._seen :]:
-            beliefs._add_claims(row)
-            if isinstance(corrected := metadata_of(index, row).get(CORRECTS), str):
-                beliefs._corrections[corrected].append(row)
-            for said in statements.by_row.get(row, ()):
-                beliefs._add_said(said)
-        beliefs._seen = len(statements.rows)
-        return beliefs
+    def _take(self, rows: list[int]) -> None:
+        for row in rows:
+            self._add_claims(row)
+            if isinstance(corrected := metadata_of(self._index, row).get(CORRECTS), str):
+                self._corrections[corrected].append(row)
+                self._entangled.add(row)
+            for said in self._statements.by_row.get(row, ()):
+                self._add_said(said)
+
+    def _drop(self, rows: list[int]) -> bool:
+        index, gone = self._index, set(rows)
+        for row in rows:
+            for _ in range(FIXED_MESSAGES + 1):
+                if row in self._entangled:
+                    return False
+                row = row if row < 0 else index.rows.after.item(row)
+        self._tastes, self._successors = [said for said in self._tastes if said.row not in gone], None
+        for key in set[Key]().union(*(self._keys_in.pop(row, ()) for row in rows)):
+            mentions = self.mentions.pop(key)
+            for table in (self._timelines, self._newest, self._superseded):
+                table.pop(key, None)
+            self._unsettled.discard(key)
+            for mention in mentions:
+                if self.places[mention.key][0] in gone:
+                    del self.places[mention.key]
+                else:
+                    self._add_mention(key, mention)
+        return True
 
     @property
     def rules(self) -> list[Said]:
@@ -108,9 +130,15 @@ class Beliefs(IndexState):
             self._successors = direct
         return self._successors
 
-    def later_words(self, place: Place) -> list[Place]:
-        """All that a prompt must show with a sentence: what surely or possibly changed it, and what changed those."""
-        later, doubts, found = LaterWords.of(self._index), self._weighed().doubts, [place]
+    def later_words(self, row: int, units: Iterable[int]) -> list[Place]:
+        """All that a prompt must show with sentences: what surely or possibly changed them, and what changed those."""
+        later = LaterWords.of(self._index)
+        if row in self._statements.by_row or row in self._keys_in or later.is_fixed(row) or self._corrections:
+            return [place for unit in units for place in self._later_words(later, (row, unit))]
+        return []
+
+    def _later_words(self, later: LaterWords, place: Place) -> list[Place]:
+        doubts, found = self._weighed().doubts, [place]
         # A rule that is given again stands by itself, so nothing need follow its withdrawal.
         most = 1 if self._weighed().holds(place) else _MOST_LATER
         for each in found:
@@ -126,12 +154,15 @@ class Beliefs(IndexState):
 
         Links are made freely, since a wrong one costs a prompt only a line. Here it would cost a memory.
         """
-        index, statements, given = self._index, Statements.of(self._index), set(places)
+        index, statements, given = self._index, self._statements, set(places)
         own = {said.place: said for row, _ in given for said in statements.by_row.get(row, ())}
         found = {old for old, new in self.successors.items() if new in given}
         found.update(LaterWords.of(index).fixed_by(given))
-        for said in statements.said:
-            later = (own[place] for place in self.later_words(said.place) if place in given and place in own)
+        near = (statements.nearest(own[place], -1, _COMPARED)[0].tolist() for place in given & own.keys())
+        for said in [*self._directives, *(statements.numbered[number] for numbers in near for number in numbers)]:
+            later = (
+                own[place] for place in self.later_words(said.row, said.place[1:]) if place in given and place in own
+            )
             found.update(said.place for new in later if self._replaces(new, said))
         for record_id, notes in self._corrections.items():
             if (row := index.by_id.get(record_id)) is not None and any((note, 0) in given for note in notes):
@@ -170,7 +201,10 @@ class Beliefs(IndexState):
             self._edited[said.place] = note
         if self._edited:
             self._successors = None
-        if is_rule(self._index, said) or said.chance("withdrawal") >= MAYBE_WITHDRAWAL:
+        may_be_rule, may_withdraw = said.chance(*RULES) >= SURE_RULE, said.chance("withdrawal") >= MAYBE_WITHDRAWAL
+        if may_be_rule or may_withdraw or said.edits:
+            self._entangled.add(said.row)
+        if may_withdraw or (may_be_rule and is_rule(self._index, said)):
             if self._rules and (not self._directives or self._directives[-1].when < said.when):
                 self._rules.add(self._index, said)
             else:
@@ -188,21 +222,24 @@ class Beliefs(IndexState):
             return
         if metadata_of(index, row).get("origin") == "agent":
             claims = [claim for claim in claims if claim.subject and not claim.owned]  # Its "I" is not the user.
+        if not all(claim.predicate for claim in claims):
+            self._entangled.add(row)
         speaker, at = index.strings[index.rows.name[row]] or "user", said_at(index, row)
         self._by_row[row] = [
             whole for claim in claims if (whole := claim if claim.predicate else self._fixed(row, claim))
         ]
         for claim in self._by_row[row]:
             mention = Mention(
-                key=len(self.places),
+                key=next(self._keys),
                 subject=f"{speaker}'s {claim.subject}" if claim.owned else claim.subject or speaker,
                 claim=claim,
                 at=None if at == UNDATED else at,
                 order=index.rows.seq.item(row),
                 source=source_of(index, row),
             )
-            self.places.append((row, claim.unit))
-            self._add_mention((mention.subject.casefold(), claim.predicate), mention)
+            self.places[mention.key], key = (row, claim.unit), (mention.subject.casefold(), claim.predicate)
+            self._keys_in[row].add(key)
+            self._add_mention(key, mention)
 
     def _fixed(self, row: int, fix: Claim) -> Claim | None:
         """The fact that "sorry, 4471" corrects, if the speaker's last message gave just one number."""
@@ -250,6 +287,3 @@ class Beliefs(IndexState):
 def _shape(value: str) -> str:
     """The values "4417" and "4471" have one shape, and "14 April" and "11:40" don't."""
     return re.sub(r"\d[\d,.]*", "0", re.sub(r"[^\W\d]+(?: [^\W\d]+)*", "a", value))
-
-
-_BELIEFS = PerIndex(Beliefs)

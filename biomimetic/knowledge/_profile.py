@@ -5,16 +5,17 @@ Only the application's edits are stored: in the record's `metadata["profile"]`, 
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._rules import is_rule
-from biomem.knowledge._statements import Said, Statements
+from biomem.knowledge._statements import Follower, Said, Statements
 from biomem.reading._features import DIMENSIONS
-from biomem.store._arrays import Array
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._arrays import Array, Growing
+from biomem.store._index import MemoryIndex
 
 KINDS = ("rule", "need", "identity", "taste", "habit", "circumstance")
 # A missed need costs more than a wrong one, so it takes less to count as one.
@@ -22,7 +23,10 @@ LIKELY_NEED, LIKELY = 0.3, 0.4
 # In a longer message, fewer of the sentences are about their writer. A run-on sentence is mostly a request of its day.
 _SHORT_UNITS, _IN_LONGER, _RUN_ON_TOKENS, _IN_RUN_ON = 2, 0.2, 28, 0.4
 _READ_AS = {"identity": ("identity",), "taste": ("taste",), "habit": ("habit",), "circumstance": ("passing", "change")}
+_PERSONAL = ("need", *(kind for kinds in _READ_AS.values() for kind in kinds))
 _NAMING = ("name", "nickname", "pronouns")
+_NEED_START = 0.3
+Key = tuple[int, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +39,75 @@ class Entry:
     """It says what to call the speaker."""
 
 
-@dataclass(frozen=True, eq=False)
-class Profile:
-    """The entries in force, oldest first, and each one's vector."""
+class Profile(Follower):
+    """The entries in force. Of the copies of a sentence, the last one stands, unless another is pinned."""
 
-    entries: list[Entry]
-    vectors: Array
+    def __init__(self, index: MemoryIndex, statements: Statements) -> None:
+        super().__init__(index, statements)
+        self._copies: dict[Key, list[Entry]] = {}
+        self._foremost: dict[Key, None] = {}
+        """Those that are pinned, or say what to call the speaker."""
+        self._keys: list[Key] = []
+        self._table = Growing([("number", int), ("is_need", bool)])
+        self._vectors = Growing(np.float32, DIMENSIONS)
 
-    @classmethod
-    def of(cls, index: MemoryIndex) -> Profile:
-        """Hold the index's lock."""
-        state, said = _STATES.of(index, until_erasure=True), Statements.of(index).said
-        if state.profile is None or state.seen < len(said):
-            state.entries += filter(None, (_entry(index, each) for each in said[state.seen :]))
-            state.seen, state.profile = len(said), _in_force(index, state.entries)
-        return state.profile
+    def _take(self, rows: list[int]) -> None:
+        stated = (said for row in rows for said in self._statements.by_row.get(row, ()))
+        new = list[Entry]()
+        for entry in filter(None, (_entry(self._index, said) for said in stated)):
+            if (key := _key(entry.said)) not in self._copies:
+                new.append(entry)
+            self._copies.setdefault(key, []).append(entry)
+            if entry.pinned or entry.naming:
+                self._foremost[key] = None
+        self._keys += [_key(entry.said) for entry in new]
+        self._table.extend([(entry.said.number, entry.kind == "need") for entry in new])
+        self._vectors.extend([entry.said.vector for entry in new])
+
+    def _drop(self, rows: list[int]) -> bool:
+        return True  # What is in force is looked up each time.
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        rules = self._rules()
+        return sorted(self._in_force({**rules, **self._copies}, rules), key=lambda entry: entry.said.when)
+
+    def foremost(self) -> list[Entry]:
+        """The rules, and whatever is pinned or says what to call the speaker."""
+        rules = self._rules()
+        return list(self._in_force({**rules, **self._foremost}, rules))
+
+    def nearest(self, vector: Array, areas: Array) -> Iterator[Entry]:
+        """The other entries by their likeness to a request, with a head start for needs."""
+        table, rules = self._table.values, self._rules()
+        fit = np.vecdot(self._vectors.values, vector) + self._statements.areas.values[table["number"]] @ areas
+        keys = (self._keys[i] for i in np.argsort(-fit - _NEED_START * table["is_need"]).tolist())
+        return self._in_force((key for key in keys if key not in rules and key not in self._foremost), rules)
+
+    def _rules(self) -> dict[Key, list[Entry]]:
+        rules: dict[Key, list[Entry]] = {}
+        for rule in Beliefs.of(self._index).rules:
+            entry = Entry(rule, "rule", rule.chance("rule", "standing"), bool(rule.edits.get("pinned")), False)
+            rules.setdefault(_key(rule), []).append(entry)
+        return rules
+
+    def _in_force(self, keys: Iterable[Key], rules: dict[Key, list[Entry]]) -> Iterator[Entry]:
+        index = self._index
+        superseded, live = Beliefs.of(index).successors, index.rows.live
+        for key in keys:
+            own = [
+                e for e in self._copies.get(key, ()) if live[e.said.row] and not (e.pinned and is_rule(index, e.said))
+            ]
+            own = [e for e in (*own, *rules.get(key, ())) if e.pinned or e.said.place not in superseded]
+            if len(own) > 1:
+                own.sort(key=lambda entry: entry.said.when)
+                own = [entry for entry in own if entry.pinned][:1] or own[-1:]
+            yield from own
 
 
-class _State:
-    def __init__(self, _: MemoryIndex) -> None:
-        self.seen, self.entries = 0, list[Entry]()
-        self.profile: Profile | None = None
-
-
-_STATES = PerIndex(_State)
+def _key(said: Said) -> Key:
+    return said.speaker, said.statement.key
 
 
 def entry_id(index: MemoryIndex, entry: Entry) -> str:
@@ -66,7 +115,9 @@ def entry_id(index: MemoryIndex, entry: Entry) -> str:
 
 
 def _entry(index: MemoryIndex, said: Said) -> Entry | None:
-    if said.edits.get("removed") or (said.edits.get("pinned") and is_rule(index, said)):
+    if said.edits.get("removed"):
+        return None
+    if said.chance(*_PERSONAL) < LIKELY_NEED and not said.edits:
         return None
     chances = {kind: said.chance(*kinds) for kind, kinds in _READ_AS.items()}
     kind, chance = max(chances, key=chances.__getitem__), sum(chances.values()) + said.chance("need")
@@ -81,18 +132,3 @@ def _entry(index: MemoryIndex, said: Said) -> Entry | None:
     return Entry(
         said, kind, said.chance(kind) if kind == "need" else min(chance, 1.0), bool(said.edits.get("pinned")), naming
     )
-
-
-def _in_force(index: MemoryIndex, entries: list[Entry]) -> Profile:
-    beliefs = Beliefs.of(index)
-    rules = [
-        Entry(rule, "rule", rule.chance("rule", "standing"), bool(rule.edits.get("pinned")), False)
-        for rule in beliefs.rules
-    ]
-    latest: dict[tuple[int, str], Entry] = {}
-    for entry in sorted([*entries, *rules], key=lambda entry: entry.said.when):
-        if entry.pinned or entry.said.place not in beliefs.successors:
-            again = latest.pop(key := (entry.said.speaker, entry.said.statement.key), None)
-            latest[key] = again if again and again.pinned else entry
-    kept = list(latest.values())
-    return Profile(kept, np.array([entry.said.vector for entry in kept], np.float32).reshape(-1, DIMENSIONS))

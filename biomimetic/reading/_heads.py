@@ -44,7 +44,7 @@ def likely(chances: Chances, least: float = 0.05) -> Chances:
 
 
 def total(chances: Chances, *labels: str) -> float:
-    return sum(chances.get(label, 0.0) for label in labels)
+    return sum([chances[label] for label in labels if label in chances], 0.0)
 
 
 @cache
@@ -57,3 +57,9 @@ def stored(name: str) -> Floats:
     with files("biomem.reading").joinpath(WEIGHTS).open("rb") as file, np.load(file) as arrays:
         array: Floats = arrays[name]
         return array
+
+
+def area_table(each: Sequence[Chances]) -> Floats:
+    """A row for each, with its chance of each part of life."""
+    labels = head("area").labels
+    return np.array([[own.get(label, 0.0) for label in labels] for own in each], np.float32).reshape(-1, len(labels))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from biomem._pacing import paced
 from biomem.reading._claims import Claim, find_claims
 from biomem.reading._features import Encoder, Floats, Seen, seen
 from biomem.reading._heads import Chances, classify, likely, total, version
@@ -62,12 +63,12 @@ def reader_name(encoder: Encoder | None) -> str:
 
 def read(messages: Sequence[Message], encoder: Encoder | None) -> list[Reading]:
     """The parts of all the messages share the encoder's batches."""
-    parts = [list(parts_of(message)) for message in messages]
+    parts = [list(parts_of(message)) for message in paced(messages)]
     texts = [part.text for own in parts for part in own]
     stream = (each for start in range(0, len(texts), _BATCH) for each in seen(texts[start : start + _BATCH], encoder))
     return [
         _reading(message, list(zip(own, islice(stream, len(own)), strict=True)), reader_name(encoder))
-        for message, own in zip(messages, parts, strict=True)
+        for message, own in paced(zip(messages, parts, strict=True))
     ]
 
 

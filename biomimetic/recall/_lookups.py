@@ -82,7 +82,7 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
 
     def work(index: MemoryIndex) -> list[Fact]:
         beliefs, found, allowed = Beliefs.of(index), [], view.where.narrow(index, index.rows.live)
-        rows = sorted({row for row, _ in beliefs.places}) if index.masks else []
+        rows = sorted({row for row, _ in beliefs.places.values()}) if index.masks else []
         risky = {row: c for row, c in zip(rows, index.contents(rows), strict=True) if covered_text(c, True) != c.text}
 
         def shown(words: str, keys: Iterable[int]) -> str:

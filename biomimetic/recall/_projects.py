@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
-from biomem.knowledge._statements import SITTING, earlier_rows
+from biomem.knowledge._statements import earlier_rows, later_rows
 from biomem.recall._words import WordMatches
 from biomem.store._arrays import Array, best
 from biomem.store._index import MemoryIndex
@@ -49,7 +49,7 @@ def project_at(index: MemoryIndex, messages: Sequence[int], allowed: Array, word
     is_reply = rows.role == index.codes["assistant"]
     least = np.where(rows.marks & (Mark.ITEM | Mark.CODE) > 0, _LISTED_TOKENS, _PROSE_TOKENS)
     is_draft = allowed & is_reply & (rows.form == Form.MESSAGE) & (rows.tokens >= least)
-    around = ((row, *islice(_following(index, row), 3), *islice(earlier_rows(index, row), _BEFORE)) for row in messages)
+    around = ((row, *islice(later_rows(index, row), 3), *islice(earlier_rows(index, row), _BEFORE)) for row in messages)
     if (first := next((each for own in around for each in own if is_draft[each]), None)) is None:
         return Project()
     drafts, versions = np.flatnonzero(is_draft)[-_COMPARED:], [first]
@@ -75,17 +75,11 @@ def project_at(index: MemoryIndex, messages: Sequence[int], allowed: Array, word
         *versions,
         *(row for row in nearest(draft, _MOST_VERSIONS, later=False) if _revises(index, words, draft, row)),
     }
-    after = enumerate(islice(_following(index, draft), _USERS_AFTER))
+    after = enumerate(islice(later_rows(index, draft), _USERS_AFTER))
     since = [row for i, row in after if allowed[row] and (i < _AFTER or not is_reply[row])]
     said = [number for row in since if not is_reply[row] for number in _terms(index, row)]
     looks_back = not _OF_VERSIONS.isdisjoint([*words.terms, *index.postings.hashes.values[said].tolist()])
     return Project(draft, sorted(replaced), since, looks_back)
-
-
-def _following(index: MemoryIndex, row: int) -> Iterator[int]:
-    at = index.rows.at
-    while (after := index.rows.after.item(row)) >= 0 and at.item(after) - at.item(row) < SITTING:
-        yield (row := after)
 
 
 def _terms(index: MemoryIndex, row: int) -> set[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from biomem.knowledge._statements import Statements
+from biomem.reading._heads import area_table
 from biomem.recall._model import Signals
 from biomem.recall._passages import pieces_of
 from biomem.recall._query import Query
@@ -98,12 +99,15 @@ def _exchange(routes: Routes) -> Signals:
 
 def _read(routes: Routes) -> Signals:
     """What the reader found in the candidates' own statements, beside what it found in the question."""
-    by_row, query, found = Statements.of(routes.index).by_row, routes.query, np.zeros((len(routes.rows), 3))
-    if stated := [(i, said) for i, row in enumerate(routes.rows.tolist()) for said in by_row.get(row, ())]:
-        cosines = np.vecdot(np.array([said.vector for _, said in stated], np.float32), query.meaning)
-        areas = [sum(p * query.areas.get(name, 0) for name, p in said.statement.areas.items()) for _, said in stated]
-        tastes = [said.chance("taste") * ("advice" in query.cues) for _, said in stated]
-        np.maximum.at(found, [i for i, _ in stated], np.column_stack((cosines, areas, tastes)))
+    statements, query, found = Statements.of(routes.index), routes.query, np.zeros((len(routes.rows), 3))
+    stated = [(i, said.number) for i, row in enumerate(routes.rows.tolist()) for said in statements.by_row.get(row, ())]
+    if stated:
+        owners, numbers = np.array(stated).T
+        cosines = np.vecdot(statements.vectors.take(numbers), query.meaning)
+        areas = statements.areas.values[numbers] @ area_table([query.areas])[0]
+        tastes = statements.table.values["taste"][numbers] * ("advice" in query.cues)
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        found[owners[starts]] = np.maximum.reduceat(np.column_stack((cosines, areas, tastes)), starts).clip(0)
     found[:, 0] = np.maximum(found[:, 0], routes.near.rows[routes.rows])
     return dict(zip(("sentence_cosine", "same_area", "taste_wanted"), found.T, strict=True))
 

@@ -56,7 +56,7 @@ SAME_TOPIC_COSINE = 0.5
 # least that is shown, which costs almost no evidence.
 SPANS = {Mode.CONVERSATIONAL: 12.0, Mode.ANALYTICAL: 11.0, Mode.CREATIVE: 13.0}
 # A remark asks for nothing, so it gets only this many records.
-REMARK_RECORDS = 5
+REMARK_RECORDS = 8
 RECORD_HABITUATION_FLOOR = 0.35
 # While the topic stays, an item in working memory is worth this share of the best, times its pressure.
 HELD_VALUE = 0.03

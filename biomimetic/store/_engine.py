@@ -7,7 +7,7 @@ import inspect
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -121,15 +121,21 @@ class Engine:
             self._indexes.move_to_end(key)
             return self._indexes[key]
 
-    def account(self, index: MemoryIndex) -> None:
-        """Note an index's size after it was used."""
-        size, key = index.nbytes, (index.space, type(index))
+    def account(self, used: Sequence[MemoryIndex], reach: Container[Space]) -> None:
+        """Note the sizes of the indexes that a call used. Those in its `reach` stay, or each call would load them."""
+        sizes = {(index.space, type(index)): (index, index.nbytes) for index in used}
         with self._lock:
-            if self._indexes.get(key) is index:
-                self._bytes += size - self._sizes.get(key, 0)
-                self._sizes[key] = size
-            while self._bytes > self.settings.cache_megabytes * 2**20 and len(self._indexes) > 1:
-                self._bytes -= self._sizes.pop(self._indexes.popitem(last=False)[0], 0)
+            for key, (index, size) in sizes.items():
+                if self._indexes.get(key) is index:
+                    self._bytes += size - self._sizes.get(key, 0)
+                    self._sizes[key] = size
+            while self._bytes > self.settings.cache_megabytes * 2**20:
+                if (
+                    oldest := next((key for key in self._indexes if key not in sizes and key[0] not in reach), None)
+                ) is None:
+                    return
+                del self._indexes[oldest]
+                self._bytes -= self._sizes.pop(oldest, 0)
 
     def warn_of_empty(self, library: str) -> None:
         """Once for each name. It is no error, since the library may be filled later."""

@@ -462,6 +462,13 @@ class StaleError(Exception):
     """A record changed under a reader, which refreshes and reads again."""
 
 
+class UnpreparedError(Exception):
+    """A reader needs something slow. It lets go of its locks, calls `prepare`, and reads again."""
+
+    def __init__(self, prepare: Callable[[], object]) -> None:
+        self.prepare = prepare
+
+
 def record_of(row: Any, local: tzinfo, *, whole: bool = False) -> Record:
     """A record from a ledger row, with `whole` also what is hidden of it. A caller may change its dicts."""
     text, original = row.text, row.message

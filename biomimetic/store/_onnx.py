@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biomem._errors import SettingsError
+from biomem._pacing import paced
 from biomem.store._model_files import DEFAULT_MODEL, Recipe, locate, read_recipe, refusal
 from biomem.text._caches import Recently
 
@@ -118,7 +119,7 @@ class OnnxModel:
         # Each window repeats the opening token, the prefix and the closing token.
         head = min(len(self._tokenizer.encode(prefix).ids) - 1, WINDOW_TOKENS // 2) if prefix else 1
         rows: list[tuple[int, list[int]]] = []
-        for owner, text in enumerate(texts):
+        for owner, text in paced(enumerate(texts)):
             ids = list(self._tokenizer.encode(prefix + text).ids)
             body, step = ids[head:-1], WINDOW_TOKENS - head - 1
             windows = [ids[:head] + body[i : i + step] + ids[-1:] for i in range(0, len(body), step)]
@@ -127,7 +128,7 @@ class OnnxModel:
             final: NDArray[np.float32] = self._layers([rows[0][1]])[0].reshape(-1, len(_MIDDLE) + 1, 384)[:, -1]
             return np.asarray(final.sum(axis=0, keepdims=True))
         total: NDArray[np.float32] | None = None
-        for numbers in self._batches([ids for _, ids in rows]):
+        for numbers in paced(self._batches([ids for _, ids in rows])):
             pooled = self._run([rows[i][1] for i in numbers], recipe)
             if total is None:
                 total = np.zeros((len(texts), pooled.shape[1]), np.float32)
@@ -138,7 +139,7 @@ class OnnxModel:
     def states(self, sentences: Sequence[Sequence[str]]) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """For each sentence's words, the default model's three layers: their mean, and at the start of each word."""
         opening, closing = self._tokenizer.encode("").ids
-        pieces = [[self._tokenizer.encode(word).ids[1:-1][:12] for word in words] for words in sentences]
+        pieces = [[self._tokenizer.encode(word).ids[1:-1][:12] for word in words] for words in paced(sentences)]
         rows = [[opening, *[i for word in own for i in word][: WINDOW_TOKENS - 2], closing] for own in pieces]
         starts = [np.cumsum([1, *map(len, own)])[:-1] for own in pieces]
         return [
@@ -150,7 +151,7 @@ class OnnxModel:
         if len(rows) == 1 and (known := self._recent.get(tuple(rows[0]))) is not None:
             return [known]
         found: dict[int, NDArray[np.float32]] = {}
-        for numbers in self._batches(rows):
+        for numbers in paced(self._batches(rows)):
             layers = np.concatenate(
                 self._session.run([*_MIDDLE, self._outputs[0]], self._feed([rows[i] for i in numbers])[0]), 2
             )

@@ -14,14 +14,16 @@ SHORTLIST = 1500
 def _signs(vectors: Array) -> Array:
     # A half-precision number is positive when its bits are, and numpy compares those far faster.
     bits = np.packbits((vectors.view(np.int16) if vectors.dtype == np.float16 else vectors) > 0, axis=1)
-    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))).view(np.uint64)
+    words = np.zeros((len(bits), -(-bits.shape[1] // 8)), np.uint64)
+    words.view(np.uint8)[:, : bits.shape[1]] = bits
+    return words
 
 
 class VectorTable:
     """A vector for each piece. The values are the ledger's half-precision ones on every path."""
 
-    def __init__(self, dimensions: int) -> None:
-        self.dimensions = dimensions
+    def __init__(self, dimensions: int, exact_limit: int | None = None) -> None:
+        self.dimensions, self._exact_limit = dimensions, exact_limit or EXACT_LIMIT
         self._table = Growing(np.float32, dimensions)
         self._signs: list[Growing] = []
 
@@ -33,7 +35,7 @@ class VectorTable:
         return not self._signs
 
     def extend(self, vectors: Array) -> None:
-        if self.small and self.dimensions and len(self) + len(vectors) > EXACT_LIMIT:
+        if self.small and self.dimensions and len(self) + len(vectors) > self._exact_limit:
             vectors = np.concatenate((self._table.values.astype(np.float16), vectors))
             self._table = Growing(np.float16, self.dimensions)
             self._signs = [Growing(np.uint64) for _ in range(-(-self.dimensions // 64))]
@@ -65,6 +67,14 @@ class VectorTable:
         pieces = np.flatnonzero(allowed)
         chosen: Array = pieces[best(agreeing[pieces], count)]
         return chosen
+
+    def near(self, vector: Array, allowed: Array, count: int) -> tuple[Array, Array]:
+        """The allowed pieces, or of a large table a shortlist of `count`, and their cosines."""
+        if self.small:
+            pieces = np.flatnonzero(allowed)
+            return pieces, np.vecdot(self._table.values, vector)[pieces]
+        pieces = self.shortlist(vector, allowed, count)
+        return pieces, np.vecdot(self.take(pieces), vector)
 
     @property
     def nbytes(self) -> int:

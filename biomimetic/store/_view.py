@@ -13,7 +13,7 @@ from biomem._errors import InputError, StoreError
 from biomem._results import Record
 from biomem.store._engine import Engine
 from biomem.store._filters import Filter
-from biomem.store._index import MemoryIndex, StaleError, held, record_of
+from biomem.store._index import MemoryIndex, StaleError, UnpreparedError, held, record_of
 from biomem.store._ledger import EVERY_SCOPE, Space
 from biomem.store._schema import NEVER
 from biomem.store._scoped import ScopedIndex
@@ -122,11 +122,11 @@ class View:
 
     def read(self, work: Callable[[MemoryIndex], T]) -> T:
         """Run `work` on its own space's index, fresh and locked. It may run again if another process interferes."""
-        return self._read([self._index(self.space, MemoryIndex)], lambda indexes: work(indexes[0]))
+        return self.read_these([self._index(self.space, MemoryIndex)], lambda indexes: work(indexes[0]))
 
     def read_seen(self, work: Callable[[MemoryIndex], T]) -> T:
         """As `read`, on one index of all its parts."""
-        return self._read([self._seen_index()], lambda indexes: work(indexes[0]))
+        return self.read_these([self._seen_index()], lambda indexes: work(indexes[0]))
 
     def read_all(self, work: Callable[[list[MemoryIndex]], T]) -> T:
         """As `read_seen`, with the libraries' indexes after that one."""
@@ -137,7 +137,7 @@ class View:
                     self.engine.warn_of_empty(index.space.name)
             return work(indexes)
 
-        return self._read([self._seen_index(), *map(self.engine.index, self.libraries)], checked)
+        return self.read_these([self._seen_index(), *map(self.engine.index, self.libraries)], checked)
 
     def refresh(self, index: MemoryIndex) -> None:
         index.refresh()
@@ -150,19 +150,23 @@ class View:
     def _index(self, space: Space, kind: type[MemoryIndex]) -> MemoryIndex:
         return MemoryIndex(space, None) if self.is_blank else self.engine.index(space, kind)
 
-    def _read(self, indexes: list[MemoryIndex], work: Callable[[list[MemoryIndex]], T]) -> T:
-        with ExitStack() as stack:
-            # One order of locking for all, so that two readers can't wait on each other.
-            for index in sorted(indexes, key=lambda index: index.space):
-                stack.enter_context(index.lock)
-                stack.callback(self.engine.account, index)
-            for _ in range(_STALE_TRIES):
-                for index in indexes:
-                    self.refresh(index)
-                try:
+    def read_these(self, indexes: list[MemoryIndex], work: Callable[[list[MemoryIndex]], T]) -> T:
+        reach = {self.space, self.seen, self.seen._replace(scope=""), *self.libraries}
+        for _ in range(_STALE_TRIES):
+            try:
+                with ExitStack() as stack:
+                    # One order of locking for all, so that two readers can't wait on each other.
+                    for index in sorted(indexes, key=lambda index: index.space):
+                        stack.enter_context(index.lock)
+                    stack.callback(self.engine.account, indexes, reach)
+                    for index in indexes:
+                        self.refresh(index)
                     return work(indexes)
-                except StaleError:
-                    continue
+            except StaleError:
+                continue
+            except UnpreparedError as wanted:
+                prepare = wanted.prepare
+            prepare()
         raise StoreError("Other processes kept changing the records that this call was reading. Try again.")
 
 

@@ -37,6 +37,8 @@ class Unit(NamedTuple):
 
 FENCE = re.compile(r"^[ \t]{0,8}(```|~~~)[^\n`]*$", re.MULTILINE)
 _LINE = re.compile(r"[^\n]+")
+# In a long text, a column of numbers goes by stretches, or each number would cost as much as a sentence.
+_LINES, _LONG_CHARS = re.compile(r"(?:[^\n.!?]{1,12}\n){16,100}|[^\n]+"), 20_000
 _MARKER = re.compile(r"\s{0,16}(?:(#{1,6})|[-*+•|>]|\d{1,3}(?:\.\d{1,2}){0,3}[.)])\s")
 _STOP = re.compile(r"[.!?…।؟][\"'”’)\]*_]{0,3}(?=\s)|[。！？][”’」』）]?")
 _ENDED = re.compile(r"[.!?…।؟。！？:;][\"'”’)\]*_」』）]{0,3}$")
@@ -141,7 +143,7 @@ def _markdown(text: str) -> Iterator[Unit]:
 def _prose(text: str, first: int, last: int) -> Iterator[Unit]:
     """In a message a new line is a new thought, unless the text is hard-wrapped."""
     is_wrapped = len(list(islice(_WRAPPED.finditer(text, first, last), 2))) == 2 and _STOP.search(text, first, last)
-    lines = (line.span() for line in _LINE.finditer(text, first, last))
+    lines = (line.span() for line in (_LINES if last - first > _LONG_CHARS else _LINE).finditer(text, first, last))
     for start, end in _unwrapped(text, first, last, in_block=False) if is_wrapped else lines:
         marker = _MARKER.match(text, start, end)
         kind = Kind.PROSE if marker is None else Kind.HEADING if marker[1] else Kind.ITEM

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from biomem._pacing import paced
 from biomem._settings import Settings
 from biomem.store._embedders import Embedder
 from biomem.store._index import MemoryIndex
@@ -23,6 +25,7 @@ from biomem.write._surprise import surprises
 
 ERASURE = "erasure"
 """The role of a tombstone that dates the erasure of a session or a memory, for what was said but not yet stored."""
+_FEW_DRAFTS = 64
 _TOMBSTONE = {
     **dict.fromkeys(("name", "at", "source", "title", "type", "importance", "message")),
     **dict.fromkeys(("tags", "triggers", "metadata", "links", "findings", "expires", "hidden", "pending")),
@@ -60,7 +63,9 @@ def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
         return change
     # The slow work comes before the locks, and a second plan reuses it.
     analyses = Analyses(view)
-    analyses.of(change.drafts)
+    analysed = analyses.of(change.drafts)
+    # SQLite has one lock for all users' writes, so a large change's surprise is worked out before it too.
+    scores = view.read(partial(_surprises, view, change, analysed)) if len(analysed) > _FEW_DRAFTS else None
 
     def write(index: MemoryIndex) -> Change:
         with engine.ledger.writing(view.space) as transaction:
@@ -68,7 +73,9 @@ def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
             if transaction.follows != planned_at:
                 view.refresh(index)
                 final = plan(index)
-            _apply(view, index, transaction, final, analyses.of(final.drafts))
+            own = analyses.of(final.drafts)
+            known = scores if final is change and scores else _surprises(view, final, own, index)
+            _apply(view, index, transaction, final, list(zip(own, known, strict=True)))
         rows = index.size
         if transaction.erasing:
             engine.scrub()
@@ -94,7 +101,7 @@ class Analyses:
         keys = [(d.text, d.role, d.name, d.title, d.tags, d.triggers, d.at, d.form) for d in drafts]
         fresh = {
             key: analyse_draft(draft, self._view.zone, engine.count)
-            for key, draft in dict(zip(keys, drafts, strict=True)).items()
+            for key, draft in paced(dict(zip(keys, drafts, strict=True)).items())
             if key not in self._done
         }
         if fresh:
@@ -157,29 +164,34 @@ def row_of(draft: Draft, analysis: Analysis, surprise: float, now: int) -> dict[
     }
 
 
-def _apply(view: View, index: MemoryIndex, transaction: Transaction, change: Change, analyses: list[Analysis]) -> None:
+def _surprises(view: View, change: Change, analyses: list[Analysis], index: MemoryIndex) -> list[float]:
+    texts = [draft.text for draft in change.drafts]
+    return surprises(index, texts, analyses, view.engine.embedder.floor) if texts else []
+
+
+def _apply(
+    view: View, index: MemoryIndex, transaction: Transaction, change: Change, judged: list[tuple[Analysis, float]]
+) -> None:
     now = to_micros(view.now())
     new, rewritten, retimed = [], [], []
-    if change.drafts:
-        scores = surprises(index, [draft.text for draft in change.drafts], analyses, view.engine.embedder.floor)
-        for draft, analysis, surprise in zip(change.drafts, analyses, scores, strict=True):
-            draft = replace(draft, expires=_expiry(view, index, draft, now))
-            if draft.seq is None:
-                new.append({**row_of(draft, analysis, surprise, now), "uses": 0})
-                continue
-            row = index.by_seq[draft.seq]
-            if index.rows.state[row] != State.FORGOTTEN:
-                # Its own earlier text would make it look unsurprising.
-                surprise = max(surprise, round(float(index.rows.surprise[row]), 3))
-            retimed += [draft.seq] * (draft.expires != index.rows.expires.item(row))
-            if (old := Draft.of(index.contents([row])[0]).whole().text) != draft.whole().text or not draft.keep_version:
-                depth = _version_depth(view.engine.settings, draft, analysis) if draft.keep_version and old else 0
-                _keep_version(transaction, draft.seq, old, depth, now)
-                rewritten.append(draft.seq)
-                if old and not depth:
-                    transaction.erased()
-            kept = {"type": index.strings[index.rows.type[row]]} if draft.hidden else {}
-            transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now) | kept)
+    for draft, (analysis, surprise) in zip(change.drafts, judged, strict=True):
+        draft = replace(draft, expires=_expiry(view, index, draft, now))
+        if draft.seq is None:
+            new.append({**row_of(draft, analysis, surprise, now), "uses": 0})
+            continue
+        row = index.by_seq[draft.seq]
+        if index.rows.state[row] != State.FORGOTTEN:
+            # Its own earlier text would make it look unsurprising.
+            surprise = max(surprise, round(float(index.rows.surprise[row]), 3))
+        retimed += [draft.seq] * (draft.expires != index.rows.expires.item(row))
+        if (old := Draft.of(index.contents([row])[0]).whole().text) != draft.whole().text or not draft.keep_version:
+            depth = _version_depth(view.engine.settings, draft, analysis) if draft.keep_version and old else 0
+            _keep_version(transaction, draft.seq, old, depth, now)
+            rewritten.append(draft.seq)
+            if old and not depth:
+                transaction.erased()
+        kept = {"type": index.strings[index.rows.type[row]]} if draft.hidden else {}
+        transaction.rewrite([draft.seq], row_of(draft, analysis, surprise, now) | kept)
     transaction.add(new)
     mark = {**_TOMBSTONE, "form": Form.NOTE.value, "role": ERASURE, "position": 0.0, "digest": 0, "stored_at": now}
     transaction.add([{**mark, "id": new_id(), "session": session} for session in change.erasures])

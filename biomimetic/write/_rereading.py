@@ -73,12 +73,12 @@ def catch_up(view: View, *, facts: bool = False) -> None:
     def due(index: MemoryIndex) -> int:
         return sum(_need(index, row) > (not facts) for row in _unread(view, index))
 
-    def waiting(index: MemoryIndex) -> tuple[bool, bool]:
-        return bool(index.pending), bool(_unread(view, index))
+    def waiting(indexes: list[MemoryIndex]) -> tuple[bool, bool]:
+        return bool(indexes[0].pending), bool(_unread(view, indexes[0]))
 
     writer = replace(view, access="full")
     for own in (*(() if view.is_blank else writer.parts()), *map(writer.of, view.libraries)):
-        pending, unread = own.read(waiting)
+        pending, unread = view.read_these([view.engine.index(own.space)], waiting)
         if pending:  # Its writer died before it had acted on them.
             obey(own)
         if unread:

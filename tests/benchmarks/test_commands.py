@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from benchmarks import encryption, evidence, forgetting, latency, plot, silence, systems, wrapping
+from benchmarks import encryption, evidence, forgetting, plot, silence, systems, wrapping
 from benchmarks._command import Stores
 from benchmarks.corpora import load
 
@@ -70,13 +70,6 @@ def test_hybrid_finds_chinese_by_its_words_alone(madial, tmp_path, monkeypatch):
 def test_missing_data_is_one_line(tmp_path):
     with pytest.raises(SystemExit, match=r"error: Can't read .*absent\.json"):
         evidence.main([str(tmp_path / "absent.json")])
-
-
-def test_latency_asks_both_systems_every_question(locomo, capsys):
-    latency.main([str(locomo)])
-    printed = capsys.readouterr().out
-    assert re.findall(r"^\| (\w+) \| (\d+) \|", printed, re.MULTILINE) == [("biomem", "2"), ("chroma", "2")]
-    assert re.search(r"biomem / chroma, by median: \d+\.\d\d", printed)
 
 
 def test_encryption_times_each_call_on_both_stores(locomo, capsys):

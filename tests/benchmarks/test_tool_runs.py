@@ -21,8 +21,10 @@ def test_a_file_that_holds_no_transcripts_is_named(write):
         tool_runs.main([str(write("runs.json", {"a": 1}))])
 
 
-def test_resending_times_each_call(locomo, capsys):
-    resending.main([str(locomo), "--embedder", "none"])
-    printed = capsys.readouterr().out
-    assert "with 22 messages" in printed
-    assert all(f"| {call} |" in printed for call in resending.CALLS)
+def test_resending_times_both_sides(locomo, capsys, monkeypatch):
+    monkeypatch.setenv("BIOMEM_EMBEDDER", "none")
+    monkeypatch.setattr(resending, "checked_out", lambda commit: "absent")  # An export of the project has no history.
+    resending.main([str(locomo)])
+    row = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert row[0] == "A turn with 22 resent messages"
+    assert float(row[-1]) > 0

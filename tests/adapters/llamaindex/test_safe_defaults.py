@@ -79,7 +79,7 @@ async def test_the_budget_tightens_to_the_count_that_replies_report(quick, kind)
     llm, memory = Model(then=answer).llm, BiomemMemory(memory=quick, user="alice", budget=1000)
     memory.put_messages(chatter(100))
     for number in range(16):
-        text = f"Add {number} and 1000, please."
+        text = f"Can you add {number} and 1000, please?"
         if kind == "agent":
             await FunctionAgent(llm=llm, streaming=False).run(text, memory=memory)
         else:

@@ -285,3 +285,26 @@ def test_working_memory_is_what_answers_a_follow_up(configured):
 def test_impossible_settings_are_refused(configured, lines, named):
     with pytest.raises(SettingsError, match=named):
         configured(*lines, empty=True)
+
+
+def test_decay_ends_a_passing_circumstance_for_advice_but_not_for_the_past(configured):
+    def sent(question, at, *lines):
+        memory = configured(*lines, empty=True)
+        memory.add("I'm in Madrid for a conference until Thursday.", at=at)
+        return "Madrid" in memory.context(question, now="2025-09-06").text
+
+    advice = "Where should I go for a walk this evening?"
+    assert sent(advice, "2025-09-04")
+    assert not sent(advice, "2025-03-04")
+    assert sent(advice, "2025-03-04", "MEMORY_DECAY_ENABLED=false")
+    assert sent("Where was my conference?", "2025-03-04")
+
+
+def test_a_remark_gets_few_records(configured):
+    def recalled(*lines):
+        memory = configured(*lines, empty=True)
+        for i in range(20):
+            memory.add(f"The walk to mile {i} was muddy.", session=str(i))
+        return len(memory.context("I had a lovely walk this morning.").items)
+
+    assert recalled() <= 8 < recalled("PROCESSING_MODES_ENABLED=false")

@@ -14,7 +14,7 @@ def test_the_scale_benchmark_compares_both_sides(tmp_path, capsys):
     (tmp_path / "locomo.json").write_text(
         json.dumps([{"sample_id": "a", "conversation": conversation, "qa": questions}])
     )
-    scale.main([str(tmp_path / "locomo.json"), "--sizes", "20", "--repeats", "7", "--parts", "context", "assemble"])
+    scale.main([str(tmp_path / "locomo.json"), "--sizes", "20", "--repeats", "7", "--parts", "context", "bulk"])
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
-    assert [row[0].split()[0] for row in rows] == ["`context`", "`context`", "`assemble`", "The"]
+    assert [row[0].split()[0] for row in rows] == ["`context`", "`context`", "Importing"]
     assert all(float(row[-1]) > 0 for row in rows)
