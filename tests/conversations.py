@@ -186,3 +186,13 @@ def ends_with_excerpt(sent, original):
 def before_pause(prompt):
     """A prompt without the pause that ends a turn whose thinking can't be sent."""
     return prompt[:-2] if prompt[-1:] and text_of(prompt[-1]).startswith("[Automatic note") else prompt
+
+
+# About the demo's fictional conversation.
+DEMO_QUESTIONS = (
+    "Which city do I live in now?",
+    "What is my sister allergic to?",
+    "Which running shoes did you recommend?",
+    "What was the booking reference for the train to Edinburgh?",
+    "How did we fix the duplicate rows in my bird survey script?",
+)

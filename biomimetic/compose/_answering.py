@@ -11,7 +11,6 @@ import numpy as np
 from cachetools import LRUCache
 
 from biomem import _arguments
-from biomem._pacing import urgent
 from biomem._results import Context, Hit, Item
 from biomem.compose._background import load_background
 from biomem.compose._pipeline import rank, read
@@ -32,6 +31,7 @@ from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.text._hashes import digest_of
+from biomem.text._pacing import urgent
 from biomem.write._drafts import Draft
 from biomem.write._rereading import catch_up
 

@@ -12,7 +12,6 @@ from cachetools import LRUCache
 
 from biomem import _arguments
 from biomem._errors import BiomemError
-from biomem._pacing import urgent
 from biomem._results import Context, Explanation, Prompt
 from biomem.attention import Mode
 from biomem.compose import _standing
@@ -53,6 +52,7 @@ from biomem.prompt.window._window import Fitted, Limits, Need, check_sendable
 from biomem.recall._query import Query
 from biomem.store._index import UNDATED, MemoryIndex, PerIndex
 from biomem.store._view import View
+from biomem.text._pacing import urgent
 from biomem.text._time import instant, to_micros
 from biomem.write._arrivals import UNSTORED, commit_messages
 from biomem.write._drafts import checked

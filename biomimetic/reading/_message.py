@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from biomem._pacing import paced
 from biomem.reading._claims import Claim, find_claims
 from biomem.reading._features import Encoder, Floats, Seen, seen
 from biomem.reading._heads import Chances, classify, likely, total, version
@@ -18,6 +17,7 @@ from biomem.reading._kinds import FACTUAL, NEUTRAL_TYPE, RULES, STATED
 from biomem.reading._parts import SHORT_UNITS, Message, Part, is_latin, parts_of
 from biomem.reading._whose import LIKELY, SURE, leads_in, opening, own_sentences
 from biomem.text._hashes import hashed
+from biomem.text._pacing import paced
 from biomem.text._units import Kind
 
 __all__ = ["Message", "Reading", "Statement", "read", "reader_name"]

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biomem._errors import SettingsError
-from biomem._pacing import paced
 from biomem.store._model_files import DEFAULT_MODEL, Recipe, locate, read_recipe, refusal
 from biomem.text._caches import Recently
+from biomem.text._pacing import paced
 
 WINDOW_TOKENS = 256
 # Larger batches are no faster on a CPU, and ONNX Runtime keeps their memory.

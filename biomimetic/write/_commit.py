@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from biomem._pacing import paced
 from biomem._settings import Settings
 from biomem.store._embedders import Embedder
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import NEVER, Form, Mark, State, to_json
 from biomem.store._tables import Transaction
 from biomem.store._view import View
+from biomem.text._pacing import paced
 from biomem.text._time import from_micros, to_micros
 from biomem.text._tokens import Counter
 from biomem.write._analysis import PROFILE_TAG, Analysis, analyse, read_into

@@ -61,7 +61,14 @@ def test_it_says_that_it_is_fictional_and_leaves_no_files(demo):
     list(
         zip(
             _demo.QUESTIONS,
-            ["Portobello", "sesame", "Fellway Drift 3", "KQ7-4418-TW", "drop_duplicates", "nothing is recalled"],
+            [
+                "allergic to peanuts",
+                "sorry, 4471",
+                "burrow counts are next",
+                "4. Switch it on",
+                "Fellway",
+                "nothing is recalled",
+            ],
             strict=True,
         )
     ),
@@ -77,13 +84,16 @@ def test_each_answer_is_short_and_in_time_order(answers):
     for answer in answers.values():
         days = re.findall(r"^ +(\d{4}-\d\d-\d\d) ", answer, re.MULTILINE)
         assert days == sorted(days)
-        assert len(days) <= 4
-    assert re.search(r"(?s)\(superseded\) I live in Leeds.*Portobello", answers[_demo.QUESTIONS[0]])
+        assert len(days) <= 7
+    assert re.search(r"(?s)4417.*4471", answers["What's the code for the bike shed?"])
+    assert re.search(r"(?s)1\. Switch.*2\. Open.*3\. Close.*4\. Switch", "".join(answers.values()))
 
 
 def test_stored_text_is_not_read_as_markup(monkeypatch):
-    text = "My sister is allergic to [bold]sesame[/italic] :smile:"
-    monkeypatch.setattr(_demo, "messages", lambda: [{"role": "user", "content": text, "session": "a", "at": _demo.NOW}])
+    text = "I'm allergic to [bold]sesame[/italic] :smile:"
+    monkeypatch.setattr(
+        _demo, "messages", lambda *_: [{"role": "user", "content": text, "session": "a", "at": _demo.NOW}]
+    )
     assert text in printed()
 
 

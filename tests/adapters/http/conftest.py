@@ -12,6 +12,7 @@ from biomem import Memory
 from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
 from biomem.adapters.http._server import listen
+from tests.conversations import DEMO_QUESTIONS
 
 KEY = "test-key"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -41,7 +42,7 @@ def served(tmp_path_factory):
     """The demo's conversation, which no test changes, and a client. Tests that write use `own`."""
     with Memory(tmp_path_factory.mktemp("served"), user="nadia", clock=lambda: _demo.NOW) as memory:
         memory.add_messages(_demo.messages())
-        for question in _demo.QUESTIONS[:4]:
+        for question in DEMO_QUESTIONS[:4]:
             memory.context(question, session="asking", budget=300)
         with running(create_app(memory, api_key=KEY)) as client:
             yield memory, client

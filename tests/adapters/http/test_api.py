@@ -4,8 +4,8 @@ from urllib.parse import quote
 import pytest
 
 from biomem import Settings
-from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
+from tests.conversations import DEMO_QUESTIONS
 
 
 def get(client, path, **query):
@@ -83,7 +83,7 @@ def test_a_listing_is_filtered(client, demo):
 
 
 def test_recall_context_and_facts_are_those_of_python(client, demo):
-    question = _demo.QUESTIONS[1]
+    question = DEMO_QUESTIONS[1]
     hits = post(client, "/v1/recall", query=question, limit=3, where={"role": "user"})["hits"]
     assert [h["record"]["id"] for h in hits] == [
         h.record.id for h in demo.recall(question, limit=3, where={"role": "user"})

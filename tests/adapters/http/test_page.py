@@ -6,10 +6,10 @@ import pytest
 from fastapi import FastAPI
 from playwright.sync_api import expect
 
-from biomem.adapters.cli import _demo
 from biomem.adapters.http import create_app
 from biomem.admin import _statistics
 from tests.adapters.http.conftest import MARKUP, running
+from tests.conversations import DEMO_QUESTIONS
 
 
 def ask(page, question):
@@ -19,7 +19,7 @@ def ask(page, question):
 
 def test_ask_shows_the_exact_text_and_why_and_changes_nothing(visit, demo, client):
     before = client.get("/inspector/revision").json(), _statistics.attention(demo._view, "asking")
-    question, page = _demo.QUESTIONS[4], visit("ask")
+    question, page = DEMO_QUESTIONS[4], visit("ask")
     ask(page, question)
     for step in ("30", "45"):
         page.get_by_label("Budget slider").fill(step)
@@ -283,7 +283,7 @@ def test_the_page_recovers_when_the_server_is_back(visit, demo):
     with running(app) as first:
         page = visit("ask", address=f"{first.base_url}/")
         expect(page.locator("#whose")).to_be_visible()
-    ask(page, _demo.QUESTIONS[1])
+    ask(page, DEMO_QUESTIONS[1])
     expect(page.locator("main")).to_contain_text("isn't answering")
     with running(app, first.base_url.port):
         expect(page.locator(".prompt pre")).to_contain_text("sesame")
@@ -314,7 +314,7 @@ def test_the_maps_examples_scale_and_counts_follow_the_zone_and_the_filters(visi
 
 
 def test_reload_and_back_keep_the_question_and_the_session(visit):
-    page, (first, second) = visit("ask"), _demo.QUESTIONS[:2]
+    page, (first, second) = visit("ask"), DEMO_QUESTIONS[:2]
     question = page.get_by_role("searchbox", name="Question")
     page.get_by_label("In session").select_option("new-year")
     ask(page, first)

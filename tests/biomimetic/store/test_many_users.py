@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from biomem import Settings, _pacing
+from biomem import Settings
 from biomem.store._ledger import Ledger
+from biomem.text import _pacing
 
 PATIENCE = 20
 LONG = " ".join(f"Rule {n} says that the lift in block {n} closes early on bank holidays." for n in range(9))
