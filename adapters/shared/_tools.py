@@ -17,6 +17,7 @@ from biomem.adapters.shared._core import Core
 from biomem.knowledge._beliefs import CORRECTS
 from biomem.prompt._shorten import shorten
 from biomem.prompt._transcript import day_name, fenced, inert, label, opening
+from biomem.prompt.window._squeeze import common_length
 from biomem.text._hashes import hashed
 
 RECALL_DESCRIPTION = (
@@ -212,7 +213,7 @@ class _Transcript:
                 break
             ranked = ranked[:-1]
         while room > 0:
-            cap = _cap([sizes[record.id] for record in ranked], room)
+            cap = common_length([(sizes[record.id], 0) for record in ranked], room)
             texts = {r.id: shorten(r.text, cap, self._count, query=query) for r in ranked}
             shown = {r.id: (texts[r.id], "" if texts[r.id] == r.text else "shortened") for r in ranked}
             if (over := self._count(text := self._render(ranked, shown)) - self._budget) <= 0:
@@ -257,12 +258,3 @@ def _speaker(record: Record) -> str:
     if record.name and record.role in ("user", "assistant") and not record.name.lower().strip().startswith(_ROLES):
         return label(record.name)
     return record.role
-
-
-def _cap(sizes: list[int], room: int) -> int:
-    """The greatest length at which texts of these sizes fit in `room` together."""
-    for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
-        if size * left > room:
-            return room // left
-        room -= size
-    return max(sizes)

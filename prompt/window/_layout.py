@@ -6,12 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from biomem.prompt._forgeries import disarmed
-from biomem.prompt._messages import (
-    MESSAGE_TOKENS,
-    Message,
-    content_text,
-    message_tokens,
-)
+from biomem.prompt._messages import MESSAGE_TOKENS, Message, content_text, message_tokens
 from biomem.prompt.window._history import History, Kept
 from biomem.prompt.window._joins import prefixed
 from biomem.prompt.window._squeeze import Ids, files_as_text, least_tokens, squeeze

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import partial
@@ -55,7 +56,7 @@ def squeeze(steps: Sequence[Step], room: int, count: Counter, ids: Ids, query: s
     sizes = [size for step in steps for size in texts.sizes(step)]
     available = room - total + sum(size for size, _ in sizes)
     while True:
-        cap = _level(sizes, available)
+        cap = common_length(sizes, available)
         smaller = [texts.capped(step, cap, query) for step in steps]
         over = sum(step.tokens for step in smaller) - room
         if over <= 0 or cap == 0:
@@ -89,16 +90,10 @@ def _with_messages(step: Step, messages: list[Message], count: Counter) -> Step:
     return Step(step.origins, messages, sum(message_tokens(m, count) for m in messages), step.shortened | cut)
 
 
-def _level(sizes: list[tuple[int, int]], available: int) -> int:
+def common_length(sizes: list[tuple[int, int]], available: int) -> int:
     """The greatest length at which the texts, given as (size, least size), fit together."""
-    low, high = 0, max((size for size, _ in sizes), default=0)
-    while low < high:
-        cap = (low + high + 1) // 2
-        if sum(min(size, max(cap, least)) for size, least in sizes) <= available:
-            low = cap
-        else:
-            high = cap - 1
-    return low
+    caps = range(1, max((size for size, _ in sizes), default=0) + 1)
+    return bisect_right(caps, available, key=lambda cap: sum(min(size, max(cap, least)) for size, least in sizes))
 
 
 class _Texts:

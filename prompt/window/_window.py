@@ -9,13 +9,7 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 from biomem._errors import BudgetError, InputError
-from biomem.prompt._messages import (
-    REPLY_TOKENS,
-    SYSTEM_ROLES,
-    Message,
-    message_tokens,
-    tools_tokens,
-)
+from biomem.prompt._messages import REPLY_TOKENS, SYSTEM_ROLES, Message, message_tokens, tools_tokens
 from biomem.prompt.window._joins import Placed, alternating
 from biomem.prompt.window._layout import Layout, Window, shown_in
 from biomem.prompt.window._squeeze import Ids
@@ -158,8 +152,7 @@ def _in_order(systems: list[tuple[int, Message]], layout: Layout) -> list[Placed
     for step in layout.steps:
         while waiting and waiting[-1][0] < step.origins[0]:
             placed.append(waiting.pop())
-        if added:
-            placed += added
-            added = []
+        placed += added
+        added = []
         placed += zip(step.origins, step.messages, strict=True)
     return [*placed, *reversed(waiting), *added]
