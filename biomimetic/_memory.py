@@ -234,7 +234,7 @@ class Memory:
     ) -> Record:
         """Store a note that never decays. A question with one of its `triggers` in it always recalls it."""
         note = _edits.note(text, importance, tags, triggers, id, metadata)
-        return _edits.put(self._view, [replace(note, expires=self._view.expiry(expires))])[0]
+        return _edits.put(self._view, replace(note, expires=self._view.expiry(expires)))
 
     def set_background(
         self, name: str, text_or_loader: str | Callable[[], str] | None, *, kind: Literal["persona", "faq"] = "persona"
@@ -428,10 +428,8 @@ class Memory:
 
     def link(self, id: str, other: str, *, weight: float = 1.0) -> None:  # noqa: A002
         """Join two records, so that recalling either brings up the other. A weight of 0 parts them."""
-        ends, strength = (
-            (_arguments.name("id", id), _arguments.name("other", other)),
-            _arguments.share("weight", weight),
-        )
+        ends = _arguments.name("id", id), _arguments.name("other", other)
+        strength = _arguments.share("weight", weight)
         commit(self._view.holder(id), lambda index: _changes.link(index, *ends, strength))
 
     def strengthen(self, id: str) -> None:  # noqa: A002

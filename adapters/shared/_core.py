@@ -116,7 +116,7 @@ class Core:
     page = _on_view(_statistics.page)
     glimpses = _on_view(_statistics.glimpses)
     sources = _on_view(_sources.sources)
-    matching_ids = _on_view(_statistics.matching_ids)
+    matching_ids = _on_view(_edits.matching_ids)
     linked_records = _on_view(_statistics.linked_records)
     # Notes and imports.
     titled_note = _on_view(_edits.titled_note)

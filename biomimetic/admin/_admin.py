@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from datetime import UTC
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from pydantic import SecretStr
 
 from biomem._asynchronous import twin
 from biomem._errors import InputError
 from biomem._settings import Settings
-from biomem.engrams._rows import MATCHED_CHARS
+from biomem.admin._portable import Exported, Restored, export, restore
+from biomem.engrams._rows import request_vectors
 from biomem.store import _copying, _integrity
 from biomem.store._chroma import ChromaIndex
 from biomem.store._conversion import reembed
@@ -29,14 +29,10 @@ from biomem.store._schema import FORMAT, to_json
 from biomem.store._sqlite import Sqlite
 from biomem.store._tables import Row
 from biomem.store._view import View
-from biomem.text._cuts import printable
 from biomem.write import _edits, _rereading
 from biomem.write._analysis import read_into
 from biomem.write._commit import analyse_draft, embed
 from biomem.write._drafts import Draft
-
-if TYPE_CHECKING:
-    from biomem.admin._portable import Exported, Restored
 
 Place = str | os.PathLike[str]
 
@@ -146,7 +142,9 @@ class Admin:
         """
         engine, embedded = self._engine, 0
         if embedder is not None:
-            embedded = _converted(engine, Embedder(embedder, offline=engine.settings.offline), progress)
+            new = Embedder(embedder, offline=engine.settings.offline)
+            converters = partial(_record_columns, engine, new), partial(_engram_columns, new)
+            embedded = reembed(engine, new, converters, progress)
         return Reindex(embedder=Embedder.recorded(engine.ledger), embedded=embedded, indexed=engine.chroma.rebuild())
 
     def reread(self, *, progress: Callable[[int, int], object] | None = None) -> int:
@@ -189,14 +187,10 @@ class Admin:
 
     def export(self, path: Place) -> Exported:
         """Write this scope, or else this user with every scope, to a portable file."""
-        from biomem.admin._portable import export
-
         return export(self._view, _path("path", path))
 
     def import_(self, path: Place) -> Restored:
         """Read a file that `export` wrote into this memory."""
-        from biomem.admin._portable import restore
-
         return restore(self._view, _path("path", path))
 
     acheck = twin(check)
@@ -211,9 +205,9 @@ class Admin:
 
 
 @contextmanager
-def maintenance(settings: Settings, path: Place | None = None) -> Iterator[Admin]:
+def maintenance(settings: Settings) -> Iterator[Admin]:
     """A store's `Admin` whatever embedder wrote it, for every call but `export` and `import_`."""
-    folder = _path("path", settings.path if path is None else path)
+    folder = _path("path", settings.path)
     engine = Engine(settings, path=folder, embedder="none", token_counter=None, clock=None, any_embedder=True)
     with closing(engine):
         yield Admin(View(engine, Space("user", "default"), UTC))
@@ -223,11 +217,6 @@ def _path(what: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
         raise InputError(f"{what}={value!r} won't work. Give a path.")
     return Path(value).expanduser().absolute()
-
-
-def _converted(engine: Engine, embedder: Embedder, progress: Callable[[int, int], object] | None) -> int:
-    converters = partial(_record_columns, engine, embedder), partial(_engram_columns, embedder)
-    return reembed(engine, embedder, converters, progress)
 
 
 def _record_columns(engine: Engine, embedder: Embedder, rows: Sequence[Row]) -> list[dict[str, Any]]:
@@ -248,5 +237,4 @@ def _record_columns(engine: Engine, embedder: Embedder, rows: Sequence[Row]) -> 
 
 
 def _engram_columns(embedder: Embedder, rows: Sequence[Row]) -> list[dict[str, Any]]:
-    vectors = embedder.texts([printable(row.request[:MATCHED_CHARS]) for row in rows])
-    return [{"vector": np.asarray(vector, "<f2").tobytes()} for vector in vectors]
+    return [{"vector": vector} for vector in request_vectors(embedder, (row.request for row in rows))]

@@ -90,29 +90,20 @@ class _Run:
         """What is left to do in a session."""
         if not self.is_old(index, session):
             return []
-
-        def episode(rows: Sequence[int], gist: int | None = None) -> _Episode:
-            return _Episode(
-                session, tuple((*(index.rows.seq.item(row), index.rows.written.item(row)),) for row in rows), gist
-            )
-
         live = [row for row in index.timelines[session] if index.rows.live[row] and not index.rows.hidden[row]]
         found, covered = [], set()
         for gist in _gists(index, session):
             linked = {index.by_seq.get(seq) for seq, _ in index.links.get(gist, ())}
             covered |= linked
-            if (
-                self.delete
-                and not index.rows.hidden[gist]
-                and _deletable(index, rows := [row for row in live if row in linked])
-            ):
-                found.append(episode(rows, int(index.rows.seq[gist])))
+            rows = [row for row in live if row in linked] if self.delete and not index.rows.hidden[gist] else []
+            if rows and _deletable(index, rows):
+                found.append(_Episode(session, _sources(index, rows), int(index.rows.seq[gist])))
         for rows in _days(self.view, index, [row for row in live if row not in covered]):
             spare = _deletable(index, rows)
             # Archived messages have no gist if it was forgotten, or if they were kept for the facts in them.
             lost_gist = index.rows.units[spare].any()
             if (index.rows.state[rows] == State.LIVE).any() or lost_gist or (self.delete and spare):
-                found.append(episode(rows))
+                found.append(_Episode(session, _sources(index, rows)))
         return found
 
     def settle(self, episode: _Episode) -> bool:
@@ -120,18 +111,18 @@ class _Run:
         summary, summarizer = None, self.summarizer if episode.gist is None and not self.dry_run else None
         if summarizer is not None and (transcript := self.view.read(partial(self._transcript, episode))):
             summary = _summarise(summarizer, transcript)
-        plan = partial(self._plan, episode, summary)
-        change = self.view.read(plan) if self.dry_run else commit(self.view, plan)
+        change = self._carry_out(partial(self._plan, episode, summary))
         gists = len(change.drafts) if episode.gist is None else 0
         self.tally.update(gists=gists, archived=len(change.states), deleted=len(change.forget))
         return bool(change)
 
+    def _carry_out(self, plan: Callable[[MemoryIndex], Change]) -> Change:
+        return self.view.read(plan) if self.dry_run else commit(self.view, plan)
+
     def _rows(self, episode: _Episode, index: MemoryIndex) -> list[int]:
         """None of them if anything changed meanwhile: the session resumed, or another run got there first."""
         rows = [index.by_seq[seq] for seq, _ in episode.sources]
-        same = index.rows.live[rows].all() and index.rows.written[rows].tolist() == [
-            when for _, when in episode.sources
-        ]
+        same = index.rows.live[rows].all() and _sources(index, rows) == episode.sources
         if episode.gist is None:
             as_found = held(index, episode.gist_id) is None
         else:
@@ -161,7 +152,7 @@ class _Run:
         self, episode: _Episode, summary: str | None, index: MemoryIndex, rows: list[int], going: list[int]
     ) -> Draft | None:
         if episode.gist is not None:
-            gist = Draft.of(index.contents([index.by_seq[episode.gist]])[0])
+            gist = Draft.stored(index, index.by_seq[episode.gist])
         else:
             at, forgotten = int(index.rows.at[rows].max()), index.by_id.get(episode.gist_id)
             gist = Draft(
@@ -192,7 +183,7 @@ class _Run:
             left = [row for row in index.timelines.get(session, []) if index.rows.state[row] == State.BRANCHED]
             return Change(forget=index.rows.seq[left].tolist() if self.is_old(index, session) else [])
 
-        change = self.view.read(plan) if self.dry_run else commit(self.view, plan)
+        change = self._carry_out(plan)
         self.tally.update(deleted=len(change.forget))
         return bool(change)
 
@@ -228,6 +219,10 @@ def _summarise(summarizer: Summarizer, transcript: str) -> str:
             f"The summarizer returned {summary!r:.60}. It must return the summary as a string, such as a reply's text."
         )
     return _arguments.string("The summary", summary.strip(), _arguments.MAX_TEXT_CHARS)
+
+
+def _sources(index: MemoryIndex, rows: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    return tuple((index.rows.seq.item(row), index.rows.written.item(row)) for row in rows)
 
 
 def _gists(index: MemoryIndex, session: str) -> list[int]:

@@ -12,7 +12,6 @@ from biomem.knowledge._statements import metadata_of
 from biomem.store._arrays import Array
 from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form, State
-from biomem.store._tables import Transaction
 from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.text._terms import terms_of
@@ -91,12 +90,7 @@ def refresh_items(view: View, addresses: Sequence[Address]) -> None:
     def plan(index: MemoryIndex) -> Change:
         rows = [row for address in addresses if (row := held(index, hashed(ITEM, *address))) is not None]
         ttls = {index.rows.seq.item(row): ttl for row in rows if (ttl := metadata_of(index, row)[ITEM].get("ttl"))}
-
-        def write(transaction: Transaction) -> None:
-            for seq, ttl in ttls.items():
-                transaction.rewrite([seq], {"expires": view.expiry(timedelta(seconds=ttl))})
-
-        return Change(also=write if ttls else None)
+        return _changes.rewriting({seq: {"expires": view.expiry(timedelta(seconds=ttl))} for seq, ttl in ttls.items()})
 
     if view.access == "full":
         commit(view, plan)

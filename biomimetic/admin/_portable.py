@@ -18,7 +18,7 @@ from biomem._errors import InputError, LimitError
 from biomem.admin import _portable_lines as lines
 from biomem.admin._portable_lines import Incoming, Line
 from biomem.admin._renumbering import renumbered
-from biomem.engrams._rows import MATCHED_CHARS
+from biomem.engrams._rows import request_vectors
 from biomem.reading._message import Message
 from biomem.store._index import UNIT, MemoryIndex
 from biomem.store._ledger import EVERY_SCOPE
@@ -27,7 +27,6 @@ from biomem.store._schema import FORMAT, Form, State, to_json
 from biomem.store._sqlite import FILE
 from biomem.store._tables import Row, Tables, Transaction
 from biomem.store._view import View
-from biomem.text._cuts import printable
 from biomem.text._decoding import Value, decoded, json_values
 from biomem.write._analysis import Analysis
 from biomem.write._commit import Analyses, Change, commit, row_of
@@ -118,10 +117,9 @@ def _body(tables: Tables, now: int) -> Iterator[Line]:
     for row in (row for row in tables.rows("records") if row.seq in ids):
         yield lines.record_line(row, numbers[row.seq], earlier.get(row.seq, ()), ids)
     for row in tables.rows("sessions"):
-        state = lines.parsed(row.attention)
-        line = lines.session_line(
-            row, state and renumbered(state, numbers, lambda seq, mark: int(written[seq] == mark))
-        )
+        if state := lines.parsed(row.attention):
+            state = renumbered(state, numbers, lambda seq, mark: int(written[seq] == mark))
+        line = lines.session_line(row, state)
         yield {key: value for key, value in line.items() if key != "topic" or len(listed) == len(stored)}
     yield from (
         lines.engram_line(row, ids) for row in tables.rows("engrams") if row.record is None or row.record in ids
@@ -223,9 +221,9 @@ class _Restoring:
         self._rows = self._analysed([record for record in contents.records.values() if record.id not in known])
         embedder, learned = view.engine.embedder, [engram for engram in contents.engrams.values() if engram["request"]]
         stale = [engram for engram in learned if not self._same or len(engram["vector"]) != 2 * embedder.dimensions]
-        vectors = embedder.texts([printable(engram["request"][:MATCHED_CHARS]) for engram in stale])
+        vectors = request_vectors(embedder, (engram["request"] for engram in stale))
         for engram, vector in zip(stale, vectors, strict=True):
-            engram["vector"] = vector.astype("<f2").tobytes()
+            engram["vector"] = vector
 
     def _analysed(self, incoming: list[Incoming]) -> dict[str, dict[str, Any]]:
         reusable = self._same and self._contents.header.get("index_format") == FORMAT
@@ -269,22 +267,12 @@ class _Restoring:
             present=held - added - len(lost),
             forgotten=len(lost),
         )
-        return self._change(new, new_sessions, new_engrams, self._shifts(index), topics=self._same and not lost)
-
-    def _change(
-        self,
-        new: list[Incoming],
-        new_sessions: list[Line],
-        new_engrams: list[Line],
-        shifts: dict[str | None, float],
-        *,
-        topics: bool,
-    ) -> Change:
-        """A session's topic holds a question's words and its vector, so it can't always be kept."""
+        shifts = self._shifts(index)
 
         def write(transaction: Transaction) -> None:
             stored = self._add_records(transaction, new, shifts)
-            self._add_sessions(transaction, new_sessions, stored, topics=topics)
+            # A session's topic holds a question's words and its vector, so it can't always be kept.
+            self._add_sessions(transaction, new_sessions, stored, topics=self._same and not lost)
             seqs = {record_id: row.seq for record_id, row in stored.items()}
             transaction.insert("engrams", [{**e, "record": seqs.get(e["record"])} for e in new_engrams])
 

@@ -128,11 +128,8 @@ def read_record(line: Line) -> Incoming:
 
 
 def _draft(line: Line) -> Draft:
-    form, state, role = (
-        _member(Form, line, "form"),
-        _member(State, line, "state"),
-        _arguments.name("role", line["role"]),
-    )
+    form, state = _member(Form, line, "form"), _member(State, line, "state")
+    role = _arguments.name("role", line["role"])
     text, position = "" if state == State.FORGOTTEN else _text(line, "text"), line.get("position") or 0
     if isinstance(position, bool) or not isinstance(position, int | float) or not math.isfinite(position):
         raise InputError(f"position={position!r:.60} won't work. Give a number.")

@@ -14,7 +14,7 @@ from datetime import tzinfo
 
 import numpy as np
 
-from biomem.store._arrays import Array, ranges, starts_of
+from biomem.store._arrays import Array, normalised, ranges, starts_of
 from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex
 from biomem.store._ledger import Space
@@ -175,8 +175,7 @@ def _vectors(index: MemoryIndex, rows: Array) -> Array:
         terms = postings.hashes.values[postings.stream.values[ranges(index.rows.first_term[rows], counts)]]
         vectors = np.zeros((len(rows), _WORD_DIMENSIONS), np.float32)
         vectors[np.arange(len(rows)).repeat(counts), terms % _WORD_DIMENSIONS] = 1
-    unit: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-    return unit
+    return normalised(vectors)
 
 
 def _counts(index: MemoryIndex, column: str, where: Filter) -> dict[str, int]:
@@ -202,10 +201,8 @@ class Maps:
 
     def __init__(self) -> None:
         self._kept = Recently[tuple[Space, bool], _Kept](_KEPT_LAYOUTS)
+        """By memory, and by whether the layout is provisional."""
         self._numbers = itertools.count(1)
-
-    def _of(self, space: Space, *, provisional: bool) -> _Kept:
-        return self._kept.setdefault((space, provisional), _Kept())
 
     def draw(
         self,
@@ -231,18 +228,15 @@ class Maps:
         def points(index: MemoryIndex) -> tuple[Array, Array, Map]:
             allowed = where.narrow(index, index.shown)
             rows = sample(index, allowed, limit, include)
-            return (
-                index.rows.seq[rows],
-                _vectors(index, rows),
-                _unplaced(index, rows, int(allowed.sum()), counted, view.zone),
-            )
+            unplaced = _unplaced(index, rows, int(allowed.sum()), counted, view.zone)
+            return index.rows.seq[rows], _vectors(index, rows), unplaced
 
         seqs, vectors, found = view.read_seen(points)
         if not len(seqs):
             return found
-        kept = self._of(view.seen, provisional=False)
+        kept = self._kept.setdefault((view.seen, False), _Kept())
         if provisional := not wait and kept.layout is None and _suits_umap(found.total):
-            kept = self._of(view.seen, provisional=True)
+            kept = self._kept.setdefault((view.seen, True), _Kept())
         with kept.lock:
             if again or kept.layout is None or kept.layout.dimensions != vectors.shape[1]:
                 *fitted, total = view.read_seen(basis)

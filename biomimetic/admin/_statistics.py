@@ -12,13 +12,13 @@ import numpy as np
 
 from biomem._errors import InputError
 from biomem._results import Record
+from biomem.attention import WorkingMemory
 from biomem.compose._runtime import Reader
 from biomem.compose._session import load_session
-from biomem.knowledge._verdicts import verdict_rows
 from biomem.recall import _lookups
 from biomem.store._filters import Filter
 from biomem.store._index import UNDATED, MemoryIndex, held
-from biomem.store._schema import Form, State, to_json
+from biomem.store._schema import Form, to_json
 from biomem.store._view import View, records_of
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
@@ -122,10 +122,8 @@ def statistics(view: Reader) -> Statistics:
     sessions = sum(len(part.read(_lookups.sessions)) for part in _with_sessions(view))
 
     def work(index: MemoryIndex) -> Statistics:
-        forms, cache = (
-            np.bincount(index.rows.form[index.shown], minlength=len(Form)).tolist(),
-            view.engine.mechanisms.cache,
-        )
+        forms = np.bincount(index.rows.form[index.shown], minlength=len(Form)).tolist()
+        cache = view.engine.mechanisms.cache
         return Statistics(
             records=_lookups.count(index),
             messages=forms[Form.MESSAGE],
@@ -156,17 +154,14 @@ def _own_sessions(view: View) -> list[SessionInfo]:
             rows, label = np.array(index.timelines.get(name, []), np.int64), labels.get(name)
             times = index.rows.at[rows[index.rows.live[rows]]]
             dated = times[times != UNDATED]
-            ends = (
-                [from_micros(int(at)).astimezone(view.zone) for at in (dated.min(), dated.max())] if len(dated) else []
-            )
             listed.append(
                 SessionInfo(
                     name=name,
                     title=label.title if label else None,
                     tags=tuple(json.loads(label.tags)) if label and label.tags else (),
                     messages=len(times),
-                    first=ends[0] if ends else None,
-                    last=ends[1] if ends else None,
+                    first=from_micros(int(dated.min())).astimezone(view.zone) if len(dated) else None,
+                    last=from_micros(int(dated.max())).astimezone(view.zone) if len(dated) else None,
                     scope=view.space.scope or None,
                 )
             )
@@ -202,14 +197,15 @@ def label_session(view: View, name: str, *, title: str | None = None, tags: tupl
 
 def attention(view: Reader, name: str) -> Attention:
     session = load_session(_holder(view, name), name)
-    working = session.working
-    pressures = working.history() if working else {}
+    working = session.working or WorkingMemory()
+    pressures = working.history()
     # Working memory counts only the turns for which it was switched on.
-    shift = (working.turn if working else 0) - (session.log[-1][0] if session.log else 0)
+    shift = working.turn - (session.log[-1][0] if session.log else 0)
 
     def work(indexes: list[MemoryIndex]) -> Attention:
         def known(seq: int) -> str | None:
-            return next((s.ids[s.by_seq[seq]] for s in indexes if seq in s.by_seq and s.rows.live[s.by_seq[seq]]), None)
+            rows = ((index, index.by_seq[seq]) for index in indexes if seq in index.by_seq)
+            return next((index.ids[row] for index, row in rows if index.rows.live[row]), None)
 
         turns = [
             Turn(
@@ -222,10 +218,6 @@ def attention(view: Reader, name: str) -> Attention:
             )
             for number, mode, tension, sent, whole in session.log
         ]
-        if working is None:
-            return Attention(
-                tension=0.0, open_questions=(), active=(), turns=tuple(turns), limits=tuple(session.limits)
-            )
         return Attention(
             tension=working.tension,
             open_questions=tuple(i for seq in working.open_questions if (i := known(seq))),
@@ -326,14 +318,3 @@ def _linked_records(view: View, index: MemoryIndex) -> list[LinkedRecord]:
         LinkedRecord(record, Form(index.rows.form[row]).name.lower(), [index.ids[target] for target in linked(row)])
         for row, record in zip(rows, records_of(view, index, rows), strict=True)
     ]
-
-
-def matching_ids(view: View, where: Filter) -> list[str]:
-    """The records that a `forget` with this filter would erase, apart from those of nested sessions."""
-
-    def work(index: MemoryIndex) -> list[str]:
-        rows = np.flatnonzero((where & view.where).narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
-        return [index.ids[row] for row in np.setdiff1d(rows, verdict_rows(index)).astype(int)]
-
-    by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
-    return [each for part in (view.parts() if by_id or view.across else [view]) for each in part.read(work)]

@@ -16,14 +16,13 @@ from biomem._errors import InputError
 from biomem.engrams import _rows, _tools, _turns
 from biomem.engrams._export import chat_format, conversations
 from biomem.engrams._ranking import Suggestion
-from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, STEP, Example
+from biomem.engrams._rows import FORGOTTEN, STEP, Example
 from biomem.prompt._echoes import to_store
 from biomem.prompt._transcript import unfenced
 from biomem.store._index import MemoryIndex
 from biomem.store._tables import Row
 from biomem.store._view import View
 from biomem.text._credentials import mask_data, masked
-from biomem.text._cuts import printable
 from biomem.text._time import from_micros
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import checked, new_id
@@ -88,7 +87,7 @@ class Engrams:
             example={} if reply is None else {"messages": _reply(reply)},
             session=None if session is None else _arguments.name("session", session),
         )
-        vector = view.engine.embedder.texts([printable(example.request[:MATCHED_CHARS])])[0].astype("<f2").tobytes()
+        [vector] = _rows.request_vectors(view.engine.embedder, [example.request])
 
         def plan(index: MemoryIndex) -> Change:
             if example.is_stored_as(_rows.stored(view, index.number, [example.id]).get(example.id)):
@@ -129,9 +128,9 @@ class Engrams:
 
     def examples(self, *, kind: Kind | None = None, session: str | None = None) -> list[Engram]:
         """The recorded engrams, oldest first."""
-        where = {"kind": list(_kinds(kind))} | (
-            {} if session is None else {"session": [_arguments.name("session", session)]}
-        )
+        where = {"kind": list(_kinds(kind))}
+        if session is not None:
+            where["session"] = [_arguments.name("session", session)]
 
         def listed(index: MemoryIndex) -> list[Row]:
             columns, ledger = "seq id kind pattern request success session at record", self._view.engine.ledger

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biomem.store._arrays import Array, ranges
+from biomem.store._arrays import Array, normalised, ranges
 
 # Chosen on the tuning half of `benchmarks/tools.py`. Nearest examples, whitening and a ridge fit added nothing there.
 WORD_SHARE = 0.45
@@ -40,7 +40,7 @@ class Matcher:
         """A pattern is the sum of its few texts. `floor` is the embedder's cosine of unrelated texts."""
         self._count, self._floor = len(patterns), floor
         sums = np.array([sum(text.vector.astype(np.float32) for text in texts) for texts in patterns])
-        self._centroids = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
+        self._centroids = normalised(sums)
         texts = [text for own in patterns for text in own]
         owners = np.arange(self._count).repeat([sum(len(text.terms) for text in own) for own in patterns])
         # Pairs of a term and a pattern, in the terms' order, so that a request's terms are found by bisection.

@@ -7,15 +7,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from biomem.store._embedders import Embedder
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import to_json
 from biomem.store._tables import Row, Transaction
 from biomem.store._view import View
+from biomem.text._cuts import printable
 
 FORGOTTEN = "forgotten"
 """The kind of a tombstone, which keeps a resent conversation from teaching an engram again."""
 MATCHED_CHARS = 2000
 STEP = " > "
+_VERSIONED = ("kind", "pattern", "success", "request")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +46,13 @@ class Example:
         )
 
     def revises(self, row: Row) -> bool:
-        return (row.kind, row.pattern, row.success, row.request) != (
-            self.kind,
-            self.pattern,
-            self.success,
-            self.request,
-        )
+        return any(getattr(row, name) != getattr(self, name) for name in _VERSIONED)
+
+
+def request_vectors(embedder: Embedder, requests: Iterable[str]) -> list[bytes]:
+    """Each request's vector, as the ledger keeps it."""
+    vectors = embedder.texts([printable(request[:MATCHED_CHARS]) for request in requests])
+    return [vector.astype("<f2").tobytes() for vector in vectors]
 
 
 def is_withheld(index: MemoryIndex, engram: Row) -> bool:
@@ -73,9 +77,9 @@ def write(view: View, transaction: Transaction, examples: Sequence[tuple[Example
             transaction.delete("engrams", seq=old.seq)
             earlier = json.loads(old.earlier or "[]")
             if old.kind != FORGOTTEN and example.revises(old):
-                earlier.append({name: getattr(old, name) for name in ("kind", "pattern", "success", "request", "at")})
-        values = {name: getattr(example, name) for name in ("id", "kind", "pattern", "success", "request", "session")}
-        values |= {"record": example.record, "at": now, "vector": vector}
+                earlier.append({name: getattr(old, name) for name in (*_VERSIONED, "at")})
+        values = {name: getattr(example, name) for name in ("id", *_VERSIONED, "session", "record")}
+        values |= {"at": now, "vector": vector}
         values |= {"example": to_json(example.example), "earlier": to_json(earlier[-depth:] if depth else None)}
         transaction.insert("engrams", [values])
 

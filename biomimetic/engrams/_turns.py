@@ -216,6 +216,6 @@ def _change(view: View, index: MemoryIndex, wanted: list[Example]) -> Change:
 
 def _vector(index: MemoryIndex, row: int) -> bytes:
     """The request was embedded when it was stored."""
-    first, pieces = (index.rows.first_piece.item(row), index.rows.pieces.item(row))
+    first, pieces = index.rows.first_piece.item(row), index.rows.pieces.item(row)
     total = index.vectors.take(slice(first, first + pieces)).sum(axis=0)
     return bytes((total / max(float(np.linalg.norm(total)), 1e-12)).astype("<f2").tobytes())

@@ -192,12 +192,8 @@ class ChatHistory:
         rows = [index.by_id.get(draft.id or "") for draft in drafts]
         # An id that has been used for other words names the record only if it is unique.
         for i, (row, draft) in enumerate(zip(rows, drafts, strict=True)):
-            if (
-                row is not None
-                and index.digests[row] != draft.digest
-                and not (index.rows.live[row] and _changes.is_unique(draft.id or ""))
-            ):
-                rows[i] = None
+            if row is not None and index.digests[row] != draft.digest:
+                rows[i] = row if index.rows.live[row] and _changes.is_unique(draft.id or "") else None
         for i, (row, draft) in enumerate(zip(history, drafts, strict=False)):
             if index.digests[row] != draft.digest:
                 break

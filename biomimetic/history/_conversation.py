@@ -21,7 +21,7 @@ from biomem.text._cuts import CUT
 from biomem.write._arrivals import UNSTORED
 from biomem.write._changes import is_unique, locate, masks, redaction, reused
 from biomem.write._commit import Change
-from biomem.write._drafts import Draft, from_message, new_id
+from biomem.write._drafts import Draft, from_message, new_id, spread
 from biomem.write._forget_requests import AFTER_GAP
 
 _MOST_COMPARED, _TRIES = 200, 16
@@ -86,14 +86,9 @@ class Conversation:
         return found
 
     def _draft(self, k: int) -> Draft | None:
+        expiry = partial(self._view.expiry, past=True)
         try:
-            draft = from_message(
-                self._messages[k],
-                self._positions[k],
-                self._session,
-                self._view.zone,
-                partial(self._view.expiry, past=True),
-            )
+            draft = from_message(self._messages[k], self._positions[k], self._session, self._view.zone, expiry)
         except (InputError, LimitError) as error:
             if self._on_unstorable is None:
                 raise
@@ -217,9 +212,8 @@ class Conversation:
             return False
         if not asked(index, row) and index.rows.state[row] != State.FORGOTTEN:
             return False
-        if any(earlier is not None and asked(index, earlier) for earlier in before) or not (
-            draft := self._draft(len(before))
-        ):
+        follows_question = any(earlier is not None and asked(index, earlier) for earlier in before)
+        if follows_question or not (draft := self._draft(len(before))):
             return False
         if draft.at is not None:
             return is_stale(index, row, draft.at)
@@ -265,11 +259,11 @@ class Conversation:
                 change.ids[position], parent = None, AFTER_GAP
             elif pending and row in timeline:
                 place, high = timeline.index(row), index.positions[row]
-                _spread(pending, index.positions[timeline[place - 1]] if place else high - 1, high)
+                spread(pending, index.positions[timeline[place - 1]] if place else high - 1, high)
                 pending = []
             parent = parent if (row := rows[k]) is None else index.ids[row]
         end = index.positions[timeline[-1]] if timeline else 0.0
-        _spread(pending, end, end + len(pending) + 1)
+        spread(pending, end, end + len(pending) + 1)
 
     def _answered_at(self, index: MemoryIndex, rows: Rows, k: int) -> int | None:
         """A reply that arrives with a later question has the time of its own turn. Any other old message has none."""
@@ -284,8 +278,3 @@ class Conversation:
 def _is_left_of(index: MemoryIndex, row: int, text: str) -> bool:
     """Whether it is what isn't hidden of a record. As a rewording, it would erase the rest."""
     return bool(index.rows.hidden[row]) and index.contents([row])[0].text == text
-
-
-def _spread(drafts: list[Draft], low: float, high: float) -> None:
-    for step, draft in enumerate(drafts, 1):
-        draft.position = low + (high - low) * step / (len(drafts) + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -13,13 +14,15 @@ from biomem.store._view import View
 from biomem.write._arrivals import unstored
 
 
+def unheard(session: str, messages: Sequence[Message], among: Iterable[int], index: MemoryIndex) -> list[int]:
+    """The places, `among` these, of the messages that are stored neither by id nor in the session."""
+    strange = [i for i in among if messages[i].get("id") not in index.by_id]
+    said = {index.digests[row] for row in index.timelines.get(session, ())} if strange else set()
+    return [i for i in strange if message_digest(messages[i]) not in said]
+
+
 def without_other_scopes(view: View, messages: list[Message], session: str) -> list[Message]:
     """Each earlier turn whose request another scope has, or had, is flagged to be sent but not stored."""
-
-    def missing(among: list[int], index: MemoryIndex) -> list[int]:
-        strange = [i for i in among if messages[i].get("id") not in index.by_id]
-        said = {index.digests[row] for row in index.timelines.get(session, ())} if strange else set()
-        return [i for i in strange if message_digest(messages[i]) not in said]
 
     def held(index: MemoryIndex) -> set[int]:
         """Many apps number their messages from 1, so an id alone shows nothing."""
@@ -28,7 +31,8 @@ def without_other_scopes(view: View, messages: list[Message], session: str) -> l
         return {i for i in new if message_digest(messages[i]) in said}
 
     asked = [i for i, message in enumerate(messages) if speaker(message) == "user"]
-    if view.access != "full" or not asked[:-1] or not (new := view.read(partial(missing, asked[:-1]))):
+    earlier = asked[:-1] if view.access == "full" else []
+    if not earlier or not (new := view.read(partial(unheard, session, messages, earlier))):
         return messages
     others = [part for part in replace(view, across=True).parts() if part.space != view.space]
     theirs = {i for part in others for i in part.read(held)}

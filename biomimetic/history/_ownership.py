@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from biomem._errors import InputError
+from biomem.history._elsewhere import unheard
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import Message
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import State
 from biomem.store._view import View
+from biomem.write._changes import UNIQUE_ID_CHARS
 from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, new_id
 
 _PROBED = 50
-_UNIQUE_ID_CHARS = 16
 
 
 def refuse_anothers(view: View, session: str, kept: Sequence[Message], new: Sequence[Message], advice: str) -> None:
@@ -25,9 +26,7 @@ def refuse_anothers(view: View, session: str, kept: Sequence[Message], new: Sequ
     """
 
     def unknown(index: MemoryIndex) -> list[Message]:
-        strange = [message for message in kept if message.get("id") not in index.by_id]
-        own = {index.digests[row] for row in index.timelines.get(session, ())} if strange else set()
-        return [message for message in strange if message_digest(message) not in own][-_PROBED:]
+        return [kept[i] for i in unheard(session, kept, range(len(kept)), index)[-_PROBED:]]
 
     if kept and (messages := view.read(unknown)) and (other := _holder(view, session, messages)):
         commit(other, lambda index: _barred(index, session, new))
@@ -36,7 +35,7 @@ def refuse_anothers(view: View, session: str, kept: Sequence[Message], new: Sequ
 
 def _holder(view: View, session: str, messages: Sequence[Message]) -> View | None:
     """Ids outlast `forget_all`. Without them, a history is another's if it has the last thing that they said in it."""
-    ids = [given for message in messages if len(given := message.get("id", "")) >= _UNIQUE_ID_CHARS]
+    ids = [given for message in messages if len(given := message.get("id", "")) >= UNIQUE_ID_CHARS]
     digests = {message_digest(message) for message in messages}
     certain, likely = view.engine.ledger.holders(
         ids, session, view.space.name if view.space.kind == "user" else "", _PROBED

@@ -15,7 +15,7 @@ RETRY_MICROS = 3600 * 10**6
 
 
 def is_stale(index: MemoryIndex, row: int, now: int) -> bool:
-    at, stored_at = (index.rows.at.item(row), index.rows.stored_at.item(row))
+    at, stored_at = index.rows.at.item(row), index.rows.stored_at.item(row)
     return bool(now - (stored_at if at == UNDATED else at) >= RETRY_MICROS)
 
 

@@ -53,7 +53,7 @@ def _flagged(index: MemoryIndex, drafts: list[Draft]) -> Iterator[Draft]:
     turn = max((i for i, draft in enumerate(drafts) if draft.role == "user"), default=0)
     for i, draft in enumerate(drafts):
         if i < turn and draft.seq is None and draft.digest in hidden:  # A history that is resent under a new name.
-            old = Draft.of(index.contents([hidden[draft.digest]])[0])
+            old = Draft.stored(index, hidden[draft.digest])
             yield replace(draft, text=old.text, message=None, hidden=old.hidden)
         elif draft.role != "user":
             yield replace(draft, pending=True) if draft.session in watched and draft.seq is None else draft
@@ -73,7 +73,7 @@ def _withheld(index: MemoryIndex, drafts: list[Draft], i: int, tools: Collection
     def is_unstored(call_id: object) -> bool:
         earlier = (other.message for other in drafts[max(i - _LOOKED_BACK, 0) : i][::-1])
         rows = islice(reversed(index.timelines.get(draft.session or "", ())), _LOOKED_BACK)
-        stored = (Draft.of(index.contents([row])[0]).whole().message for row in rows)
+        stored = (Draft.stored(index, row).whole().message for row in rows)
         calls = (call for message in chain(earlier, stored) if message for call in message_calls(json.loads(message)))
         return call_id is not None and next((call.name in tools for call in calls if call.id == call_id), False)
 

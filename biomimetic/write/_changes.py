@@ -20,7 +20,7 @@ from biomem.text._hashes import hashed
 from biomem.write._commit import Change, stored_expiry
 from biomem.write._drafts import Draft, new_id
 
-_UNIQUE_ID_CHARS = 16
+UNIQUE_ID_CHARS = 16
 _COUNTED = re.compile(r"[\W_]\d{1,4}$")
 _MASK = re.compile(r"\[[\w :.-]{1,40}\]|<[\w :.-]{1,40}>|[*█•X#x]{3,}")
 
@@ -41,12 +41,12 @@ def locate(index: MemoryIndex, given: str, session: str | None, digest: int) -> 
 
 
 def _is_copy(given: str, stored_digest: int, digest: int) -> bool:
-    return stored_digest == digest and len(given) >= _UNIQUE_ID_CHARS
+    return stored_digest == digest and len(given) >= UNIQUE_ID_CHARS
 
 
 def is_unique(given: str) -> bool:
     """Whether an id names one message for ever. A short or counted one may start again in the next chat."""
-    return len(given) >= _UNIQUE_ID_CHARS and not _COUNTED.search(given)
+    return len(given) >= UNIQUE_ID_CHARS and not _COUNTED.search(given)
 
 
 def reused(given: str, session: str | None, digest: int) -> str:
@@ -57,7 +57,7 @@ def reused(given: str, session: str | None, digest: int) -> str:
 def masks(text: str, index: MemoryIndex, row: int) -> bool:
     """Whether `text` is a record's own, with parts of it masked."""
     first, *rest = _MASK.split(text)
-    if not rest or not (old := Draft.of(index.contents([row])[0]).whole().text).startswith(first):
+    if not rest or not (old := Draft.stored(index, row).whole().text).startswith(first):
         return False
     place = len(first)
     for piece in rest[:-1]:
@@ -69,7 +69,7 @@ def masks(text: str, index: MemoryIndex, row: int) -> bool:
 
 def redaction(index: MemoryIndex, row: int, draft: Draft) -> Draft:
     """The stored message with new words, in its old place. No version is kept."""
-    old = Draft.of(index.contents([row])[0])
+    old = Draft.stored(index, row)
     return replace(
         old.saying(draft.text, draft.message),
         **{name: getattr(draft, name) for name in ("role", "name", "digest")},
@@ -149,7 +149,7 @@ def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
     change = Change(ids=[draft.id for draft in drafts])
     for draft in {draft.id: draft for draft in drafts}.values():
         row = index.by_id.get(draft.id or "")
-        old = None if row is None else Draft.of(index.contents([row])[0])
+        old = None if row is None else Draft.stored(index, row)
         if old is None or index.is_gone(row):
             change.drafts.append(replace(draft, seq=old.seq if old else None, at=now if draft.at is None else draft.at))
             continue
@@ -166,27 +166,30 @@ def put(index: MemoryIndex, drafts: Sequence[Draft], now: int) -> Change:
     return change
 
 
+def rewriting(columns: dict[int, dict[str, Any]]) -> Change:
+    """New values for some columns of stored records, by their `seq`. Nothing is analysed again."""
+
+    def write(transaction: Transaction) -> None:
+        for seq, values in columns.items():
+            transaction.rewrite([seq], values)
+
+    return Change(also=write if columns else None)
+
+
 def relabelling(index: MemoryIndex, change: Change) -> Change:
     """The same change, in which a record that only gets new metadata or a new expiry keeps its analysis and vectors."""
     drafts, labels = [], {}
     for draft in change.drafts:
-        old = None if draft.seq is None else Draft.of(index.contents([index.by_seq[draft.seq]])[0])
-        alike = old and old.metadata.get("prediction_error") == draft.metadata.get("prediction_error") and draft.expires
-        if (
-            old
-            and old.seq
-            and alike
-            and replace(draft, metadata=old.metadata, expires=old.expires, keep_version=False) == old
-        ):
-            labels[old.seq] = {"metadata": to_json(draft.metadata), "expires": stored_expiry(draft.expires)}
+        if draft.seq and draft.expires and _is_relabelled(draft, Draft.stored(index, index.by_seq[draft.seq])):
+            labels[draft.seq] = {"metadata": to_json(draft.metadata), "expires": stored_expiry(draft.expires)}
         else:
             drafts.append(draft)
+    return replace(change, drafts=drafts, also=rewriting(labels).also)
 
-    def write(transaction: Transaction) -> None:
-        for seq, values in labels.items():
-            transaction.rewrite([seq], values)
 
-    return replace(change, drafts=drafts, also=write if labels else None)
+def _is_relabelled(draft: Draft, old: Draft) -> bool:
+    same_surprise = old.metadata.get("prediction_error") == draft.metadata.get("prediction_error")
+    return same_surprise and replace(draft, metadata=old.metadata, expires=old.expires, keep_version=False) == old
 
 
 def update(
@@ -247,20 +250,17 @@ def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False,
     state = index.rows.state
     emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in index.timelines[s])]
     emptied += named if index.revision else ()
-
-    def clear(transaction: Transaction) -> None:
-        transaction.erased()
-        transaction.delete("sessions", **({} if everything else {"name": emptied}))
-        transaction.delete("engrams", **({} if everything else {"session": emptied}))
+    clears = (everything and index.revision) or emptied
 
     def write(transaction: Transaction) -> None:
-        if needed:
-            clear(transaction)
+        if clears:
+            transaction.erased()
+            transaction.delete("sessions", **({} if everything else {"name": emptied}))
+            transaction.delete("engrams", **({} if everything else {"session": emptied}))
         for seq, metadata in orphans.items():
             transaction.rewrite([seq], {"metadata": to_json(metadata)})
 
-    needed = (everything and index.revision) or emptied
-    return Change(forget=[int(index.rows.seq[row]) for row in rows], also=write if needed or orphans else None)
+    return Change(forget=[int(index.rows.seq[row]) for row in rows], also=write if clears or orphans else None)
 
 
 def with_rewordings(index: MemoryIndex, rows: Sequence[int]) -> list[int]:

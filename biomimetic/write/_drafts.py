@@ -13,6 +13,7 @@ from biomem import _arguments
 from biomem._errors import InputError, LimitError
 from biomem.prompt._echoes import message_digest, text_to_recall, to_send, to_store
 from biomem.prompt._messages import OWN_KEYS, Message, check_message, speaker
+from biomem.store._index import MemoryIndex
 from biomem.store._schema import NEVER, Form, State
 from biomem.store._tables import Row
 from biomem.text._time import instant, to_micros
@@ -77,6 +78,10 @@ class Draft:
             pending=bool(row.pending),
         )
 
+    @classmethod
+    def stored(cls, index: MemoryIndex, row: int) -> Draft:
+        return cls.of(index.contents([row])[0])
+
     def saying(self, text: str, message: str | None) -> Draft:
         """With new words. If any of the old ones were hidden, all the new ones are."""
         if self.hidden and (text, message) != self.hidden[1:]:
@@ -99,6 +104,12 @@ def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
             batch, chars = [], 0
     if batch:
         yield batch
+
+
+def spread(drafts: list[Draft], low: float, high: float) -> None:
+    """Give them even positions between two of their session's."""
+    for step, draft in enumerate(drafts, 1):
+        draft.position = low + (high - low) * step / (len(drafts) + 1)
 
 
 def new_id() -> str:
@@ -151,7 +162,6 @@ def _serialised(message: Message) -> str:
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"It can't be stored as JSON ({error}). Give bytes as base64 text.") from error
     if len(text) > _arguments.MAX_MESSAGE_CHARS:  # Escapes make it up to twelve times its true size.
-        _arguments.within(
-            "It", len(json.dumps(message, separators=(",", ":"), ensure_ascii=False)), _arguments.MAX_MESSAGE_CHARS
-        )
+        unescaped = json.dumps(message, separators=(",", ":"), ensure_ascii=False)
+        _arguments.within("It", len(unescaped), _arguments.MAX_MESSAGE_CHARS)
     return text

@@ -15,6 +15,7 @@ from biomem.knowledge._verdicts import verdict_at, verdict_rows
 from biomem.prompt._echoes import message_digest, to_store
 from biomem.prompt._messages import is_blank, message_role
 from biomem.prompt._transcript import unfenced
+from biomem.store._arrays import Array
 from biomem.store._filters import Clause, Filter
 from biomem.store._index import MemoryIndex, held
 from biomem.store._schema import Form, State
@@ -38,11 +39,10 @@ def _text(text: object) -> str:
     return own
 
 
-def _written(view: View, ids: list[str | None]) -> list[Record]:
-    records = by_ids(view, ids)
-    if len(records) < len(ids):
+def _written(view: View, record_id: str | None) -> Record:
+    if not (records := by_ids(view, [record_id])):
         raise StoreError("The record was stored, but it has already expired, or another caller has forgotten it.")
-    return records
+    return records[0]
 
 
 def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Record:
@@ -50,20 +50,17 @@ def add(view: View, text: str, *, role: str, session: str, **labels: Any) -> Rec
         raise InputError(f"text must be a string, not {type(text).__name__}. For messages, call add_messages().")
     message = {"role": message_role(role), "content": _text(text), **{k: v for k, v in labels.items() if v is not None}}
     draft = from_message(message, None, _arguments.name("session", session), view.zone, view.expiry)
-    return _written(
-        view, commit_messages(view, lambda s: _changes.append(s, [draft], view.micros(), by_name=True)).ids
-    )[0]
+    change = commit_messages(view, lambda index: _changes.append(index, [draft], view.micros(), by_name=True))
+    return _written(view, change.ids[0])
 
 
-def add_messages(
-    view: View, messages: object, session: str, expires: Expires = None, *, dated: bool = True
-) -> list[str | None]:
-    """The ids of those that are stored. Unless `dated`, a message with no time gets none."""
+def add_messages(view: View, messages: object, session: str, expires: Expires) -> list[str | None]:
+    """The ids of those that are stored."""
     own = enumerate(map(to_store, checked(messages)))
     drafts = [from_message(message, i, session, view.zone, view.expiry) for i, message in own if not is_blank(message)]
     if until := view.expiry(expires):
         drafts = [replace(draft, expires=draft.expires or until) for draft in drafts]
-    return commit_messages(view, lambda index: _changes.append(index, drafts, view.micros() if dated else None)).ids
+    return commit_messages(view, lambda index: _changes.append(index, drafts, view.micros())).ids
 
 
 def document(view: View, text: str, source: str, title: str | None, at: When | None, metadata: Metadata) -> Draft:
@@ -106,7 +103,7 @@ def add_document(view: View, draft: Draft) -> Record:
             name = next((index.ids[row] for row in rows if row != whole), None)
             name = name or next(other for other in ids_from(draft.id or "") if held(index, other) is None)
             # An older store has the last page that it was given under the id of the whole.
-            old = None if whole is None else Draft.of(index.contents([whole])[0])
+            old = None if whole is None else Draft.stored(index, whole)
             if whole is not None and old and (position_of(old.metadata) or old.text == draft.text):
                 rows = list({*rows, whole})
         else:
@@ -115,7 +112,7 @@ def add_document(view: View, draft: Draft) -> Record:
         change.forget = [index.rows.seq.item(row) for row in rows if index.ids[row] != name]
         return change
 
-    return _written(view, commit(view, plan).ids)[0]
+    return _written(view, commit(view, plan).ids[0])
 
 
 def put_documents(view: View, drafts_for: Callable[[MemoryIndex], Sequence[Draft]]) -> tuple[int, int]:
@@ -149,9 +146,9 @@ def note(
     )
 
 
-def put(view: View, drafts: Sequence[Draft]) -> list[Record]:
-    """Store documents or notes, all or none."""
-    return _written(view, commit(view, lambda index: _changes.put(index, drafts, view.micros())).ids)
+def put(view: View, draft: Draft) -> Record:
+    """Store a note, in place of the one with its id."""
+    return _written(view, commit(view, lambda index: _changes.put(index, [draft], view.micros())).ids[0])
 
 
 def update(
@@ -172,7 +169,7 @@ def update(
     )
     view = view.holder(record_id)
     commit(view, lambda index: _changes.update(index, record_id, *changes, keep_version=keep_version))
-    return _written(view, [record_id])[0]
+    return _written(view, record_id)
 
 
 def forget(view: View, record_id: str | None, where: Filter) -> int:
@@ -192,9 +189,27 @@ def forget(view: View, record_id: str | None, where: Filter) -> int:
         # Another scope may use the same id for a record of its own.
         if by_ids(holder := view.holder(record_id), [record_id]):
             return _erase(holder, where & view.where)
-    # An id comes from what was recalled. Any other filter in a scope would erase what other scopes rely on.
+    return sum(_erase(part, where & view.where) for part in _erasable_parts(view, where))
+
+
+def matching_ids(view: View, where: Filter) -> list[str]:
+    """The records that a `forget` with this filter would erase, apart from those of nested sessions."""
+
+    def work(index: MemoryIndex) -> list[str]:
+        rows = _matching(index, where & view.where)
+        return [index.ids[row] for row in np.setdiff1d(rows, verdict_rows(index)).astype(int)]
+
+    return [each for part in _erasable_parts(view, where) for each in part.read(work)]
+
+
+def _erasable_parts(view: View, where: Filter) -> list[View]:
+    """An id comes from what was recalled. Any other filter in a scope would erase what other scopes rely on."""
     by_id = any(clause[:2] == ("id", "$in") for clause in where.clauses)
-    return sum(_erase(part, where & view.where) for part in (view.parts() if by_id or view.across else [view]))
+    return view.parts() if by_id or view.across else [view]
+
+
+def _matching(index: MemoryIndex, where: Filter) -> Array:
+    return np.flatnonzero(where.narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
 
 
 def forget_all(view: View) -> int:
@@ -272,7 +287,7 @@ def _erase(view: View, where: Filter, *, everything: bool = False) -> int:
             return Clause.among("session", [*clause.listed, *nested])
 
         wider = replace(where, clauses=tuple(with_nested(c) if c in by_thread else c for c in where.clauses))
-        rows = np.flatnonzero(wider.narrow(index, index.rows.state < State.FORGOTTEN, by_storing=True))
+        rows = _matching(index, wider)
         named = wider.clauses[0].listed if whole else ()
         change = _changes.forget(index, rows.tolist(), everything=everything, named=named)
         asked = rows if {"id", "role", "tags"} & set(where.fields) else rows[index.rows.form[rows] != Form.DERIVED]
@@ -296,4 +311,4 @@ def _without_verdicts(index: MemoryIndex, ids: set[str | None]) -> Change:
 def titled_note(view: View, text: str, title: str, *, by_title: bool, importance: float, tags: Iterable[str]) -> Record:
     """A note that wiki-links can point to. With `by_title`, it replaces the one that has this title."""
     note_id = hashed("title", _arguments.name("title", title).casefold()) if by_title else None
-    return put(view, [replace(note(text, importance, tags, (), note_id, None), title=title or None)])[0]
+    return put(view, replace(note(text, importance, tags, (), note_id, None), title=title or None))

@@ -27,8 +27,11 @@ def obey(view: View) -> None:
     """Deal with its own space's pending messages. One stays pending until that is done, so a crash loses nothing."""
     for seq in view.read(lambda index: sorted(index.rows.seq[list(index.pending)].tolist())):
         reach = reach_of(view)
-        if draft := reach.read_seen(partial(_waiting, seq)):
-            (_heed if draft.role == "user" else _check_reply)(reach, seq, draft)
+        draft = reach.read_seen(partial(_waiting, seq))
+        if draft and draft.role == "user":
+            _heed(reach, seq, draft)
+        elif draft:
+            _check_reply(reach, seq)
         commit(view, partial(_done, seq))
 
 
@@ -36,7 +39,7 @@ def _waiting(seq: int, index: MemoryIndex) -> Draft | None:
     if (row := index.by_seq[seq]) not in index.pending or not index.rows.live[row]:
         return None
     is_borrowed = row in Statements.of(index).borrowed or opens(index, row) in ("play", "persona")
-    return None if is_borrowed else Draft.of(index.contents([row])[0])
+    return None if is_borrowed else Draft.stored(index, row)
 
 
 def _done(seq: int, index: MemoryIndex) -> Change:
@@ -63,9 +66,8 @@ def _pointed_at(index: MemoryIndex, asking: int, request: Forget, *, is_found: b
     """For "forget that": what the message itself has just told, or else the one before it."""
     by_row, last = Statements.of(index).by_row, max(request.units)
     if request.reach == "all":
-        return whole(
-            index, (row for row in np.flatnonzero(hideable(index, asking)).tolist() if is_own(index, row, asking))
-        )
+        rows = np.flatnonzero(hideable(index, asking)).tolist()
+        return whole(index, (row for row in rows if is_own(index, row, asking)))
     earlier = (row for row in earlier_rows(index, asking) if is_own(index, row, asking))
     if request.reach == "sitting":
         return whole(index, earlier)
@@ -89,7 +91,7 @@ def _with_replies(marks: Marks, index: MemoryIndex) -> Marks:
     return marks | whole(index, replies)
 
 
-def _check_reply(view: View, seq: int, draft: Draft) -> None:
+def _check_reply(view: View, seq: int) -> None:
     """The live thread still has what was hidden, so the model may say it again."""
 
     def load(index: MemoryIndex) -> tuple[list[Draft], Marks]:

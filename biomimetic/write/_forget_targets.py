@@ -212,10 +212,8 @@ def _bar(sentence: _Sentence, subject: str, area: str, top: float, *, is_known: 
 
 def _has_words(sentence: _Sentence, subject: str) -> bool:
     """Two thirds of them. The stemmer doesn't join "diagnosis" and "diagnosed", so their openings count too."""
-    terms, (ours, its) = (
-        set(terms_of(subject)),
-        (set(re.findall(r"\b\w{6}", t.lower())) for t in (subject, sentence.text)),
-    )
+    terms = set(terms_of(subject))
+    ours, its = (set(re.findall(r"\b\w{6}", text.lower())) for text in (subject, sentence.text))
     shared = max(len(terms & (sentence.terms | sentence.asked_by)), len(ours & its))
     return shared >= max(len(terms) - len(terms) // 3, 1)
 

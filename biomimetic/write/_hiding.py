@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -109,25 +110,21 @@ def unhide(view: View, record_id: str) -> int:
     """Bring back a record, and those that were hidden with it. Returns how many."""
 
     def groups_of(index: MemoryIndex) -> set[str]:
-        hidden = Draft.of(index.contents([required(index, record_id)])[0]).hidden
+        hidden = Draft.stored(index, required(index, record_id)).hidden
         return set(hidden.by.split()) if hidden else set()
 
-    plan, user = _unhiding(view.holder(record_id).read(groups_of)), view.of(view.space._replace(scope=""))
+    plan, user = partial(_unhiding, view.holder(record_id).read(groups_of)), view.of(view.space._replace(scope=""))
     return sum(not draft.hidden for part in user.owned() for draft in commit(part, plan).drafts)
 
 
-def _unhiding(groups: set[str]) -> Callable[[MemoryIndex], Change]:
+def _unhiding(groups: set[str], index: MemoryIndex) -> Change:
     """What another request hid too stays as it is, until that one is undone."""
-
-    def plan(index: MemoryIndex) -> Change:
-        change, rows = Change(), np.flatnonzero(index.rows.hidden & (index.rows.state < State.FORGOTTEN)).tolist()
-        for draft in map(Draft.of, index.contents(rows if groups else [])):
-            if draft.hidden and groups.intersection(own := draft.hidden.by.split()):
-                if others := " ".join(group for group in own if group not in groups):
-                    draft.hidden = draft.hidden._replace(by=others)
-                else:
-                    draft = replace(draft.whole(), metadata={k: v for k, v in draft.metadata.items() if k != HIDES})
-                change.drafts.append(replace(draft, keep_version=True))
-        return change
-
-    return plan
+    change, rows = Change(), np.flatnonzero(index.rows.hidden & (index.rows.state < State.FORGOTTEN)).tolist()
+    for draft in map(Draft.of, index.contents(rows if groups else [])):
+        if draft.hidden and groups.intersection(own := draft.hidden.by.split()):
+            if others := " ".join(group for group in own if group not in groups):
+                draft.hidden = draft.hidden._replace(by=others)
+            else:
+                draft = replace(draft.whole(), metadata={k: v for k, v in draft.metadata.items() if k != HIDES})
+            change.drafts.append(replace(draft, keep_version=True))
+    return change

@@ -11,7 +11,6 @@ from biomem.knowledge._profile import KINDS, Entry, Profile, entry_id
 from biomem.knowledge._statements import EVERY_SENTENCE, Statements, metadata_of
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import to_json
-from biomem.store._tables import Transaction
 from biomem.store._view import View
 from biomem.text._hashes import hashed
 from biomem.write import _changes, _edits
@@ -28,14 +27,13 @@ def _note(text: str, kind: str, speaker: str | None, *, pinned: bool) -> Draft:
     if not any(map(str.isalnum, _arguments.string("text", text, MOST_CHARS))):
         raise InputError("text has no words. Give a sentence, such as 'I am allergic to peanuts.'")
     edits = {"profile": {EVERY_SENTENCE: {"kind": kind, "pinned": pinned}}}
-    return replace(
-        _edits.note(text, 1.0, [PROFILE_TAG], (), hashed("profile", speaker or "", text), edits), name=speaker
-    )
+    note = _edits.note(text, 1.0, [PROFILE_TAG], (), hashed("profile", speaker or "", text), edits)
+    return replace(note, name=speaker)
 
 
 def add(view: View, text: str, kind: str, speaker: str | None, *, pinned: bool) -> str:
     """Returns the id of its record."""
-    return _edits.put(view, [_note(text, kind, speaker, pinned=pinned)])[0].id
+    return _edits.put(view, _note(text, kind, speaker, pinned=pinned)).id
 
 
 def edit(view: View, named: str, *, text: str | None = None, pinned: bool | None = None, removed: bool = False) -> str:
@@ -66,9 +64,4 @@ def _marked(index: MemoryIndex, entry: Entry, edits: dict[str, Any]) -> Change:
             metadata = changed.setdefault(index.rows.seq.item(said.row), dict(metadata_of(index, said.row)))
             before = metadata["profile"] if isinstance(metadata.get("profile"), dict) else {}
             metadata["profile"] = {**before, said.statement.key: {**said.edits, **edits}}
-
-    def write(transaction: Transaction) -> None:
-        for seq, metadata in changed.items():
-            transaction.rewrite([seq], {"metadata": to_json(metadata)})
-
-    return Change(also=write)
+    return _changes.rewriting({seq: {"metadata": to_json(metadata)} for seq, metadata in changed.items()})

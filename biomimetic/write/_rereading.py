@@ -12,11 +12,12 @@ from biomem.reading._message import Message, read, reader_name
 from biomem.store._arrays import Array, normalised
 from biomem.store._index import MemoryIndex, PerIndex
 from biomem.store._schema import Form, Mark, to_json
-from biomem.store._tables import Row, Transaction
+from biomem.store._tables import Row
 from biomem.store._view import View
 from biomem.text._cuts import printable
 from biomem.text._units import Kind, Unit
 from biomem.write._analysis import PARSED, PERSONAL_ROLES, with_reading
+from biomem.write._changes import rewriting
 from biomem.write._commit import Change, analyse_draft, commit, is_asserted
 from biomem.write._drafts import Draft
 from biomem.write._forget_requests import obey
@@ -125,12 +126,7 @@ def _read_batch(view: View) -> int:
     def plan(index: MemoryIndex) -> Change:
         # Another writer may have changed or forgotten a record meanwhile.
         same = [key for key in values if key[0] in index.by_seq and index.rows.written[index.by_seq[key[0]]] == key[1]]
-
-        def write(transaction: Transaction) -> None:
-            for key in same:
-                transaction.rewrite([key[0]], values[key])
-
-        return Change(also=write if same else None)
+        return rewriting({seq: values[seq, written] for seq, written in same})
 
     commit(view, plan)
     return len(batch)

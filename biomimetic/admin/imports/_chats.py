@@ -21,7 +21,7 @@ from biomem.store._view import View
 from biomem.text._credentials import mask_data, masked
 from biomem.write import _changes
 from biomem.write._commit import Change, commit
-from biomem.write._drafts import Draft, batched
+from biomem.write._drafts import Draft, batched, spread
 
 
 def store_chats(
@@ -171,7 +171,5 @@ def _place(index: MemoryIndex, conversation: DraftedChat) -> None:
         if (found := rows.get(draft.id or "")) is None:
             pending.append(draft)
             continue
-        high = index.positions[found]
-        for step, between in enumerate(pending, 1):
-            between.position = low + (high - low) * step / (len(pending) + 1)
-        low, pending = high, []
+        spread(pending, low, index.positions[found])
+        low, pending = index.positions[found], []

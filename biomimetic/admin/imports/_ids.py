@@ -13,9 +13,9 @@ from biomem.prompt._messages import Message, check_message, is_blank, message_te
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import State
 from biomem.text._hashes import hashed
+from biomem.write._changes import UNIQUE_ID_CHARS
 
 _MARK_CHARS = 6
-_UNIQUE_ID_CHARS = 16
 
 
 def identify(index: MemoryIndex, chats: Sequence[tuple[str, Chat]]) -> list[tuple[str, list[str]]]:
@@ -78,7 +78,7 @@ def _continues(index: MemoryIndex, session: str, messages: list[Message]) -> boo
             break
         given = {key: value for key, value in message.items() if value or key == "content"}
         forms = [to_store(check_message(form, 0)) for form in (given, {**given, "tool_calls": []})]
-        unique = len(index.ids[row]) >= _UNIQUE_ID_CHARS and index.ids[row] == message.get("id")
+        unique = len(index.ids[row]) >= UNIQUE_ID_CHARS and index.ids[row] == message.get("id")
         if unique or index.digests[row] in map(message_digest, forms):
             row = next(rows, None)
         elif message["role"] != "tool" and not is_blank(forms[1]):

@@ -144,7 +144,7 @@ def test_a_store_is_maintained_without_its_embedder_and_gains_or_loses_vectors(e
     with embedded.open() as memory:
         furnish(memory)
     for embedder, vectors in (("none", 0), (narrower, 25)):
-        with maintenance(Settings(search="scan"), embedded.folder) as admin:
+        with maintenance(Settings(search="scan", path=embedded.folder)) as admin:
             admin.reindex(embedder)
             assert (admin.check().problems, admin.check().vectors) == ((), vectors)
         with embedded.open(embedder) as memory:
