@@ -13,6 +13,7 @@ import typer
 
 from biomem._errors import BiomemError
 from biomem.adapters.cli import _agents, _asking, _editing, _inspecting, _maintenance, _transfer
+from biomem.adapters.cli._options import for_typer
 from biomem.adapters.cli._output import complain, say
 
 __all__ = ["main"]
@@ -75,7 +76,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     named = {command.__name__.strip("_").replace("_", "-"): command for command in _COMMANDS}
     # Building a command takes time, so the others are left out.
     for name in [name for name in arguments[:1] if name in named] or named:
-        app.command(name, context_settings={"allow_extra_args": name == "rekey"})(named[name])
+        app.command(name, context_settings={"allow_extra_args": name == "rekey"})(for_typer(named[name]))
     return app
 
 

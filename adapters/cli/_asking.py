@@ -6,7 +6,7 @@ import typer
 
 from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
-from biomem.adapters.cli._options import conditions, core_of, opened, text_of
+from biomem.adapters.cli._options import Common, conditions, core_of, text_of
 from biomem.adapters.cli._output import day, fields_of, opening, show, table
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def demo(path: options.Store = None, user: options.AnyUser = None) -> None:
 
 
 def ask(
+    common: Common,
     question: Annotated[list[str], typer.Argument(metavar="QUESTION", help="Or - to read it from standard input.")],
     budget: options.Budget = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show why each item is in, shortened or out.")] = False,
@@ -34,13 +35,9 @@ def ask(
     where: options.Where = None,
     time_range: options.TimeRange = None,
     libraries: options.Libraries = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """Print the context that a model would get for a question. No LLM is called."""
-    with opened(path, user, scope, libraries=libraries) as memory:
+    with common.opened(libraries=libraries) as memory:
         context = memory.context(
             text_of(question), budget=budget, session=session, where=conditions(where), time_range=time_range
         )
@@ -48,26 +45,23 @@ def ask(
         if explain:
             explanation = context.explain()
             data["explanation"], text = explanation.to_dict(), f"{text}\n\n{explanation}".lstrip()
-        show(as_json, data, text, otherwise="" if text else _nothing(memory))
+        show(common.as_json, data, text, otherwise="" if text else _nothing(memory))
 
 
 def search(
+    common: Common,
     query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]", help="Without one, the newest.")] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most records.")] = 10,
     context_window: Annotated[int, typer.Option(min=0, metavar="N", help="Messages before and after each.")] = 0,
     where: options.Where = None,
     time_range: options.TimeRange = None,
     libraries: options.Libraries = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """List the records that match, best first, with their ids."""
     from biomem.prompt._shorten import shorten
 
     words = text_of(query or [])
-    with opened(path, user, scope, libraries=libraries) as memory:
+    with common.opened(libraries=libraries) as memory:
         hits = memory.recall(
             words, limit=limit, where=conditions(where), time_range=time_range, context_window=context_window
         )
@@ -79,23 +73,16 @@ def search(
             entries.append(
                 f"{score}{day(record.at)}  {speaker(record)}  {record.id}{within}\n    {opening(excerpt, 400)}"
             )
-        show(as_json, hits, "\n".join(entries), otherwise="" if hits else _nothing(memory))
+        show(common.as_json, hits, "\n".join(entries), otherwise="" if hits else _nothing(memory))
 
 
-def get(
-    record_id: Annotated[str, typer.Argument(metavar="ID", help="From `biomem search`.")],
-    libraries: options.Libraries = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
-) -> None:
+def get(common: Common, record_id: options.Id, libraries: options.Libraries = None) -> None:
     """Print one record in full."""
-    with opened(path, user, scope, libraries=libraries) as memory:
+    with common.opened(libraries=libraries) as memory:
         if (record := memory.get(record_id)) is None:
             raise InputError(f"This memory has no record with the id {record_id!r}. `biomem search` shows ids.")
     labels = {**fields_of(record), "tags": ", ".join(record.tags), "text": None, "message": None}
-    show(as_json, record, f"{table((name, value) for name, value in labels.items() if value)}\n\n{record.text}")
+    show(common.as_json, record, f"{table((name, value) for name, value in labels.items() if value)}\n\n{record.text}")
 
 
 def speaker(record: "Record") -> str:

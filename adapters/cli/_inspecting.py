@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from biomem import _arguments
 from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._asking import speaker
-from biomem.adapters.cli._options import core_of, opened, session_named
+from biomem.adapters.cli._options import Common, core_of, opened, session_named
 from biomem.adapters.cli._output import counted, day, fields_of, opening, show, table
 
 if TYPE_CHECKING:
@@ -17,16 +18,13 @@ _SESSIONS_SHOWN, _BASINS_SHOWN = 3, 5
 
 
 def status(
+    common: Common,
     session: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose attention to show. The default is the latest three.")
     ] = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """Show the counts, the cache, basins and tension."""
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         core, settings = core_of(memory), memory.settings
         figures, store = core.statistics(), core.description()["ledger"]
         names = _attending(memory) if session is None else [session_named(memory, session)]
@@ -48,7 +46,7 @@ def status(
         "cache": {"enabled": settings.context_cache_enabled, "max_size": settings.context_cache_max_size, "ttl": lives},
         "attention": minds,
     }
-    show(as_json, data, "\n\n".join([table(rows), *map(_described, minds)]))
+    show(common.as_json, data, "\n\n".join([table(rows), *map(_described, minds)]))
 
 
 def _attending(memory: "Memory") -> list[str]:
@@ -78,6 +76,7 @@ def _described(mind: dict[str, Any]) -> str:
 
 
 def sessions(
+    common: Common,
     session: Annotated[
         str | None, typer.Argument(metavar="[SESSION]", help="One to read or label: its name, its start, or its title.")
     ] = None,
@@ -86,22 +85,16 @@ def sessions(
         list[str] | None, typer.Option("--tag", metavar="TAG", help="Tag the session. Without one, list those tagged.")
     ] = None,
     untags: Annotated[list[str] | None, typer.Option("--untag", metavar="TAG", help="Take a tag off.")] = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """List the sessions, or read, name or tag one."""
-    from biomem import _arguments
-
     if session is None and (title is not None or untags):
         raise InputError("Say which session, as in `biomem sessions NAME --title WORDS`.")
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         name = None if session is None else session_named(memory, session)
         if name is not None and title is None and not tags and not untags:
             records = memory.history(name)
             text = "\n\n".join(f"[{day(record.at)}] {speaker(record)}: {record.text}" for record in records)
-            show(as_json, records, text, otherwise="The session has no messages.")
+            show(common.as_json, records, text, otherwise="The session has no messages.")
             return
         if name is not None:
             old = next(s.tags for s in core_of(memory).session_list() if s.name == name)
@@ -112,64 +105,54 @@ def sessions(
         ]
     rows = ((s.name, day(s.first), day(s.last), s.messages, s.title, ", ".join(s.tags)) for s in listed)
     text = table(rows, ("session", "first", "last", "messages", "title", "tags"))
-    show(as_json, listed, text, otherwise="There are no such sessions." if tags else "There are no sessions.")
+    show(common.as_json, listed, text, otherwise="There are no such sessions." if tags else "There are no sessions.")
 
 
 def facts(
+    common: Common,
     subject: Annotated[str | None, typer.Argument(metavar="[SUBJECT]", help="The user is 'user'.")] = None,
     at: Annotated[str | None, typer.Option(metavar="DATE", help="What was true then.")] = None,
     superseded: Annotated[bool, typer.Option("--superseded", help="Also what has been replaced.")] = False,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """List the facts that were read from what is stored."""
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         found = memory.facts(subject, at=at, superseded=superseded)
     rows = ((f.subject, f.predicate, f.object, day(f.since), day(f.until), f"{f.confidence:.2f}") for f in found)
     text = table(rows, ("subject", "predicate", "object", "since", "until", "confidence"))
-    show(as_json, found, text, otherwise="No such facts are known.")
+    show(common.as_json, found, text, otherwise="No such facts are known.")
 
 
-def instructions(
-    path: options.Store = None, user: options.User = None, scope: options.Scope = "*", as_json: options.Json = False
-) -> None:
+def instructions(common: Common) -> None:
     """List the standing instructions and preferences."""
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         found = memory.instructions()
     text = table(((day(i.record.at), i.kind, i.record.id, i.text) for i in found), ("since", "kind", "id", "text"))
-    show(as_json, found, text, otherwise="No instructions are in force.")
+    show(common.as_json, found, text, otherwise="No instructions are in force.")
 
 
-def profile(
-    path: options.Store = None, user: options.User = None, scope: options.Scope = "*", as_json: options.Json = False
-) -> None:
+def profile(common: Common) -> None:
     """List what lasts about the user: rules, needs, identity, tastes, habits and circumstances."""
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         found = memory.profile()
     rows = ((day(e.record.at), e.kind + " (pinned)" * e.pinned, e.record.name or "user", e.text) for e in found)
-    show(as_json, found, table(rows, ("since", "kind", "who", "text")), otherwise="The profile is empty.")
+    show(common.as_json, found, table(rows, ("since", "kind", "who", "text")), otherwise="The profile is empty.")
 
 
 def records(
+    common: Common,
     where: options.Where = None,
     time_range: options.TimeRange = None,
     hidden: Annotated[bool, typer.Option("--hidden", help="Only those that are kept from recall.")] = False,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most records.")] = 100,
     after: Annotated[str | None, typer.Option(metavar="NEXT", help="Where the last page ended.")] = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """List the records, oldest first, a page at a time."""
-    with opened(path, user, scope) as memory:
+    with common.opened() as memory:
         fields = options.conditions(where)
         page = memory.records(where=fields, time_range=time_range, hidden=hidden or None, limit=limit, after=after)
     rows = ((r.id, day(r.at), r.scope, speaker(r) + " (hidden)" * r.hidden, opening(r.text)) for r in page.records)
     text = table(rows, ("id", "date", "scope", "who", "text")) + f"\nMore follow: --after {page.next}" * bool(page.next)
-    show(as_json, page, text, otherwise="There are no such records.")
+    show(common.as_json, page, text, otherwise="There are no such records.")
 
 
 def scopes(path: options.Store = None, user: options.User = None, as_json: options.Json = False) -> None:

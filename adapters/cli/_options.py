@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -53,6 +56,7 @@ Expires = Annotated[
 AnyUser = Annotated[str | None, typer.Option("--user", metavar="NAME", help="Has no effect on this command.")]
 Library = Annotated[str | None, typer.Option("--library", metavar="NAME", help="A library, in place of a user.")]
 Libraries = Annotated[list[str] | None, typer.Option("--library", metavar="NAME", help="Also read this library.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="From `biomem search`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
 Budget = Annotated[
@@ -66,6 +70,37 @@ Where = Annotated[
     ),
 ]
 TimeRange = Annotated[str | None, typer.Option(metavar="WORDS", help="Such as 'last week' or 'March 2024'.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    """The last options of each command that works on one memory. It takes them together, as its first parameter."""
+
+    path: Store = None
+    user: User = None
+    scope: Scope = "*"
+    as_json: Json = False
+
+    def opened(
+        self, *, create: bool = False, library: str | None = None, libraries: list[str] | None = None
+    ) -> AbstractContextManager[Memory]:
+        return opened(self.path, self.user, self.scope, create=create, library=library, libraries=libraries)
+
+
+def for_typer(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with a parameter for each field of its `Common`, since Typer has no groups of options."""
+    first, *own = inspect.signature(command).parameters.values()
+    if first.annotation is not Common:
+        return command
+    shared = inspect.signature(Common, eval_str=True).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        common = Common(**{name: given.pop(name) for name in shared})
+        command(common, **given)
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run
 
 
 def core_of(memory: Memory) -> Core:

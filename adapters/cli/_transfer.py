@@ -8,7 +8,7 @@ import typer
 from biomem._errors import InputError
 from biomem.adapters.cli import _options as options
 from biomem.adapters.cli._agents import NoScope, Scope, scoping
-from biomem.adapters.cli._options import core_of, opened
+from biomem.adapters.cli._options import Common, core_of, opened
 from biomem.adapters.cli._output import complain, confirm, counted, fields_of, progress, show
 
 if TYPE_CHECKING:
@@ -98,28 +98,24 @@ def _described(report: "ImportReport") -> str:
 
 
 def export(
+    common: Common,
     destination: Annotated[Path, typer.Argument(metavar="FILE", help="With --markdown, a new folder.")],
     markdown: Annotated[bool, typer.Option("--markdown", help="Notes and summaries as linked pages.")] = False,
     yes: options.Yes = False,
     library: options.Library = None,
-    path: options.Store = None,
-    user: options.User = None,
-    scope: options.Scope = "*",
-    as_json: options.Json = False,
 ) -> None:
     """Write all of a user's memory, or one --scope, to one JSON Lines file."""
-    with opened(path, user, scope, library=library) as memory:
+    with common.opened(library=library) as memory:
         if not core_of(memory).revision():
             raise InputError(f"{core_of(memory).name!r} has nothing stored. `biomem users` lists those who have.")
         if markdown:
             from biomem.adapters.importers import export_markdown
 
             pages = export_markdown(memory, destination)
-            show(as_json, {"files": pages}, f"Wrote {counted(len(pages), 'page')} in {destination}.")
+            show(common.as_json, {"files": pages}, f"Wrote {counted(len(pages), 'page')} in {destination}.")
             return
         if destination.expanduser().is_file():
             confirm(f"Replace {destination}?", yes=yes)
         done = memory.admin.export(destination)
-    show(
-        as_json, {"file": destination, **fields_of(done)}, f"Wrote {counted(done.records, 'record')} to {destination}."
-    )
+    text = f"Wrote {counted(done.records, 'record')} to {destination}."
+    show(common.as_json, {"file": destination, **fields_of(done)}, text)
