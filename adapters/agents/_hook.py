@@ -55,9 +55,8 @@ def respond(
         said = memory.add(
             text, role=role, session=session, metadata={"origin": "agent"} if asking and relayed else None
         )
-        return (
-            recall() if context and said.hidden else context
-        )  # It asked to forget something that was recalled for it.
+        # A prompt that is hidden has asked to forget something, which may be among what was recalled for it.
+        return recall() if context and said.hidden else context
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def _add_reading_tools(server: MCPServer, memory: Memory) -> None:
 
     def narrowed(where: Where) -> Memory:
         core = Core(memory)
-        return core.other(core.kind, core.name, core.narrowed(Reach(where=where))) if where else memory
+        return core.with_reach(core.narrowed(Reach(where=where))) if where else memory
 
     @tool
     def context(

@@ -59,6 +59,8 @@ def _text(limit: int, *, empty: bool = False) -> _Checked:
     return _Checked(lambda name, value: _arguments.string(name, value, limit, empty=empty))
 
 
+_TIME = _Checked(lambda name, value: instant(value, UTC, name))
+_TIME_RANGE = _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC)))
 Name = Annotated[str, Field(min_length=1, max_length=_arguments.MAX_NAME_CHARS), _Checked(_arguments.name)]
 Names = Annotated[list[str], _Checked(_arguments.names)]
 Text = Annotated[str, Field(min_length=1), _text(_arguments.MAX_TEXT_CHARS)]
@@ -81,9 +83,7 @@ _MESSAGE = {
 }
 Messages = Annotated[Objects, WithJsonSchema({"type": "array", "items": _MESSAGE})]
 When = Annotated[
-    str | float,
-    _Checked(lambda name, value: instant(value, UTC, name)),
-    Field(description="ISO 8601, or Unix seconds as a number.", examples=["2025-03-02T09:30:00Z"]),
+    str | float, _TIME, Field(description="ISO 8601, or Unix seconds as a number.", examples=["2025-03-02T09:30:00Z"])
 ]
 Where = Annotated[
     dict[str, Any],
@@ -96,7 +96,7 @@ Where = Annotated[
 ]
 TimeRange = Annotated[
     str | Annotated[list[str | float | None], Field(min_length=2, max_length=2)],
-    _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC))),
+    _TIME_RANGE,
     Field(description="Words, or a start and an end, either of which may be null.", examples=["last week"]),
 ]
 Expires = Annotated[
@@ -141,7 +141,7 @@ class Listing(Whose):
     role: list[Name] = []
     type: list[Name] = []
     tags: list[Name] = []
-    time_range: Annotated[str, _Checked(lambda _, value: Filter.of(None, value, datetime.now(UTC)))] | None = None
+    time_range: Annotated[str, _TIME_RANGE] | None = None
     hidden: bool | None = Field(None, description="True lists only what is hidden, and false only the rest.")
     limit: int = Field(100, ge=1, le=1000)
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the page before.")
@@ -149,7 +149,7 @@ class Listing(Whose):
 
 class FactsAsked(Whose):
     subject: Name | None = Field(None, description='The user is "user".')
-    at: Annotated[str, _Checked(lambda name, value: instant(value, UTC, name))] | None = None
+    at: Annotated[str, _TIME] | None = None
     superseded: bool = False
 
 

@@ -41,7 +41,7 @@ def memory_of(request: Request, whose: Whose, access: str | None = None) -> Memo
 
 def in_scope(memory: Memory, scope: str | None) -> Memory:
     core = Core(memory)
-    return core.other(core.kind, core.name, core.reach._replace(scope=scope))
+    return core.with_reach(core.reach._replace(scope=scope))
 
 
 async def _named(request: Request, whose: Annotated[Whose, Query()]) -> Memory:

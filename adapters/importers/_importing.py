@@ -286,7 +286,7 @@ class _Import:
 
     def _store_chats(self, memory: Memory, found: list[DraftedChat], size: float) -> None:
         scale = size / max(sum(len(draft.text) for c in found for draft in c.drafts), 1)
-        Core(memory).store_chats(found, self.tally, self.keep_instructions, lambda n: self._advance(n * scale))
+        Core(memory).chat_import(self.tally, self.keep_instructions, lambda n: self._advance(n * scale)).store(found)
 
     def _store_documents(self, drafts: Iterator[tuple[Draft, datetime | None]]) -> None:
         for batch in batched(drafts, lambda entry: len(entry[0].text)):

@@ -121,7 +121,7 @@ class Core:
     # Notes and imports.
     titled_note = _on_view(_edits.titled_note)
     document_draft = _on_view(_edits.document)
-    store_chats = _on_view(_chats.store_chats)
+    chat_import = _on_view(_chats.ChatImport)
     store_documents = _on_view(_documents.store_documents)
     imported_files = _on_view(_documents.imported_files)
     remove_documents = _on_view(_documents.remove_documents)
@@ -163,6 +163,10 @@ class Core:
         access: Any = "full" if given is None else given
         return self.memory._as(self.memory._space(kind, name), libraries, scope, where, access)
 
+    def with_reach(self, reach: Reach) -> Memory:
+        """This same memory, with `reach` in place of its own."""
+        return self.other(self.kind, self.name, reach)
+
     @property
     def reach(self) -> Reach:
         return Reach(self.scope, self.libraries, self.where, self.access)
@@ -172,13 +176,12 @@ class Core:
         if reach.scope is not None and self.scope not in (None, EVERY_SCOPE, reach.scope):
             raise InputError(f"This call names two scopes: {self.scope!r} and {reach.scope!r:.80}. Give one.")
         both = [where for where in (self.where, reach.where) if where is not None and where != {}]
+        is_wider = reach.access in (None, "full") or (reach.access, self.access) == ("read", "none")
         return Reach(
             scope=self.scope if reach.scope is None else reach.scope,
             libraries=[*self.libraries, *_arguments.names("libraries", reach.libraries or ())],
             where={"$and": both} if len(both) > 1 else next(iter(both), None),
-            access=self.access
-            if reach.access in (None, "full") or (reach.access, self.access) == ("read", "none")
-            else reach.access,
+            access=self.access if is_wider else reach.access,
         )
 
     def description(self) -> dict[str, Any]:

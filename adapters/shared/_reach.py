@@ -121,4 +121,4 @@ def _choosing(core: Core, asked: Asked, *, among_own: bool) -> Memory:
             f"{asked.place} has {others[0]!r}, but this call may read only {core.libraries}. "
             "A run can choose among an adapter's libraries, or name its own if the adapter was given no libraries=."
         )
-    return core.other(core.kind, core.name, core.reach._replace(libraries=names))
+    return core.with_reach(core.reach._replace(libraries=names))

@@ -104,9 +104,8 @@ def hide_memory(memory: Memory, id: str) -> str:  # noqa: A002
 
 def correct_memory(memory: Memory, id: str, text: str) -> str:  # noqa: A002
     """The record keeps its own words. The correction is an agent's note, which every prompt shows with it."""
-    if _recalled(memory, id).role in ("document", "summary") or id not in {
-        r.id for r in memory.records(where={"id": id}).records
-    }:
+    role = _recalled(memory, id).role
+    if role in ("document", "summary") or id not in {r.id for r in memory.records(where={"id": id}).records}:
         raise InputError(f"{id} is no message or note of this memory. Save the correction with store_memory.")
     note_id = hashed("correction", id, _arguments.string("text", text, _arguments.MAX_TEXT_CHARS))
     memory.remember(text, id=note_id, metadata={"origin": "agent", CORRECTS: id})

@@ -38,7 +38,7 @@ def resolve_user(
     reach = core.narrowed(reach)
     if core.is_named:
         if core.user is None:  # A library is the same in every scope.
-            return core.other(core.kind, core.name, reach._replace(scope=None) if core.kind == "library" else reach)
+            return core.with_reach(reach._replace(scope=None) if core.kind == "library" else reach)
         named["the user of memory="] = core.user
     if len(set(named.values())) > 1:
         listed = " and ".join(f"{place} is {user!r}" for place, user in named.items())

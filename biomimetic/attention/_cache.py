@@ -85,9 +85,8 @@ class ContextCache:
         self._known(kind)
         with self._lock:
             for table in (self._entries, self._loading):
-                for entry_key in (
-                    [entry_key for entry_key in table if entry_key[0] == kind] if key is None else [(kind, key)]
-                ):
+                going = [entry_key for entry_key in table if entry_key[0] == kind] if key is None else [(kind, key)]
+                for entry_key in going:
                     table.pop(entry_key, None)
 
     def clear(self) -> None:

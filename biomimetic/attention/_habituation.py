@@ -45,9 +45,7 @@ class Habituation:
         result, least = np.ones(len(keys)), number("floor", floor, most=1)
         for i, key in enumerate(keys):
             if key in self._shown:
-                result[i] = max(
-                    self._rate ** self._showings(key, 0 if fingerprints is None else fingerprints[i]), least
-                )
+                result[i] = self.weight(key, 0 if fingerprints is None else fingerprints[i], floor=least)
         return result
 
     def skipped(self, key: Key, fingerprint: Key = 0) -> bool:

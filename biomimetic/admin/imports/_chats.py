@@ -24,15 +24,10 @@ from biomem.write._commit import Change, commit
 from biomem.write._drafts import Draft, batched, spread
 
 
-def store_chats(
-    view: View, chats: Sequence[DraftedChat], tally: Tally, keep_instructions: bool, advance: Callable[[int], None]
-) -> None:
-    """`advance` is told how many characters of messages each batch dealt with."""
-    _Storing(view, tally, keep_instructions, advance).store(chats)
-
-
 @dataclass(frozen=True)
-class _Storing:
+class ChatImport:
+    """`advance` is told how many characters of messages each batch dealt with."""
+
     view: View
     tally: Tally
     keep_instructions: bool
