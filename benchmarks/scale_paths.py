@@ -6,12 +6,15 @@ loading where it was. To load quickly, vectors are precomputed, and messages are
 
 from __future__ import annotations
 
+import functools
 import multiprocessing
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -21,11 +24,28 @@ from benchmarks.scale import resident_megabytes, settled
 from benchmarks.scale_stores import CHUNK, Workload
 from benchmarks.scale_timing import BUDGET, in_turns
 from biomem import Memory, Settings
+from biomem.reading import _features, _message
 from biomem.recall._nearness import Nearness
 from biomem.store._arrays import best
 from biomem.store._index import MemoryIndex
 
 NEAREST = 10
+
+
+def _each_sentence_once() -> AbstractContextManager[Any]:
+    """The messages are pairs of a few thousand sentences, and reading those anew would take most of the loading."""
+    remembered = functools.lru_cache(100_000)
+    one, claims = remembered(lambda text: _features.seen([text], None)[0]), {}
+    find_claims = _message.find_claims
+
+    def found(unit: int, sentence: _features.Seen, chances: Any) -> Any:
+        if (key := (unit, sentence, *chances.values())) not in claims:
+            claims[key] = find_claims(unit, sentence, chances)
+        return claims[key]
+
+    return mock.patch.multiple(
+        _message, seen=lambda texts, _: list(map(one, texts)), classify=remembered(_message.classify), find_claims=found
+    )
 
 
 def _found(memory: Memory, index: MemoryIndex, vectors: np.ndarray) -> Iterator[tuple[str, str]]:
@@ -66,7 +86,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with running(args) as stores:
         conversations = load(args.data)[: args.limit]
         work = Workload(conversations, args.embedder, stores.folder(f"scale-{len(conversations)}", conversations[0]))
-        with work.open(work.root, work.quick, **settings) as memory:
+        with work.open(work.root, work.quick, **settings) as memory, _each_sentence_once():
             for start in range(memory.count(), args.messages, CHUNK):
                 print(f"Loading from {start:,}", file=sys.stderr)
                 memory.add_messages(work.precomputed(range(start, min(start + CHUNK, args.messages))))

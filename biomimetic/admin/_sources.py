@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from biomem.knowledge import _masking
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._statements import Place
 from biomem.recall._lookups import sentence
@@ -68,14 +70,19 @@ def sources(view: View) -> tuple[list[Value], list[Standing]]:
             record = records[place[0]]
             return Sentence(record.id, sentence(index, place), record.at, record.scope)
 
+        def masked(words: str, keys: Iterable[int]) -> str:
+            for content in index.contents(list({beliefs.places[key][0] for key in keys})):
+                words = _masking.quoted(index, content, words)
+            return words
+
         values = []
         for key, mentions in beliefs.mentions.items():
             retractions = {mention.key for mention in mentions if mention.claim.ended}
             values += [
                 Value(
-                    subject=mentions[0].subject,
+                    subject=masked(mentions[0].subject, [mentions[0].key]),
                     predicate=key[1],
-                    object=span.object,
+                    object=masked(span.object, span.keys),
                     since=local(span.since),
                     until=local(span.until),
                     current=span.current,

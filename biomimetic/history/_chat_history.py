@@ -226,7 +226,8 @@ class ChatHistory:
                 if self._on_unstorable is None:
                     raise
                 self._on_unstorable(error)
-                draft = from_message(message := _stand_in(message), position, self._session, self._view.zone)
+                message = _stand_in(message)
+                draft = from_message(message, position, self._session, self._view.zone, self._view.expiry)
             given.append((message, replace(draft, id=draft.id or new_id())))
         return given
 
@@ -338,7 +339,8 @@ def _stand_in(message: Message) -> Message:
     text = message_text(message)
     if len(text) > 2 * _STAND_IN_CHARS:
         text = f"{text[:_STAND_IN_CHARS]} {CUT} {text[-_STAND_IN_CHARS:]}"
-    same: Message = {key: message[key] for key in ("role", "tool_call_id", "id", "at", "metadata") if key in message}
+    kept = ("role", "tool_call_id", "id", "at", "metadata", "expires")
+    same: Message = {key: message[key] for key in kept if key in message}
     return {**same, "content": f"{text}\n[the rest was too large to store]".lstrip()}
 
 

@@ -36,6 +36,8 @@ _NO_REQUEST = re.compile(
     r"|\b(?:easy|hard|tends?|used|trying) to\b"
     rf"|\b(?:to|for|say|says|this|into) ?\w*: |{_REMOVES} .* from (?:my|the|this|our) (?!mem|prof|chat|conv|hist|rec)"
 )
+# The whole message, which leaves the classifier next to nothing to go by.
+_BARE = re.compile(r"(?i)(?:(?:actually|oh|wait|sorry|ok|okay|please|pls)\W+)*forget (?:i (?:said|told you) )?that\W*")
 _CLAUSES = re.compile(r"(?i)[,;:.!?…()]++(?:\s|$)|\s[-–]+\s|—|\s(?:because|cause|cuz|since|but|so|and then)\s")
 _SEVERAL = re.compile(r"(?i)\s(?:and|or)\s")
 _WORDS = re.compile(r"[^\W_][\w'’@.-]*")
@@ -119,6 +121,8 @@ def _could_ask(text: str) -> bool:
 def _chance(sentences: dict[int, str], encoder: Encoder | None) -> float:
     if not any(map(_could_ask, sentences.values())):
         return 0.0
+    if _BARE.fullmatch(" ".join(sentences.values())):
+        return 1.0
     return classify("forget", seen([" ".join(sentences.values())], encoder)[0])["yes"]
 
 

@@ -132,8 +132,8 @@ class View:
         """As `read_seen`, with the libraries' indexes after that one."""
 
         def checked(indexes: list[MemoryIndex]) -> T:
-            for index in indexes[1:]:
-                if not index.rows.live.any():
+            for index in indexes:
+                if index.space.kind == "library" and not index.rows.live.any():
                     self.engine.warn_of_empty(index.space.name)
             return work(indexes)
 

@@ -179,6 +179,7 @@ def _guessed_level(lines: list[str], i: int) -> int:
     if _ITEM.match(bare) and (_ITEM.match(after) or _ITEM.match(before)):
         return 0
     opens_text = len(after) >= max(_BODY_CHARS, 1.3 * len(bare)) and (after[0].isupper() or not after[0].isalpha())
+    opens_text |= bool(numbered and not _ITEM.match(bare) and before.endswith(".") and after[:1].isupper())
     if not (opens_text or _ITEM.match(after) or _NUMBERED.match(after) or (after[:1].isupper() and after[-1] in ".:")):
         return 0
     return 1 + (numbered[1] or "").count(".") if numbered else 1 if bare.isupper() else 4

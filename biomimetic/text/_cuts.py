@@ -68,6 +68,7 @@ def unpadded(unit: str) -> str:
         # Only a full line was wrapped. A short one, such as a command, ends where its writer ended it.
         if (
             len(before) >= _WRAPPED_CHARS
+            and (unit.endswith((".", "?", "!", ":", ";")) or line.lstrip()[:1].islower())
             and not before.rstrip().endswith(("--", "==", "-+"))
             and not line.startswith(("--", "=="))
         ):
@@ -80,7 +81,7 @@ def unpadded(unit: str) -> str:
 
 def join_blocks(text: str, spans: Sequence[tuple[int, int, bool]]) -> str:
     """As `join_spans`, for a document. Each span says whether it is code, and the others lose their padding."""
-    parts, moved, position, size = [], [], 0, 0
+    text, parts, moved, position, size = text.replace("\f", "\n"), [], [], 0, 0
     for start, end, is_code in spans:
         gap, own = text[position:start], text[start:end] if is_code else unpadded(text[start:end])
         is_new_line = gap.rstrip(" \t").endswith("\n") and not gap.isspace() and not own.startswith(("```", "~~~"))

@@ -64,6 +64,11 @@ def _draft(document: Any) -> Draft:
         text, own_id = document.get_content(), document.ref_doc_id or document.node_id
         if (start := getattr(document, "start_char_idx", None)) is not None:
             metadata["start_index"] = start
+    if isinstance(text, str) and text.startswith("%PDF-"):
+        raise InputError(
+            "It holds a PDF file's raw bytes, not its text. Load the file with import_path(), or give your loader a "
+            "PDF reader, such as llama-index-readers-file."
+        )
     if "total_pages" in metadata and "file_path" in metadata and str(metadata.get("source")).isdecimal():
         metadata.setdefault("page_label", metadata.pop("source"))  # LlamaIndex's PyMuPDFReader puts the page there.
     if "page_number" in metadata and "page" not in metadata:  # Unstructured's name for it.

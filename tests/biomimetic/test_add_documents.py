@@ -247,3 +247,38 @@ def test_a_loop_over_a_tables_rows_keeps_them_all(words):
     for row, text in [(0, "name: otter"), (1, "name: lynx"), (0, "name: stoat")]:
         words.add_document(text, source="zoo.csv", metadata={"row": row})
     assert sorted(record.text for record in records(words)) == ["name: lynx", "name: stoat"]
+
+
+def test_a_pdf_s_raw_bytes_are_refused(open_memory):
+    memory = open_memory(embedder="none")
+    with pytest.raises(InputError, match=r"Document 0: .*raw bytes"):
+        memory.add_documents([Document("%PDF-1.3\n3 0 obj\n<</Type /Page>>", metadata={"source": "manual.pdf"})])
+    assert memory.count() == 0
+
+
+def test_a_page_break_reaches_the_model_as_a_new_line(open_memory):
+    memory = open_memory(embedder="none")
+    memory.add_document(
+        "Steps\n\n1. Switch it off.\n2. Place a jug under the wand.\f3. Hold the button.", source="m.pdf"
+    )
+    assert "wand.\n3. Hold" in memory.context("steps jug").text
+
+
+def test_a_plain_table_keeps_its_heading_and_its_rows(open_memory):
+    memory = open_memory(embedder="none")
+    rows = [
+        f"E0{n} The {part} sensor has failed Call the service line"
+        for n, part in enumerate(("water", "steam", "lid"), 2)
+    ]
+    before = "3 Descaling\nDescale the machine every two months, or sooner where the water is very hard.\n"
+    memory.add_document(before + "4 Error codes\nCode Meaning Action\n" + "\n".join(rows), source="m.pdf")
+    item = memory.context("What does E03 mean?").items[0]
+    assert item.citation.section[-1] == "4 Error codes"
+    assert rows[1] in item.text.splitlines()
+
+
+def test_a_search_of_a_misspelt_library_warns(open_memory, caplog):
+    memory = open_memory(embedder="none")
+    memory.library("handbook").add_document("Leave lasts 26 weeks.", source="leave.md")
+    assert memory.library("handbok").recall("leave") == []
+    assert "Did you mean 'handbook'?" in caplog.text

@@ -9,6 +9,7 @@ from biomem import Settings
 from biomem.adapters.langchain import BiomemRetriever
 from biomem.adapters.llamaindex import BiomemRetriever as NodeRetriever
 from biomem.adapters.shared._tools import recall_memory
+from biomem.admin._sources import sources
 from tests.credentials import BODY, KEY, leaks, noise, pem
 
 PASSWORD = noise(14)
@@ -121,7 +122,7 @@ def test_rules_the_profile_and_facts_are_masked(memory):
     prompt = memory.assemble([{"role": "user", "content": "Write a haiku."}], session="later")
     assert "always end your replies with [masked]." in str(prompt.messages)
     assert {fact.object for fact in memory.facts()} == {"4417", "[masked]"}
-    shown = [entry, prompt, memory.instructions(), memory.profile(), memory.facts()]
+    shown = [entry, prompt, memory.instructions(), memory.profile(), memory.facts(), sources(memory._view)]
     assert leaks(KEY, shown) + leaks(token, shown) == []
     memory.update_profile(entry.id, pinned=False)
     assert KEY in memory.get(entry.record.id).text

@@ -238,3 +238,10 @@ def test_hiding_a_scopes_correction_leaves_the_old_value_to_the_other_scopes(mem
 def test_hiding_a_message_by_its_id_leaves_later_replies_about_other_things(memory):
     memory.hide(memory.add("My salary is 85k.").id)
     assert not memory.add("Your flight is BA123.", role="assistant").hidden
+
+
+@pytest.mark.parametrize("asked", ["forget that", "Actually, forget that.", "oh wait, forget i said that"])
+def test_a_bare_request_hides_what_was_just_said(memory, asked):
+    for role, text in [("user", "I got diagnosed with diabetes."), ("assistant", "I'm sorry."), ("user", asked)]:
+        memory.add(text, role=role, session="a")
+    assert "diabetes" not in memory.context("What was I diagnosed with?").text

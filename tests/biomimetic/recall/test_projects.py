@@ -185,3 +185,12 @@ def test_a_recalled_call_brings_its_result(memory):
         ]
     )
     assert "DHL" in memory.context("who is delivering my package?").text
+
+
+@pytest.mark.parametrize("asked", ["Where were we with the trip?", "where were we on lisbon"])
+def test_a_named_thread_with_no_draft_is_picked_up(memory, asked):
+    chat(memory, 1, "help me plan 3 days in lisbon in april", "Sintra or Cascais?", "sintra", "Next we pick a hotel.")
+    chat(memory, 16, "how do i reverse a list in python", "Use reversed().")
+    text = memory.context(asked).text
+    assert "hotel" in text
+    assert "python" not in text
