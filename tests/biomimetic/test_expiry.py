@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from biomem import InputError, Settings
+from biomem.history._chat_history import ChatHistory
 from tests.conftest import NOW
 from tests.conversations import assistant, user
 
@@ -132,3 +133,10 @@ def test_a_reworded_profile_entry_expires_with_its_message(open_memory, clock):
     memory.update_profile(memory.profile()[0].id, text="I'm allergic to all nuts.")
     clock.now += DAY
     assert memory.profile() == []
+
+
+def test_a_message_that_is_stored_cut_keeps_its_expiry(open_memory):
+    memory, faults = open_memory(embedder="none"), []
+    message = {"role": "user", "content": "Filler text. " * 400_000, "expires": "2040-01-01"}
+    ChatHistory(memory._view, "s", faults.append).append([message])
+    assert (len(faults), memory.history("s")[0].expires.year) == (1, 2040)
