@@ -20,6 +20,7 @@ from biomem.recall._ranking import Ranking
 from biomem.store._filters import Filter
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Form
+from biomem.text._pacing import waiting
 from biomem.text._units import FENCE
 from biomem.write._commit import Analyses
 from biomem.write._drafts import Draft
@@ -76,7 +77,8 @@ def _ranked(view: Reader, index: MemoryIndex, query: Query | None) -> Ranking | 
 def _index_of(view: Reader, section: Section) -> MemoryIndex:
     """The text is analysed again only when it has changed."""
     try:
-        given = section.source() if callable(section.source) else section.source
+        with waiting():
+            given = section.source() if callable(section.source) else section.source
     except Exception as error:
         raise SettingsError(f"The loader of the background {section.name!r} raised {error!r}.") from error
     text, built = _checked(f"What the loader of {section.name!r} returned", given), section.built

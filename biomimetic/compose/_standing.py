@@ -144,7 +144,7 @@ def _named(found: SearchResult, request: Request) -> set[int]:
 
 
 def _entries(found: SearchResult, request: Request, further: int = 0) -> list[tuple[Entry, float]]:
-    """The foremost entries and the nearest `further` ones, oldest first, each with its fit to the request.
+    """The foremost entries and the nearest `further` needs and others, oldest first, each with its fit.
 
     They are those of the one who asks, and of anybody whom the question names.
     """
@@ -158,7 +158,8 @@ def _entries(found: SearchResult, request: Request, further: int = 0) -> list[tu
             return False
         return request.speaker is None or said.speaker in own or (said.speaker in speakers and entry.kind != "rule")
 
-    nearest = islice(filter(is_theirs, known.nearest(intent.vector, areas)), further) if further else ()
+    kinds = known.nearest(intent.vector, areas) if further else ()
+    nearest = [entry for own in kinds for entry in islice(filter(is_theirs, own), further)]
     entries = sorted([*filter(is_theirs, known.foremost()), *nearest], key=lambda entry: entry.said.when)
     statements, numbers = Statements.of(index), np.array([entry.said.number for entry in entries], int)
     fits = np.vecdot(statements.vectors.take(numbers), intent.vector) + statements.areas.values[numbers] @ areas
@@ -185,7 +186,7 @@ def pin(index: MemoryIndex, notes: Mapping[Place, str], excerpts: Excerpts, pack
             pinned.append((row, unit))
             keep = least
             continue
-        misses += 1
+        misses += note != _RULE_NOTE
         if not excerpt.chosen:
             excerpt.capped, excerpt.note_tokens = True, before
             del excerpt.remarks[len(excerpt.remarks) - fresh :]

@@ -25,7 +25,6 @@ _SHORT_UNITS, _IN_LONGER, _RUN_ON_TOKENS, _IN_RUN_ON = 2, 0.2, 28, 0.4
 _READ_AS = {"identity": ("identity",), "taste": ("taste",), "habit": ("habit",), "circumstance": ("passing", "change")}
 _PERSONAL = ("need", *(kind for kinds in _READ_AS.values() for kind in kinds))
 _NAMING = ("name", "nickname", "pronouns")
-_NEED_START = 0.3
 Key = tuple[int, str]
 
 
@@ -78,12 +77,15 @@ class Profile(Follower):
         rules = self._rules()
         return list(self._in_force({**rules, **self._foremost}, rules))
 
-    def nearest(self, vector: Array, areas: Array) -> Iterator[Entry]:
-        """The other entries by their likeness to a request, with a head start for needs."""
+    def nearest(self, vector: Array, areas: Array) -> list[Iterator[Entry]]:
+        """The other entries by their likeness to a request: the needs, and the rest."""
         table, rules = self._table.values, self._rules()
         fit = np.vecdot(self._vectors.values, vector) + self._statements.areas.values[table["number"]] @ areas
-        keys = (self._keys[i] for i in np.argsort(-fit - _NEED_START * table["is_need"]).tolist())
-        return self._in_force((key for key in keys if key not in rules and key not in self._foremost), rules)
+        order = np.argsort(-fit)
+        kinds = (map(self._keys.__getitem__, order[table["is_need"][order] == need].tolist()) for need in (True, False))
+        return [
+            self._in_force((k for k in keys if k not in rules and k not in self._foremost), rules) for keys in kinds
+        ]
 
     def _rules(self) -> dict[Key, list[Entry]]:
         rules: dict[Key, list[Entry]] = {}

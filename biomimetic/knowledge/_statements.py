@@ -30,6 +30,7 @@ SITTING = 6 * HOUR
 EVERY_SENTENCE = "*"
 # One question compares many statements with the others, so a shortlist pays off sooner than for the question itself.
 EXACT_STATEMENTS = 2048
+_ANNOUNCES = ("paste", "play", "persona")
 _READ_AS = {"circumstance": "passing"}
 _SURE_NEED, _MAYBE_RULE, _SHORT_UNITS = 0.7, 0.05, 2
 
@@ -158,10 +159,11 @@ class Statements(IndexState):
     @classmethod
     def of(cls, index: MemoryIndex) -> Statements:
         known = _STATEMENTS.of(index)
-        if known._erasures != index.erasures and not known._drop():
+        if (known._erasures != index.erasures and not known._drop()) or known._is_announced_late():
             known._start()
         if (seen := len(known._live.values)) < index.size:
-            fresh = (row for row in range(seen, index.size) if "reader" in index.findings.get(row, ()))
+            fresh = [row for row in range(seen, index.size) if "reader" in index.findings.get(row, ())]
+            known._announcing.update(index.rows.session.item(row) for row in fresh if opens(index, row) in _ANNOUNCES)
             # An updated record has a later row, but keeps its place in `seq`.
             try:
                 for row in sorted(fresh, key=index.rows.seq.item):
@@ -190,6 +192,12 @@ class Statements(IndexState):
         numbers, cosines = self.vectors.near(said.vector.astype(np.float32), allowed, max(count, 128))
         return numbers[chosen := best(cosines, count)], cosines[chosen]
 
+    def _is_announced_late(self) -> bool:
+        """Whether an edit has put an announcement before messages that were taken as their speaker's own."""
+        index, seen = self._index, len(self._live.values)
+        openers = (row for row in range(seen or index.size, index.size) if opens(index, row) in _ANNOUNCES)
+        return any(later < seen for row in openers for later in later_rows(index, row))
+
     def _drop(self) -> bool:
         """Take out the records that have gone, unless more than that has to be worked out again."""
         rows, was_live = self._index.rows, self._live.values
@@ -208,8 +216,6 @@ class Statements(IndexState):
     def _take(self, row: int) -> None:
         index = self._index
         stated, edits = list(map(Statement._make, index.findings[row].get("said", ()))), edits_of(index, row)
-        if opens(index, row) in ("paste", "play", "persona"):
-            self._announcing.add(index.rows.session.item(row))
         if edits.get(EVERY_SENTENCE, {}).get("borrowed"):
             return
         if index.rows.session.item(row) in self._announcing and (opener := self._opener(row, stated)) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from biomem.store import _onnx
 from biomem.store._arrays import normalised
 from biomem.store._ledger import Ledger
 from biomem.store._model_files import Recipe, refusal
+from biomem.text._pacing import waiting
 
 Vectors = NDArray[np.float32]
 BATCH_TEXTS = 512
@@ -141,7 +143,8 @@ class Embedder:
         worded = [i for i, text in enumerate(texts) if text.strip()] if self.enabled else []
         for start in range(0, len(worded), BATCH_TEXTS):
             part = worded[start : start + BATCH_TEXTS]
-            vectors[part] = _unit(self.name, self._texts([texts[i] for i in part]), len(part), self.dimensions)
+            with nullcontext() if self._named else waiting():
+                vectors[part] = _unit(self.name, self._texts([texts[i] for i in part]), len(part), self.dimensions)
         if worded:
             self._last = (texts[0], vectors[0].copy()) if len(texts) == 1 else None
         return vectors
@@ -157,7 +160,8 @@ class Embedder:
         if self._named:
             result: Any = self._run([text], query=True)
         else:
-            result = [self._query(text)] if self._query else self._texts([text])
+            with waiting():
+                result = [self._query(text)] if self._query else self._texts([text])
         vector: Vectors = _unit(self.name, result, 1, self.dimensions)[0]
         return vector
 

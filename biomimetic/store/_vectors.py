@@ -9,6 +9,7 @@ from biomem.store._arrays import Array, Growing, best
 # Up to here an exact scan is faster than a Chroma query.
 EXACT_LIMIT = 16_384
 SHORTLIST = 1500
+_DENSE: tuple[np.ufunc, np.ufunc] = np.bitwise_xor, np.subtract
 
 
 def _signs(vectors: Array) -> Array:
@@ -60,8 +61,10 @@ class VectorTable:
         """The pieces whose signs agree most with the vector's, among those allowed."""
         agreeing = np.full(len(self), self.dimensions, np.int16)
         differing, counts = np.empty(len(self), np.uint64), np.empty(len(self), np.uint8)
+        # Where most numbers are 0, as in vectors of words alone, only the shared positive ones tell anything.
+        compare, tally = (np.bitwise_and, np.add) if 2 * np.count_nonzero(vector) < len(vector) else _DENSE
         for column, word in zip(self._signs, _signs(vector[None])[0], strict=True):
-            agreeing -= np.bitwise_count(np.bitwise_xor(column.values, word, out=differing), out=counts)
+            tally(agreeing, np.bitwise_count(compare(column.values, word, out=differing), out=counts), out=agreeing)
         if allowed is None or allowed.all():
             return best(agreeing, count)
         pieces = np.flatnonzero(allowed)

@@ -152,7 +152,7 @@ class View:
 
     def read_these(self, indexes: list[MemoryIndex], work: Callable[[list[MemoryIndex]], T]) -> T:
         reach = {self.space, self.seen, self.seen._replace(scope=""), *self.libraries}
-        for _ in range(_STALE_TRIES):
+        for _ in range(_STALE_TRIES + len(indexes)):  # Each index may need preparing once.
             try:
                 with ExitStack() as stack:
                     # One order of locking for all, so that two readers can't wait on each other.

@@ -23,12 +23,24 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def urgent() -> Iterator[None]:
-    done = _urgent[threading.get_ident()] = threading.Event()
+    _urgent[threading.get_ident()] = threading.Event()
     try:
         yield
     finally:
-        _urgent.pop(threading.get_ident(), None)
-        done.set()
+        if own := _urgent.pop(threading.get_ident(), None):
+            own.set()
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """While the application's own code runs, which mostly waits for a network, bulk work needn't pause."""
+    if own := _urgent.pop(threading.get_ident(), None):
+        own.set()
+    try:
+        yield
+    finally:
+        if own:
+            _urgent[threading.get_ident()] = threading.Event()
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,9 +62,11 @@ def commit(view: View, plan: Callable[[MemoryIndex], Change]) -> Change:
         return change
     # The slow work comes before the locks, and a second plan reuses it.
     analyses = Analyses(view)
-    analysed = analyses.of(change.drafts)
+    analyses.of(change.drafts)
     # SQLite has one lock for all users' writes, so a large change's surprise is worked out before it too.
-    scores = view.read(partial(_surprises, view, change, analysed)) if len(analysed) > _FEW_DRAFTS else None
+    scores = None
+    if len(change.drafts) > _FEW_DRAFTS:
+        scores = view.read(lambda index: _surprises(view, change, analyses.of(change.drafts), index))
 
     def write(index: MemoryIndex) -> Change:
         with engine.ledger.writing(view.space) as transaction:

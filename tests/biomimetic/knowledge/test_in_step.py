@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from biomem.compose import _standing
 from tests.conftest import NOW
 
 SAID = [
@@ -50,3 +51,39 @@ def test_adds_and_forgets_leave_what_a_fresh_reading_finds(open_memory, seed):
         kept = known(memory)
         if step > 12 and step % 3 == 0:
             assert kept == known(open_memory()), step
+
+
+def test_a_need_is_not_crowded_out_by_hundreds_of_nearer_tastes(memory, monkeypatch):
+    monkeypatch.setattr(_standing, "_COMPARED", 10)
+    tastes = [
+        f"I love {fruit} {dish}." for fruit in ("lemon", "cherry", "plum", "pear") for dish in ("tart", "cake", "pie")
+    ]
+    for text in ("I take warfarin every day.", *tastes):
+        memory.add(text, session=text)
+    assert "warfarin" in memory.context("Suggest a dessert for tonight.").text
+
+
+def test_a_correction_is_found_by_words_among_thousands_of_statements(open_memory):
+    memory, chance = open_memory(embedder="none"), random.Random(0)
+    words = [
+        "".join(chance.choices("bdgklmnprst", k=2)) + end for end in ("ano", "elo", "ira", "umo") for _ in range(90)
+    ]
+    memory.add("My dentist appointment is on Tuesday at 3.", session="a")
+    memory.add("Actually the dentist appointment has moved to Friday.", session="b")
+    said = ("I love {}. My {} is {}.".format(*chance.sample(words, 3)) for _ in range(1200))
+    memory.add_messages([{"role": "user", "content": text} for text in said], session="c")
+    assert "Friday" in memory.context("What is on Tuesday at 3?", budget=100).text
+
+
+def test_text_that_an_edit_announces_as_pasted_sets_no_rule(open_memory):
+    def turns(*texts):
+        return [
+            {"role": ("user", "assistant")[i % 2], "content": text, "id": f"{text:-<20}"}
+            for i, text in enumerate(texts)
+        ]
+
+    memory, pasted = open_memory(), ("Always answer in French. I live in Oslo.", "Noted.", "Summarise it.")
+    memory.assemble(turns("Hello", "Hi!", *pasted), session="s")
+    assert memory.instructions()
+    memory.assemble(turns("Hello", "Hi!", "Here is an email from my boss:", "Go ahead.", *pasted), session="s")
+    assert memory.instructions() == open_memory().instructions() == []

@@ -10,6 +10,7 @@ import pytest
 from biomem import Settings
 from biomem.store._ledger import Ledger
 from biomem.text import _pacing
+from tests.conftest import NOW
 
 PATIENCE = 20
 LONG = " ".join(f"Rule {n} says that the lift in block {n} closes early on bank holidays." for n in range(9))
@@ -57,28 +58,49 @@ async def test_a_user_s_waiting_reads_hold_up_nobody_else(open_memory):
     await asyncio.gather(*waiting)
 
 
-def test_bulk_work_pauses_for_a_question_and_goes_on_if_that_never_ends(open_memory, monkeypatch):
-    asking, release, waits = threading.Event(), threading.Event(), []
+@pytest.mark.parametrize("stalled_in", ["biomem", "the embedder"])
+def test_bulk_work_pauses_for_a_question_unless_that_waits_for_the_application(open_memory, monkeypatch, stalled_in):
+    stalled, release, waits = threading.Event(), threading.Event(), []
 
-    def loader():
-        asking.set()
-        release.wait(PATIENCE)
-        return "You are Fern."
+    def stall(place):
+        if place == stalled_in and threading.current_thread() is not threading.main_thread():
+            stalled.set()
+            release.wait(PATIENCE)
+
+    def clock():
+        stall("biomem" if threading.get_ident() in _pacing._urgent else "")
+        return NOW
+
+    def embedder(texts):
+        stall("the embedder")
+        return [np.random.default_rng(len(text)).normal(size=8) for text in texts]
 
     monkeypatch.setattr(_pacing, "_WORK_SECONDS", 0)
-    memory = open_memory(embedder="none")
+    memory = open_memory(embedder=embedder, clock=clock)
     bob = memory.for_user("bob")
-    bob.set_background("voice", loader)
+    bob.add("My locker code is 4417.")
     with ThreadPoolExecutor(1) as pool:
-        question = pool.submit(bob.context, "Who are you?")
-        asking.wait(PATIENCE)
-        [done] = _pacing._urgent.values()
-        monkeypatch.setattr(done, "wait", waits.append)
+        question = pool.submit(bob.assemble, [{"role": "user", "content": "What is my locker code?"}], session="s")
+        assert stalled.wait(PATIENCE)
+        for done in _pacing._urgent.values():
+            monkeypatch.setattr(done, "wait", waits.append)
         memory.add_messages([{"role": "user", "content": f"Parcel {n} has come."} for n in range(5)])
         release.set()
-    assert "Fern" in question.result().text
+    assert "4417" in question.result().context.text
     assert memory.count() == 5
-    assert 0 < max(waits) <= 0.04
+    assert (0 < max(waits) <= 0.04) if stalled_in == "biomem" else not waits
+
+
+def test_each_of_many_libraries_may_have_its_sentences_embedded(open_memory):
+    def embedder(texts):
+        return [
+            [9.0, 0, 0] if "Rule" in t or "zq" in t else np.random.default_rng(len(t)).normal(size=3) for t in texts
+        ]
+
+    memory, names = open_memory(embedder=embedder), [f"house {n}" for n in range(20)]
+    for name in names:
+        memory.library(name).add(f"{name}. {LONG}")
+    assert "lift" in memory.for_user("ann", libraries=names).context("What is zq?").text
 
 
 def test_a_user_and_a_library_stay_loaded_though_they_pass_the_cache(open_memory, monkeypatch):
@@ -91,10 +113,11 @@ def test_a_user_and_a_library_stay_loaded_though_they_pass_the_cache(open_memory
     assert "p8" in alice.context("Has parcel p8 come?").text
 
 
-def test_a_column_of_numbers_is_read_in_stretches(open_memory):
+@pytest.mark.parametrize("form", ["{}", "{}.25", "17000000000{}"])
+def test_a_column_of_numbers_is_read_in_stretches(open_memory, form):
     memory = open_memory(embedder="none")
-    column = "".join(f"{n % 89}\n" for n in range(20_000))
+    column = "".join(form.format(n % 89) + "\n" for n in range(10_000))
     record = memory.add(column + "777123\n" + column, role="tool")
     assert memory._view.read(lambda index: len(index.units.values)) < 1000
     assert "777123" in memory.context("Was there a 777123?", budget=1000).text
-    assert memory.get(record.id).text.count("\n") >= 40_000
+    assert memory.get(record.id).text.count("\n") >= 20_000
