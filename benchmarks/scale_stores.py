@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 import re
 import sys
@@ -16,6 +17,7 @@ import numpy as np
 
 from benchmarks.corpora import Conversation
 from biomem import Memory, Settings
+from biomem.reading._forgetting import _could_ask
 from biomem.store import _onnx
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
@@ -49,7 +51,10 @@ class Workload:
         return np.load(saved)
 
     def _pair(self, number: int) -> list[int]:
-        return random.Random(number).sample(range(len(self._sentences)), 2)
+        """Not a sentence that could be a request to forget. Said hundreds of times, it would hide part of the store."""
+        chance = random.Random(number)
+        pairs = (chance.sample(range(len(self._sentences)), 2) for _ in itertools.count())
+        return next(pair for pair in pairs if not any(_could_ask(self._sentences[i]) for i in pair))
 
     def message(self, number: int) -> dict[str, Any]:
         session, turn = divmod(number, SESSION_MESSAGES)

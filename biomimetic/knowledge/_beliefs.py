@@ -159,7 +159,11 @@ class Beliefs(Follower):
         found = {old for old, new in self.successors.items() if new in given}
         found.update(LaterWords.of(index).fixed_by(given))
         near = (statements.nearest(own[place], -1, _COMPARED)[0].tolist() for place in given & own.keys())
-        for said in [*self._directives, *(statements.numbered[number] for numbers in near for number in numbers)]:
+        withdraws = any(own[place].chance("withdrawal") >= SURE_WITHDRAWAL for place in given & own.keys())
+        for said in [
+            *self._directives * withdraws,
+            *(statements.numbered[number] for numbers in near for number in numbers),
+        ]:
             later = (
                 own[place] for place in self.later_words(said.row, said.place[1:]) if place in given and place in own
             )
