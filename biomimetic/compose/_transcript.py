@@ -27,6 +27,7 @@ from biomem.recall._tuning import (
     MOST_PROFILE_SHARE,
     OPEN_QUESTION_SHARE,
     PERSONA_SHARE,
+    STRONG_MATCH,
 )
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
@@ -48,7 +49,9 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
     profile = _standing.profile(own, request, session.habituation if session else None)
     rules_room = max(settings.instructions_share * request.budget, LEAST_INSTRUCTION_TOKENS)
     added = _pin(filler, own, rules if request.pinned is None else [], rules_room)
-    added |= _pin(filler, own, profile, _profile_room(request)) | _pin_open_question(filler, scored, request, session)
+    added |= _pin(filler, own, profile, _profile_room(request, scored)) | _pin_open_question(
+        filler, scored, request, session
+    )
     for entry in entries:
         offer_entry(packer, entry, entry.units[: entry.needed])
     keep = max(packer.left - int(PERSONA_SHARE * request.budget), 0) if order else 0
@@ -70,13 +73,15 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
     return _written(filler, scored, replace(selection, added=added, background=entries), request.view.zone), session
 
 
-def _profile_room(request: Request) -> float:
+def _profile_room(request: Request, scored: Scored) -> float:
     share, budget = request.view.engine.settings.profile_share, request.budget
     if share and "about_self" in (cues := request.question.query.cues):
         return budget
     if share and "lookup" in cues and "advice" not in cues:  # Its answer is what the ranker finds.
         return min(share, LOOKUP_PROFILE_SHARE) * budget
-    return max(share * budget, min(LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE * budget) * bool(share))
+    if not share or (scored.strength or 0) >= STRONG_MATCH:
+        return share * budget
+    return max(share * budget, min(LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE * budget))
 
 
 def _pin(filler: Filler, own: SearchResult, entries: list[Entry], room: float) -> dict[RecordExcerpt, str]:

@@ -114,6 +114,8 @@ MOST_LOOKED_UP, LOOKUP_PROFILE_SHARE = 2, 0.08
 CIRCUMSTANCE_HALF_LIFE_DAYS, STALE, FADED = 21, 0.2, 0.1
 # In a small budget, the profile's share would hold next to nothing.
 LEAST_PROFILE_TOKENS, MOST_PROFILE_SHARE = 220, 0.75
+# It gets no more than its share beside a record that clears the gate by this much, which needs the room itself.
+STRONG_MATCH = 0.3
 
 # Working memory.
 IMPORTANT = 0.75
