@@ -47,10 +47,11 @@ _CUES = {
     }.items()
 }
 
-# "Back to the itinerary" names what to go on with. "Back to our chat" doesn't.
+# "Back to the itinerary" and "where were we on Lisbon?" name what to go on with. "Back to our chat" doesn't.
 _TOPIC = re.compile(
     r"\b(?:the|my|our) (?!(?:last|previous|earlier|other|same|rest|next|chat|conversation|discussion|session|thread|"
     r"topic|subject|thing|point|work|task|project)s?\b)\w"
+    r"|\b(?:on|with) (?!(?:it|th\w+|you|me|us|\w+day)\b)\w+\W*$"
 )
 # With a topic that it hasn't seen, the reader takes such a request for a new task.
 _GOES_ON = re.compile(

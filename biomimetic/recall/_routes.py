@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from biomem.knowledge._beliefs import Beliefs
-from biomem.knowledge._statements import opens
 from biomem.recall import _graph, _model
 from biomem.recall._continuity import continuing
 from biomem.recall._names import Names
@@ -14,7 +13,7 @@ from biomem.recall._projects import Project, project_at
 from biomem.recall._query import Query
 from biomem.recall._related import related
 from biomem.recall._timing import DAY, Timing
-from biomem.recall._tuning import AS_WELL, ECHO_COSINE, NAMED_THREAD, PROJECT_MATCH, SEEDS, TOPIC_MATCH, WORD_WEIGHT
+from biomem.recall._tuning import AS_WELL, ECHO_COSINE, NAMED_THREAD, PROJECT_MATCH, SEEDS, WORD_WEIGHT
 from biomem.recall._words import WordMatches
 from biomem.store._arrays import Array, best
 from biomem.store._chroma import ChromaIndex
@@ -85,13 +84,9 @@ class Routes:
         index, query, cues = self.index, self.query, self.query.cues
         resumes = "resume" in cues and not query.periods
         fit = self.near.rows[nearest] + (WORD_WEIGHT if len(query.vector) else 1) * self.related[nearest]
-        if "topicless" in cues:  # The reader can't know that "lisbon" is a topic, but a message that has the word does.
-            tells = (self.words.coverage[nearest] > 0) & [opens(index, row) != "resume" for row in nearest.tolist()]
-            fit = fit * (resumes & tells & (fit >= TOPIC_MATCH))
-        named = nearest[fit >= (NAMED_THREAD if resumes else PROJECT_MATCH)].tolist()
-        if (
-            resumes and named and not query.broad
-        ):  # Of the threads that fit about as well, the latest is the one in hand.
+        named = [] if "topicless" in cues else nearest[fit >= (NAMED_THREAD if resumes else PROJECT_MATCH)].tolist()
+        if resumes and named and not query.broad:
+            # Of the threads that fit about as well, the latest is the one in hand.
             named = sorted(nearest[fit >= fit.max() - AS_WELL].tolist(), key=lambda row: -index.rows.at.item(row))
             if (project := project_at(index, named, self.allowed, self.words)).draft >= 0 or self.words.speakers:
                 return {}, project

@@ -38,7 +38,7 @@ class Unit(NamedTuple):
 FENCE = re.compile(r"^[ \t]{0,8}(```|~~~)[^\n`]*$", re.MULTILINE)
 _LINE = re.compile(r"[^\n]+")
 # In a long text, a column of numbers goes by stretches, or each number would cost as much as a sentence.
-_LINES, _LONG_CHARS = re.compile(r"(?:(?:[^\n.!?]|\.(?=\d)){1,24}+\n){16,100}|[^\n]+"), 20_000
+_LINES, _LONG_CHARS = re.compile(r"(?:[-+\d.,:;/%$€£eE \t\r]{1,40}+\n){16,100}|[^\n]+"), 20_000
 _MARKER = re.compile(r"\s{0,16}(?:(#{1,6})|[-*+•|>]|\d{1,3}(?:\.\d{1,2}){0,3}[.)])\s")
 _STOP = re.compile(r"[.!?…।؟][\"'”’)\]*_]{0,3}(?=\s)|[。！？][”’」』）]?")
 _ENDED = re.compile(r"[.!?…।؟。！？:;][\"'”’)\]*_」』）]{0,3}$")
