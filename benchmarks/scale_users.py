@@ -98,7 +98,7 @@ def upset(work: Workload, args: Any) -> Rows:
         work.open(two) as memory,
     ):
         sides = [lambda question, own=own: own.context(question, budget=BUDGET) for own in (memory, usual)]
-        said = [record.id for record in memory.history() if record.role == "user"]
+        said = [record.id for name in memory.sessions() for record in memory.history(name) if record.role == "user"]
         doomed = iter(random.Random(0).sample(said, min(args.repeats, len(said))))
         questions = work.questions[: min(args.repeats, len(said))]
         after, before = in_turns(questions, *sides, before=lambda: memory.forget(next(doomed)))
