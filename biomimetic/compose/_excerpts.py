@@ -148,7 +148,7 @@ class Excerpts:
     def _successors(self, index: MemoryIndex) -> dict[int, dict[int, Place]]:
         if index not in self._superseded:
             table = self._superseded[index] = {}
-            for (row, unit), new in Beliefs.of(index).successors.items() if index.number else ():
+            for (row, unit), new in self._beliefs(index).successors.items() if index.number else ():
                 table.setdefault(row, {})[unit] = new
         return self._superseded[index]
 

@@ -122,10 +122,8 @@ def score(results: Sequence[SearchResult], request: Request, session: Session | 
         value = np.maximum(value, HELD_VALUE * pressure)
         heats = {i: working.heat(keys[i]) for i in np.flatnonzero(pressure).tolist()}
     with np.errstate(divide="ignore"):
-        scores, worn = (
-            worth if by_importance else np.maximum(1 + np.log(value) / SPANS[question.mode], 0),
-            dict[int, str](),
-        )
+        scores = worth if by_importance else np.maximum(1 + np.log(value) / SPANS[question.mode], 0)
+    worn: dict[int, str] = {}
     if session and not by_importance and not question.continues:
         scores, worn = _habituated(scores, signals["habituation"], mechanisms.settings)
     caps, by_mode = _caps(mechanisms.gradient.level(scores), value, heats, question)

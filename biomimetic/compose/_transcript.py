@@ -49,9 +49,8 @@ def select_transcript(scored: Scored, request: Request, session: Session | None)
     profile = _standing.profile(own, request, session.habituation if session else None)
     rules_room = max(settings.instructions_share * request.budget, LEAST_INSTRUCTION_TOKENS)
     added = _pin(filler, own, rules if request.pinned is None else [], rules_room)
-    added |= _pin(filler, own, profile, _profile_room(request, scored)) | _pin_open_question(
-        filler, scored, request, session
-    )
+    added |= _pin(filler, own, profile, _profile_room(request, scored))
+    added |= _pin_open_question(filler, scored, request, session)
     for entry in entries:
         offer_entry(packer, entry, entry.units[: entry.needed])
     keep = max(packer.left - int(PERSONA_SHARE * request.budget), 0) if order else 0

@@ -158,12 +158,11 @@ class Beliefs(Follower):
         own = {said.place: said for row, _ in given for said in statements.by_row.get(row, ())}
         found = {old for old, new in self.successors.items() if new in given}
         found.update(LaterWords.of(index).fixed_by(given))
-        near = (statements.nearest(own[place], -1, _COMPARED)[0].tolist() for place in given & own.keys())
-        withdraws = any(own[place].chance("withdrawal") >= SURE_WITHDRAWAL for place in given & own.keys())
-        for said in [
-            *self._directives * withdraws,
-            *(statements.numbered[number] for numbers in near for number in numbers),
-        ]:
+        going = [own[place] for place in given & own.keys()]
+        older = [statements.numbered[n] for new in going for n in statements.nearest_before(new, _COMPARED)[0].tolist()]
+        if any(new.chance("withdrawal") >= SURE_WITHDRAWAL for new in going):
+            older += self._directives
+        for said in older:
             later = (
                 own[place] for place in self.later_words(said.row, said.place[1:]) if place in given and place in own
             )

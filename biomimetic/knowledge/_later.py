@@ -195,6 +195,6 @@ class LaterWords(Follower):
     def _bar(self, change: int) -> float:
         """How like a change an earlier statement must be, to be among those that it is about."""
         if change not in self._bars:
-            cosines = self._statements.nearest(self._statements.numbered[change], -1, NEAREST)[1]
+            cosines = self._statements.nearest_before(self._statements.numbered[change], NEAREST)[1]
             self._bars[change] = max(cosines[-1], cosines[0] - NEAR_THE_BEST) - 1e-4 if len(cosines) else 1.0
         return self._bars[change]

@@ -186,9 +186,9 @@ class Statements(IndexState):
         own: Array = order * ((table["speaker"] == said.speaker) & self._index.rows.live[table["row"]])
         return own
 
-    def nearest(self, said: Said, side: int, count: int) -> tuple[Array, Array]:
-        """The numbers and cosines of the statements on that `side` in `order` that are most like this one."""
-        allowed = self.order(said, self.table.values) == side
+    def nearest_before(self, said: Said, count: int) -> tuple[Array, Array]:
+        """The numbers and cosines of its speaker's earlier statements that are most like this one."""
+        allowed = self.order(said, self.table.values) < 0
         numbers, cosines = self.vectors.near(said.vector.astype(np.float32), allowed, max(count, 128))
         return numbers[chosen := best(cosines, count)], cosines[chosen]
 

@@ -1,4 +1,4 @@
-"""The related-words route: "sports" finds "squash". `benchmarks/word_vectors.py` writes the table."""
+"""The related-words route: "sports" finds "tennis". `benchmarks/word_vectors.py` writes the table."""
 
 from __future__ import annotations
 

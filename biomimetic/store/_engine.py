@@ -130,9 +130,8 @@ class Engine:
                     self._bytes += size - self._sizes.get(key, 0)
                     self._sizes[key] = size
             while self._bytes > self.settings.cache_megabytes * 2**20:
-                if (
-                    oldest := next((key for key in self._indexes if key not in sizes and key[0] not in reach), None)
-                ) is None:
+                oldest = next((key for key in self._indexes if key not in sizes and key[0] not in reach), None)
+                if oldest is None:
                     return
                 del self._indexes[oldest]
                 self._bytes -= self._sizes.pop(oldest, 0)
