@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from biomem.store import _onnx
+from biomem.text._caches import Recently
+
 BUDGET = 1000
 WARM_UP = 5
 HEADER = ["Work", "biomem (p50 / p95)", "Against", "Its figure", "Ratio"]
@@ -27,6 +30,8 @@ def in_turns(
     for turn, given in enumerate(inputs):
         before()
         for side in ((turn + offset) % len(sides) for offset in range(len(sides))):
+            for model in _onnx._loaded.values():  # Or the side that goes second would get its embedding free.
+                model._recent = Recently(_onnx.REMEMBERED)
             start = time.perf_counter()
             sides[side](given)
             times[side].append(1000 * (time.perf_counter() - start))

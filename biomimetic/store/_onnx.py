@@ -19,6 +19,7 @@ from biomem.text._pacing import paced
 WINDOW_TOKENS = 256
 # Larger batches are no faster on a CPU, and ONNX Runtime keeps their memory.
 BATCH_TOKENS = 1024
+REMEMBERED = 8
 _POOLED = "sentence_embedding"
 # The final layer keeps a sentence's topic. Its mood, person and tense are clearer in the second and the fourth.
 _MIDDLE = [f"/encoder/layer.{number}/output/LayerNorm/Add_1_output_0" for number in (1, 3)]
@@ -92,7 +93,7 @@ class OnnxModel:
         self._tokenizer = tokenizer
         self._inputs = {node.name for node in self._session.get_inputs()}
         self._outputs = [node.name for node in self._session.get_outputs()]
-        self._recent = Recently[tuple[int, ...], NDArray[np.float32]](8)
+        self._recent = Recently[tuple[int, ...], NDArray[np.float32]](REMEMBERED)
         """The last short texts' states. A message is read, embedded and asked, all in one pass."""
         self._name, self._folder, self._offline = name, tokenizer_file.parent, offline
 

@@ -125,7 +125,9 @@ def _encoder(encoding: str, offline: bool) -> Callable[[str], list[int]]:
         if offline:
             raise _UnavailableError("it is not on this machine, and BIOMEM_OFFLINE forbids a download")
         ranks = _download(url, table.sha256)
-    return tiktoken.Encoding(encoding, pat_str=table.pattern, mergeable_ranks=ranks, special_tokens={}).encode_ordinary
+    encoder = tiktoken.Encoding(encoding, pat_str=table.pattern, mergeable_ranks=ranks, special_tokens={})
+    ranks.clear()  # It encodes with a copy of its own, and would keep these 25 MB too.
+    return encoder.encode_ordinary
 
 
 def _copies(table: _Table, url: str) -> Iterator[Path]:
