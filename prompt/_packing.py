@@ -93,6 +93,10 @@ class Packer:
         self._headings |= headings
         return True
 
+    def could_take(self, excerpt: Excerpt, unit: int, *, keep: int) -> bool:
+        """False if a unit is too much even by itself. That is quicker to find than what it brings along."""
+        return unit in excerpt.chosen or self._cost(excerpt, {*excerpt.chosen, unit}) - excerpt.cost <= self.left - keep
+
     def _cost(self, excerpt: Excerpt, chosen: set[int]) -> int:
         tokens, last = excerpt.tokens, len(excerpt.spans) - 1
         text = sum([tokens[i] + (i < last and i + 1 not in chosen) for i in chosen]) + (0 not in chosen)

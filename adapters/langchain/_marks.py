@@ -67,6 +67,8 @@ def withheld(
     """Which of a prompt's messages must not be stored in `scope`. They may be copies of those in `state`."""
 
     def barred(listed: Sequence[BaseMessage]) -> list[bool]:
+        if not any(KEY in message.response_metadata for message in listed):
+            return [False] * len(listed)
         return [limit is not None and scope not in limit for limit in _limits(listed)]
 
     lists, turn = [messages, *state], _turn(messages)
@@ -75,7 +77,7 @@ def withheld(
     is_mixed = bool(texts) or any(scope not in _mark_of(message).get("before", [scope]) for message in messages)
     return [
         is_barred
-        or (i < turn and bool(message.text) and message.text in texts)
+        or (bool(texts) and i < turn and bool(message.text) and message.text in texts)
         or (message.additional_kwargs.get("lc_source") == "summarization" and (is_mixed or has_hidden()))
         for i, (message, is_barred) in enumerate(zip(messages, barred(messages), strict=True))
     ]
@@ -173,15 +175,16 @@ class Marks:
     def _watch(self, graph: Graph, loop: Any, *, is_trusted: bool) -> None:
         state = _State(loop)
         for key, messages in conversations(loop):
-            heard = [i for i, message in enumerate(messages) if _is_request(message) and graph.is_users(message)]
-            state.settled.update(map(identity, messages[: heard[-1]] if heard and not is_trusted else messages))
+            newest = reversed(range(0 if is_trusted else len(messages)))
+            heard = next((i for i in newest if _is_request(messages[i]) and graph.is_users(messages[i])), None)
+            state.settled.update(map(identity, messages[:heard]))
             self._sign(state, key, messages)
             given = given_to(loop, key)
             start, goes_on = max(_turn(messages) - len(given[1:]), 0), graph.is_resumed or not given
             self._recover(loop, key, messages, start, is_resumed=goes_on)
             self._restore(state, key, messages)
-            limit = _limits(messages)[-1]
-            if graph.is_resumed and limit is not None and self._earlier.get(identity(messages[-1]), True):
+            limit = _limits(messages)[-1] if graph.is_resumed else None
+            if limit is not None and self._earlier.get(identity(messages[-1]), True):
                 state.resumed[key] = identity(messages[_turn(messages)]), limit
             self._sort(messages, start, is_resumed=goes_on)
         self._states.append(state)
@@ -219,8 +222,8 @@ class Marks:
     def _sign(self, state: _State, key: str, messages: Sequence[BaseMessage]) -> None:
         """Say which user messages a node or a tool wrote."""
         for message in messages:
-            is_open = _is_request(message) and "origin" not in message.additional_kwargs
-            if is_open and identity(message) not in state.settled and self._graph and not self._graph.is_users(message):
+            is_open = identity(message) not in state.settled and "origin" not in message.additional_kwargs
+            if is_open and _is_request(message) and self._graph and not self._graph.is_users(message):
                 message.additional_kwargs = {**message.additional_kwargs, "origin": "agent"}
                 state.unsaved.add(key)
 

@@ -42,7 +42,7 @@ def to_dict(message: BaseMessage) -> Message:
     if message.id:
         converted["id"] = message.id
     if isinstance(message, AIMessage):
-        if calls := _calls(message):
+        if calls := (message.tool_calls or message.invalid_tool_calls) and _calls(message):
             converted["tool_calls"] = calls
         # Some clients repeat the last of `tool_calls` as a `function_call`.
         converted |= {key: extras[key] for key in _SENT_EXTRAS[bool(calls) :] if extras.get(key)}

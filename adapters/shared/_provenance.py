@@ -20,22 +20,28 @@ _recalled = Recently[str, set[int]](1024)
 """For each recent tool call that used one of biomem's retrievers, hashes of the runs of words that it was given."""
 
 
-def texts_in(value: object, depth: int = _DEEPEST) -> Iterator[str]:
+def texts_in(value: object) -> Iterator[str]:
     """The strings in a graph's or a workflow's input, whatever its shape."""
-    if isinstance(value, str):
-        yield value.strip()
-        return
-    inner: Iterable[object] = ()
+    level = [value]
+    for _ in range(_DEEPEST + 1):
+        yield from (each.strip() for each in level if isinstance(each, str))
+        level = [inner for each in level if not isinstance(each, str) for inner in _parts(each) if _may_hold(inner)]
+
+
+def _may_hold(value: object) -> bool:
+    """Most of a message's fields are empty, and a resent history has thousands."""
+    return value is not None and not (type(value) in (dict, list) and not value)
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, BaseModel):
+        return vars(value).values()
     if isinstance(value, Mapping):
-        inner = value.values()
-    elif isinstance(value, list | tuple):
-        inner = value
-    elif isinstance(value, BaseModel):
-        inner = vars(value).values()
-    elif dataclasses.is_dataclass(value):
-        inner = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    for each in inner if depth else ():
-        yield from texts_in(each, depth - 1)
+        return value.values()
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    return [getattr(value, field.name, None) for field in fields]
 
 
 def is_among(content: object, texts: set[str]) -> bool:

@@ -20,7 +20,7 @@ from biomem.compose._shown import (
     call_of,
     cite,
 )
-from biomem.knowledge._beliefs import CORRECTS, Beliefs, Place
+from biomem.knowledge._beliefs import CORRECTS, Beliefs
 from biomem.knowledge._gist import superseded_in
 from biomem.knowledge._masking import covered_text
 from biomem.knowledge._statements import Statements
@@ -61,7 +61,6 @@ class Excerpts:
         self._timed_since: int | None = None
         self._excerpts: dict[tuple[MemoryIndex, int, range | None], RecordExcerpt] = {}
         self._beliefs = functools.cache(Beliefs.of)
-        self._superseded: dict[MemoryIndex, dict[int, dict[int, Place]]] = {}
 
     @classmethod
     def of(cls, found: Sequence[SearchResult], request: Request) -> Excerpts:
@@ -98,7 +97,7 @@ class Excerpts:
             speaker = (source if section else title) or source or title or role
         if speaker != role and speaker.lower().startswith(_ROLES) and speaker.lower().split()[0].strip(":(") in _ROLES:
             speaker = f"{role} {speaker}" if speaker.lower() != role else speaker
-        successors = self._successors(index)
+        successors = self._beliefs(index).successors_by_row if index.number else {}
         is_result = self._request and role in ("tool", "function") and sum(tokens) > LONG_RESULT_TOKENS
         kind = functools.partial(ResultExcerpt, request=self._request) if self._request and is_result else RecordExcerpt
         superseded = superseded_in(index, row, successors) if form == Form.DERIVED else successors.get(row, {})
@@ -144,13 +143,6 @@ class Excerpts:
         if index in self._libraries and form != Form.DOCUMENT:  # Or it would pass for the reader's own word.
             excerpt.remark("from a shared library")
         return excerpt
-
-    def _successors(self, index: MemoryIndex) -> dict[int, dict[int, Place]]:
-        if index not in self._superseded:
-            table = self._superseded[index] = {}
-            for (row, unit), new in self._beliefs(index).successors.items() if index.number else ():
-                table.setdefault(row, {})[unit] = new
-        return self._superseded[index]
 
     def with_dependencies(self, excerpt: RecordExcerpt, units: Iterable[int]) -> Offer:
         """These units, with what a pronoun points to, the question that was answered, and what has replaced them."""
@@ -232,8 +224,8 @@ class Excerpts:
 
 def section_of(index: MemoryIndex, row: int, unit: int | None) -> range | None:
     """Another retriever's document stays one result, so it has no sections."""
-    outline = Outline.of(index.findings.get(row, {}))
-    return outline.section(unit) if unit is not None and outline.sections and index.number else None
+    findings = index.findings.get(row, {})
+    return Outline.of(findings).section(unit) if unit is not None and "sections" in findings and index.number else None
 
 
 def timed_since(request: Request) -> int | None:

@@ -14,7 +14,7 @@ from biomem.compose._excerpts import Excerpts, section_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.knowledge._masking import covered_text
-from biomem.recall._timing import DAY
+from biomem.recall._timing import sittings_of
 from biomem.recall._tuning import GROUP_KEEPS, THREAD_TURNS
 from biomem.store._arrays import Array
 from biomem.store._index import UNDATED, MemoryIndex
@@ -80,10 +80,10 @@ def grouped(scored: Scored, request: Request) -> Scored:
 
 def _place_in_thread(index: MemoryIndex, rows: Array) -> Array:
     """For each of these rows, how many before it are of its session and day."""
-    seen, places = Counter[tuple[int, int]](), []
-    for thread in zip(index.rows.session[rows].tolist(), (index.rows.at[rows] // DAY).tolist(), strict=True):
-        places.append(seen[thread])
-        seen[thread] += bool(thread[0])
+    seen, places = Counter[int](), []
+    for sitting, session in zip(sittings_of(index)[rows].tolist(), index.rows.session[rows].tolist(), strict=True):
+        places.append(seen[sitting])
+        seen[sitting] += bool(session)
     return np.array(places)
 
 

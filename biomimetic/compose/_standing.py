@@ -178,14 +178,15 @@ def pin(index: MemoryIndex, notes: Mapping[Place, str], excerpts: Excerpts, pack
         if fresh:
             excerpt.remark(note)
         excerpt.capped = False
-        parts = excerpts.with_dependencies(excerpt, (unit,))
-        # What may have withdrawn a rule must not crowd the rule out of its share.
-        beside = sum(_LINE_TOKENS + sum(o.tokens[u] for u in units) for o, units in parts[1:] if not o.chosen)
-        least = max(keep - beside, floor) if note == _RULE_NOTE else keep
-        if packer.offer(parts, keep=least):
-            pinned.append((row, unit))
-            keep = least
-            continue
+        if unit in excerpt.elsewhere or packer.could_take(excerpt, unit, keep=keep):
+            parts = excerpts.with_dependencies(excerpt, (unit,))
+            # What may have withdrawn a rule must not crowd the rule out of its share.
+            beside = sum(_LINE_TOKENS + sum(o.tokens[u] for u in units) for o, units in parts[1:] if not o.chosen)
+            least = max(keep - beside, floor) if note == _RULE_NOTE else keep
+            if packer.offer(parts, keep=least):
+                pinned.append((row, unit))
+                keep = least
+                continue
         misses += note != _RULE_NOTE
         if not excerpt.chosen:
             excerpt.capped, excerpt.note_tokens = True, before

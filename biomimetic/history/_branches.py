@@ -37,8 +37,8 @@ def abandoned(
 
     `rows` has each message's record, or None if it is new. Those in `sure` were known by a unique id.
     """
-    state = index.rows.state
-    joins = [row is None or state[row] == State.BRANCHED for row in rows]
+    is_branched = index.rows.state == State.BRANCHED
+    joins = [row is None or is_branched.item(row) for row in rows]
     forks = {k: row for k, row in enumerate(rows[:-1], 1) if row is not None and joins[k] and not joins[k - 1]}
     if set(forks.values()) <= set(timeline[-1:]):
         return []

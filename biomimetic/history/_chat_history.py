@@ -201,7 +201,7 @@ class ChatHistory:
         if None not in rows:
             return rows
         state = index.rows.state
-        line = [row for row in index.timelines.get(self._session, []) if state[row] != State.BRANCHED]
+        line = [row for row in index.timelines.get(self._session, []) if state.item(row) != State.BRANCHED]
         place = {row: i for i, row in enumerate(line)}
         anchors = [None if row is None else place.get(row) for row in rows]
         matches = align([index.digests[row] for row in line], [draft.digest for draft in drafts], anchors)

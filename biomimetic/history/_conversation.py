@@ -155,7 +155,7 @@ class Conversation:
         for line in chain([trunk], ends):
             if len(line) <= len(rows) and all(
                 row == old
-                or (row not in sure and index.digests[old] == digest and index.rows.state[old] != State.BRANCHED)
+                or (row not in sure and index.digests[old] == digest and index.rows.state.item(old) != State.BRANCHED)
                 for old, row, digest in zip(line, rows, self._digests, strict=False)
             ):
                 taken = set(line)

@@ -50,7 +50,7 @@ class _Matcher:
         self._rows: dict[int, list[int]] = {}
         self._taken: set[int] = set()
         for row in np.flatnonzero(np.isin(np.array(index.digests, np.int64), self._digests)).tolist():
-            if self._timeline(row) and index.rows.state[row] <= State.FORGOTTEN:
+            if self._timeline(row) and index.rows.state.item(row) <= State.FORGOTTEN:
                 self._rows.setdefault(index.digests[row], []).append(row)
 
     def _timeline(self, row: int) -> list[int]:

@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import count, islice
 
+import numpy as np
+
 from biomem.knowledge._conflicts import Mention, Resolved, Timeline, moment
 from biomem.knowledge._later import FIXED_MESSAGES, LIKELY_CHANGE, LaterWords
 from biomem.knowledge._rules import MAYBE_WITHDRAWAL, SURE_RULE, SURE_WITHDRAWAL, Rules, is_rule
@@ -66,6 +68,7 @@ class Beliefs(Follower):
         self._rules: Rules | None = None
         self._tastes: list[Said] = []
         self._successors: dict[Place, Place] | None = None
+        self._by_old_row: dict[int, dict[int, Place]] = {}
 
     def _take(self, rows: list[int]) -> None:
         for row in rows:
@@ -127,8 +130,15 @@ class Beliefs(Follower):
             direct = {old: new for part in (*self._superseded.values(), edited) for old, new in part.items()}
             for old, new in reversed(self._weighed().ended_by.items()):
                 direct[old] = direct.get(new, new)
-            self._successors = direct
+            self._successors, self._by_old_row = direct, {}
+            for (row, unit), new in direct.items():
+                self._by_old_row.setdefault(row, {})[unit] = new
         return self._successors
+
+    @property
+    def successors_by_row(self) -> dict[int, dict[int, Place]]:
+        """The same, by row and then by unit."""
+        return self._by_old_row if self.successors else {}
 
     def later_words(self, row: int, units: Iterable[int]) -> list[Place]:
         """All that a prompt must show with sentences: what surely or possibly changed them, and what changed those."""
@@ -183,9 +193,8 @@ class Beliefs(Follower):
             new.chance("change", "changed", "fix", "withdrawal") >= LIKELY_CHANGE or terms[0][:half] == terms[1][:half]
         )
         # A new illness is much like an old allergy, and must not take it along.
-        return is_change and float(old.vector @ new.vector) >= (
-            _SAME_NEED if old.chance("need") > 0.5 else _SAME_MATTER
-        )
+        cosine = np.vecdot(*self._statements.vectors_of([old, new]))
+        return is_change and bool(cosine >= (_SAME_NEED if old.chance("need") > 0.5 else _SAME_MATTER))
 
     def resolved(self, key: Key) -> list[Resolved]:
         if key not in self.mentions:
@@ -196,7 +205,7 @@ class Beliefs(Follower):
 
     def _weighed(self) -> Rules:
         if self._rules is None:
-            self._rules = Rules(self._index, self._directives)
+            self._rules = Rules(self._index, self._statements, self._directives)
         return self._rules
 
     def _add_said(self, said: Said) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 
@@ -81,7 +81,7 @@ class LaterWords(Follower):
         if kept := [said for said, (_, change, valued) in chances.items() if change >= MAYBE_CHANGE or valued > 0.5]:
             table = self._statements.table.values
             self._table.extend([(*table[said.number].item(), *chances[said], said.number) for said in kept])
-            self._vectors.extend(np.array([said.vector for said in kept]))
+            self._vectors.extend(self._statements.vectors_of(kept))
         for row in rows:
             self._take_fixes(row)
         if new and (self._bars or self._changes):
@@ -96,7 +96,7 @@ class LaterWords(Follower):
             self._changes = {}
             return
         table, known = self._statements.vectors, list(self._changes)
-        vectors = table.take(np.array([said.number for said in known], int))
+        vectors = self._statements.vectors_of(known)
         for number, least in [*((s.number, RESTATED_COSINE) for s in changed), *((n, self._bar(n)) for n in changes)]:
             for i in np.flatnonzero(np.vecdot(vectors, table.take(np.array([number]))) >= least - 1e-4).tolist():
                 self._changes.pop(known[i], None)
@@ -106,7 +106,7 @@ class LaterWords(Follower):
         sessions, numbers = set(columns.session[rows].tolist()), np.isin(statements.table.values["row"], rows)
         gone = [statements.numbered[number] for number in np.flatnonzero(numbers)[: _FEW + 1].tolist()]
         barred, bars = np.array(list(self._bars), int), np.array(list(self._bars.values()))
-        cosines = statements.vectors.take(barred) @ statements.vectors.take(np.array([s.number for s in gone], int)).T
+        cosines = statements.vectors.take(barred) @ statements.vectors_of(gone).T
         moved = barred[(cosines.max(axis=1, initial=-1) >= bars) | (len(gone) > _FEW)].tolist()
         for number in moved:
             del self._bars[number]
@@ -146,12 +146,11 @@ class LaterWords(Follower):
     def _fixed_by(self, row: int, *, is_worded: bool) -> Iterator[int]:
         """The messages that a fix may be of. One that names nothing is of the last thing that its speaker stated."""
         index, by_row, passed = self._index, self._statements.by_row, 0
-        needs_tie = not is_worded
+        needs_tie, own = not is_worded, self._statements.vectors_of(by_row.get(row, ()))
         for earlier in earlier_rows(index, row):
             is_own = same_speaker(index, row, earlier)
             is_numeric = index.rows.marks[earlier] & index.rows.marks[row] & Mark.NUMBER
-            pairs = product(by_row.get(row, ()), by_row.get(earlier, ()))
-            is_tied = is_numeric or any(float(new.vector @ old.vector) >= _TIED_COSINE for new, old in pairs)
+            is_tied = is_numeric or (self._statements.vectors_of(by_row.get(earlier, ())) @ own.T >= _TIED_COSINE).any()
             is_other_person = not is_own and index.rows.role[earlier] == index.rows.role[row]
             if is_tied or not (needs_tie or is_other_person):
                 yield earlier
@@ -160,7 +159,7 @@ class LaterWords(Follower):
                 return
 
     def _changes_to(self, said: Said) -> list[Place]:
-        statements, vector = self._statements, said.vector.astype(np.float32)
+        statements, vector = self._statements, self._statements.vectors_of([said])[0]
         near, cosines = self._vectors.near(vector, self._table.values["speaker"] == said.speaker, _SHORTLIST)
         table, cosines = self._table.values[near[cosines >= LEAST_COSINE]], cosines[cosines >= LEAST_COSINE]
         order = statements.order(said, table)

@@ -61,7 +61,7 @@ class Profile(Follower):
                 self._foremost[key] = None
         self._keys += [_key(entry.said) for entry in new]
         self._table.extend([(entry.said.number, entry.kind == "need") for entry in new])
-        self._vectors.extend([entry.said.vector for entry in new])
+        self._vectors.extend(self._statements.vectors_of(entry.said for entry in new))
 
     def _drop(self, rows: list[int]) -> bool:
         return True  # What is in force is looked up each time.

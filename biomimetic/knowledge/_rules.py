@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from biomem.knowledge._statements import Place, Said, earlier_rows, metadata_of, same_speaker, terms_at
+from biomem.knowledge._statements import Place, Said, Statements, earlier_rows, metadata_of, same_speaker, terms_at
 from biomem.reading._kinds import RULES
 from biomem.store._index import MemoryIndex
 from biomem.store._schema import Mark
@@ -78,10 +78,12 @@ def _ends_in_question(index: MemoryIndex, row: int) -> bool:
 class Rules:
     """Worked out from the rules and withdrawals of one memory."""
 
-    def __init__(self, index: MemoryIndex, said: Iterable[Said]) -> None:
+    def __init__(self, index: MemoryIndex, statements: Statements, said: Iterable[Said]) -> None:
+        self._statements = statements
         self.ended_by: dict[Place, Place] = {}
         self._doubts: dict[Place, list[tuple[float, Place]]] = defaultdict(list)
         self._standing: dict[int, dict[Said, Terms]] = defaultdict(dict)
+        self._by_aspect: dict[tuple[int, str], dict[Said, None]] = defaultdict(dict)
         self._places: set[Place] = set()
         for each in sorted(said, key=lambda each: each.when):
             self.add(index, each)
@@ -103,21 +105,21 @@ class Rules:
         own = self._standing[new.speaker]
         terms = tuple(term for term in terms_at(index, new.place) if term not in _FRAMING)
         compared = list(islice(reversed(own), None if new.statement.aspect == "all" else _COMPARED))
-        if new.statement.aspect:
-            compared += [rule for rule in reversed(own) if rule.statement.aspect]
+        opposed = _OPPOSED.get(new.statement.aspect)
+        for aspect in filter(None, (new.statement.aspect, opposed)):
+            compared += islice(reversed(self._by_aspect[new.speaker, aspect]), _COMPARED)
         earlier = {rule: own[rule] for rule in compared if rule.row != new.row and not rule.edits.get("pinned")}
         if is_rule(index, new):
-            opposed = _OPPOSED.get(new.statement.aspect)
             ended = [
                 rule for rule, its in earlier.items() if (its and its == terms) or rule.statement.aspect == opposed
             ]
             if not new.edits.get("removed"):  # What it replaced stays replaced.
-                own[new] = terms
+                own[new], self._by_aspect[new.speaker, new.statement.aspect][new] = terms, None
                 self._places.add(new.place)
         else:
             ended = self._withdrawn(index, new, set(terms), earlier) if earlier else []
         for rule in ended:
-            del own[rule]
+            del own[rule], self._by_aspect[rule.speaker, rule.statement.aspect][rule]
             if rule.statement.key != new.statement.key:  # Saying a rule again supersedes nothing.
                 self.ended_by[rule.place] = new.place
 
@@ -129,7 +131,7 @@ class Rules:
         # "Forget that" may be about anything, unless it follows a rule or names one.
         if sure and aspect == "last" and (rules[0].row in just_before or terms & _RULE_WORDS):
             return rules[:1]
-        match = np.array([rule.vector for rule in rules], np.float32) @ new.vector.astype(np.float32)
+        match = np.vecdot(self._statements.vectors_of(rules), self._statements.vectors_of([new]))
         match += [_SAME_WORD * bool(terms.intersection(its)) for its in earlier.values()]
         match += [_SAME_ASPECT * (bool(aspect) and rule.statement.aspect == aspect) for rule in rules]
         best, *others = np.argsort(-match, kind="stable").tolist()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -15,7 +15,7 @@ from biomem.knowledge._conflicts import VERACITY, Source
 from biomem.reading._features import DIMENSIONS
 from biomem.reading._heads import area_table, head, total
 from biomem.reading._kinds import RULES
-from biomem.reading._message import Statement
+from biomem.reading._message import Statement, unpacked
 from biomem.store._arrays import Array, Growing, best
 from biomem.store._index import IndexState, MemoryIndex, PerIndex
 from biomem.store._schema import Form
@@ -45,7 +45,6 @@ class Said:
     """The code of the message's name."""
     when: tuple[int, int, int]
     """Orders what was said, and starts with its time."""
-    vector: Array
     edits: Mapping[str, Any]
     """What the application has made of it in the profile."""
 
@@ -81,7 +80,8 @@ def source_of(index: MemoryIndex, row: int) -> Source:
     default: Source = "stated" if role in ("user", "note") else "imported" if role == "document" else "inferred"
     if (origin := metadata_of(index, row).get("origin")) == "agent":
         return "inferred"
-    return next((source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default]), default)
+    lower = (source for source in VERACITY if source == origin and VERACITY[source] < VERACITY[default])
+    return next(lower, default) if origin else default
 
 
 def said_at(index: MemoryIndex, row: int) -> int:
@@ -163,21 +163,25 @@ class Statements(IndexState):
             known._start()
         if (seen := len(known._live.values)) < index.size:
             fresh = [row for row in range(seen, index.size) if "reader" in index.findings.get(row, ())]
+            is_stating = (index.rows.live[seen:] & (index.rows.form[seen:] != Form.DERIVED)).tolist()
             known._announcing.update(index.rows.session.item(row) for row in fresh if opens(index, row) in _ANNOUNCES)
             # An updated record has a later row, but keeps its place in `seq`.
             try:
                 for row in sorted(fresh, key=index.rows.seq.item):
-                    if index.rows.live[row] and index.rows.form[row] != Form.DERIVED:
+                    if is_stating[row - seen]:
                         known._take(row)
             except BaseException:
                 known._start()  # The application's `allow_rule` may raise, and half a list must not be kept.
                 raise
             known._live.extend(index.rows.live[seen:])
             if new := known.numbered[len(known.vectors) :]:
-                known.vectors.extend(np.array([said.vector for said in new]))
+                known.vectors.extend(unpacked([said.statement for said in new]))
                 known.areas.extend(area_table([said.statement.areas for said in new]))
                 known.table.extend([(said.row, said.speaker, *said.when[:2], said.chance("taste")) for said in new])
         return known
+
+    def vectors_of(self, said: Iterable[Said]) -> Array:
+        return self.vectors.take(np.array([each.number for each in said], int))
 
     def order(self, said: Said, table: Array) -> Array:
         """For these rows of `table`, 1 if its speaker said it after this one, -1 if before, and otherwise 0."""
@@ -188,8 +192,11 @@ class Statements(IndexState):
 
     def nearest_before(self, said: Said, count: int) -> tuple[Array, Array]:
         """The numbers and cosines of its speaker's earlier statements that are most like this one."""
-        allowed = self.order(said, self.table.values) < 0
-        numbers, cosines = self.vectors.near(said.vector.astype(np.float32), allowed, max(count, 128))
+        table, (at, seq, _) = self.table.values, said.when
+        allowed, together = table["at"] < at, np.flatnonzero(table["at"] == at)
+        allowed[together] = table["seq"][together] < seq
+        allowed &= (table["speaker"] == said.speaker) & self._index.rows.live.take(table["row"])
+        numbers, cosines = self.vectors.near(self.vectors_of([said])[0], allowed, max(count, 128))
         return numbers[chosen := best(cosines, count)], cosines[chosen]
 
     def _is_announced_late(self) -> bool:
@@ -237,10 +244,7 @@ class Statements(IndexState):
                 given = edits.get(own.key, edits.get(EVERY_SENTENCE, {}))
                 kind = given.get("kind")
                 statement = own._replace(kinds={_READ_AS.get(kind, kind): 1.0}) if isinstance(kind, str) else own
-                vector = own.vector().astype("f2")
-                self.numbered.append(
-                    Said(len(self.numbered), row, statement, speaker, (*when, own.unit), vector, given)
-                )
+                self.numbered.append(Said(len(self.numbered), row, statement, speaker, (*when, own.unit), given))
                 self.by_row[row].append(self.numbered[-1])
 
     def _opener(self, row: int, stated: list[Statement]) -> int | None:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import base64
+import binascii
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biomem.reading._claims import Claim, find_claims
-from biomem.reading._features import Encoder, Floats, Seen, seen
+from biomem.reading._features import DIMENSIONS, Encoder, Seen, seen
 from biomem.reading._heads import Chances, classify, likely, total, version
 from biomem.reading._kinds import FACTUAL, NEUTRAL_TYPE, RULES, STATED
 from biomem.reading._parts import SHORT_UNITS, Message, Part, is_latin, parts_of
@@ -39,9 +40,13 @@ class Statement(NamedTuple):
     key: str
     """The same for each copy of the sentence, wherever it stands."""
 
-    def vector(self) -> Floats:
-        vector = np.frombuffer(base64.b64decode(self.packed), np.int8).astype(np.float32)
-        return vector / max(float(np.linalg.norm(vector)), 1.0)
+
+def unpacked(statements: Sequence[Statement]) -> NDArray[np.float16]:
+    """Their vectors, at length 1."""
+    packed = np.frombuffer(b"".join([binascii.a2b_base64(each.packed) for each in statements]), np.int8)
+    vectors = packed.reshape(-1, DIMENSIONS).astype(np.float32)
+    vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1)[:, None]
+    return vectors.astype(np.float16)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,9 @@ def _statement(unit: int, sentence: Seen, kinds: Chances) -> Statement:
         aspect = best if chance > _SURE_ASPECT and best != "other" else ""
     packed = np.round(vector * 127 / max(np.abs(vector).max(), 1e-9)).astype(np.int8).tobytes()
     areas, key = likely(classify("area", sentence), 0.15), hashed(*sentence.text.casefold().rstrip(".!").split())[:10]
-    return Statement(unit, likely(kinds, FAINT), aspect, areas, base64.b64encode(packed).decode(), key)
+    return Statement(
+        unit, likely(kinds, FAINT), aspect, areas, binascii.b2a_base64(packed, newline=False).decode(), key
+    )
 
 
 def _type(message: Message, sentences: list[Seen]) -> str:

@@ -166,8 +166,9 @@ def by_time(index: MemoryIndex, allowed: Array, count: int) -> Ranking:
 def _prefer_current(routes: Routes, place: dict[int, int], chance: Array, supported: Array, surprise: Array) -> None:
     """What holds now leads what it replaced, and is fully surprising however alike the two are."""
     original, first_unit = chance.copy(), routes.index.rows.first_unit
-    for (old, unit), (new, _) in Beliefs.of(routes.index).successors.items():
-        if old not in place or new not in place:
+    successors = Beliefs.of(routes.index).successors_by_row
+    for old, unit in sorted((row, own) for row in successors.keys() & place.keys() for own in successors[row]):
+        if (new := successors[old][unit][0]) not in place:
             continue
         i, k = place[old], place[new]
         surprise[k] = 1

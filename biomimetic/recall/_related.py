@@ -47,7 +47,7 @@ def related(index: MemoryIndex, words: WordMatches, allowed: Array) -> Array:
     weights /= weights.sum() or 1
     places = _places(np.array(words.terms, np.uint32))
     asked = [i for i in best(weights * (places >= 0), _MOST_ASKED).tolist() if places[i] >= 0]
-    terms, rows, closeness = words.held_terms, words.held_rows, np.ones(len(words.held_rows))
+    terms, rows, closeness = words.held_terms, words.held_rows, np.full(len(words.held_rows), 255)
     if asked:
         near = np.array([_closeness(places.item(i)).take(known.values) for i in asked])
         near[:, postings.frequency.values > _MOST_HOLDERS] = 0
@@ -63,9 +63,9 @@ def related(index: MemoryIndex, words: WordMatches, allowed: Array) -> Array:
         which, found = postings.find(numbers)
         rows = np.concatenate((rows, index.unit_row.values[postings.unit.values[found]]))
         terms = np.concatenate((terms, np.array(asked)[standing_for][which]))
-        closeness = np.concatenate((closeness, near[standing_for, numbers][which] / 255))
-    pairs, inverse = np.unique(rows.astype(np.int64) << 6 | terms, return_inverse=True)
-    closest = np.zeros(len(pairs))
-    np.maximum.at(closest, inverse, closeness)
-    covered: Array = np.bincount(pairs >> 6, closest * weights[pairs & 63], index.size) * allowed
+        closeness = np.concatenate((closeness, near[standing_for, numbers][which]))
+    # Sorted, the last of each row and term has the closest word.
+    keys = np.sort((rows.astype(np.int64) << 6 | terms) << 8 | closeness)
+    keys = keys[np.diff(keys >> 8, append=-1) != 0]
+    covered: Array = np.bincount(keys >> 14, (keys & 255) / 255 * weights[keys >> 8 & 63], index.size) * allowed
     return covered

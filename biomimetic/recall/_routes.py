@@ -12,7 +12,7 @@ from biomem.recall._nearness import Nearness
 from biomem.recall._projects import Project, project_at
 from biomem.recall._query import Query
 from biomem.recall._related import related
-from biomem.recall._timing import DAY, Timing
+from biomem.recall._timing import Timing, sittings_of
 from biomem.recall._tuning import AS_WELL, ECHO_COSINE, NAMED_THREAD, PROJECT_MATCH, SEEDS, WORD_WEIGHT
 from biomem.recall._words import WordMatches
 from biomem.store._arrays import Array, best
@@ -106,16 +106,13 @@ class Routes:
 
     def _surroundings(self) -> _model.Signals:
         rows, lent = self.index.rows, np.append(self.fused.clip(0), 0)  # A missing neighbour is -1, which finds the 0.
-        # A session may go on for months, so each of its days counts as one.
-        days = rows.at // DAY
-        sittings, leading = (rows.session.astype(np.int64) << 32) + days, best(self.fused, _LENDERS)
-        keys, first = np.unique(sittings[leading], return_index=True)
-        at = keys.searchsorted(sittings).clip(max=len(keys) - 1)
-        is_chat = rows.session > 0
+        sittings, leading = sittings_of(self.index), best(self.fused, _LENDERS)
+        is_chat, top = rows.session > 0, np.full(self.index.size, -np.inf)
+        np.maximum.at(top, sittings[leading], self.fused[leading])
         return {
             "beside": np.maximum(lent.take(rows.before), lent.take(rows.after)),
-            "session_best": np.where(is_chat & (keys[at] == sittings), self.fused[leading[first]][at], self.fused),
-            "opens_session": is_chat & ((rows.before < 0) | (days.take(rows.before) != days)),
+            "session_best": np.maximum(top.take(sittings), self.fused),
+            "opens_session": is_chat & ((rows.before < 0) | (sittings.take(rows.before) != sittings)),
         }
 
     def _best(self, scores: Array, count: int, above: float = -np.inf) -> Array:
@@ -154,9 +151,7 @@ class Routes:
         kept = self._best(pooled, width).tolist()
         if len({index.digests[row] or -row for row in kept}) <= len(kept) - MOST_COPIES:
             kept = _without_copies(index, self._best(pooled, 3 * width).tolist())[:width]
-        if successors := Beliefs.of(index).successors:
-            chosen = set(kept)
-            kept += sorted(
-                {new for (old, _), (new, _) in successors.items() if old in chosen and self.allowed[new]} - chosen
-            )
+        successors = Beliefs.of(index).successors_by_row
+        newer = {new for old in successors.keys() & kept for new, _ in successors[old].values() if self.allowed[new]}
+        kept += sorted(newer.difference(kept))
         return np.array(kept, np.int64)

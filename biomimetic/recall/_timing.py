@@ -6,10 +6,22 @@ import numpy as np
 
 from biomem.recall._names import Names
 from biomem.recall._tuning import FADE_DAYS
-from biomem.store._arrays import Array
-from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._arrays import Array, Growing
+from biomem.store._index import UNDATED, MemoryIndex, PerIndex
 
 DAY = 86_400_000_000
+_SITTINGS = PerIndex(lambda _: (Growing(np.intp), dict[tuple[int, int], int]()))
+
+
+def sittings_of(index: MemoryIndex) -> Array:
+    """For each row, the first row of its session and day, since a session may go on for months. Without one, itself."""
+    known, first = _SITTINGS.of(index)
+    start = len(known.values)
+    keys = enumerate(
+        zip(index.rows.session[start:].tolist(), (index.rows.at[start:] // DAY).tolist(), strict=True), start
+    )
+    known.extend([first.setdefault(key, row) if key[0] else row for row, key in keys])
+    return known.values
 
 
 class Timing:

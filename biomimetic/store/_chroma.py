@@ -76,8 +76,10 @@ class ChromaIndex:
         self._failures, self._retry_at = 0, 0.0
 
     def feed(self, index: MemoryIndex) -> None:
-        """Note that an index's records changed."""
-        if self._mode != "scan" and index.vectors.dimensions:
+        """Note that an index's records changed. Embedded Chroma takes 100 MB, so it waits until it could be asked."""
+        # Once it has files, they may hold a vector that is to be forgotten.
+        is_used = self._shared or self._mode == "chroma" or not index.vectors.small or (self._folder / FOLDER).exists()
+        if is_used and self._mode != "scan" and index.vectors.dimensions:
             self._want(index.number)
 
     def _want(self, space: int, *, searched: bool = False, now: bool = False) -> None:

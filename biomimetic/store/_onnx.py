@@ -19,6 +19,8 @@ from biomem.text._pacing import paced
 WINDOW_TOKENS = 256
 # Larger batches are no faster on a CPU, and ONNX Runtime keeps their memory.
 BATCH_TOKENS = 1024
+# Starting a run costs about as much as this many tokens, so a batch has no more padding.
+_RUN_TOKENS = 20
 REMEMBERED = 8
 _POOLED = "sentence_embedding"
 # The final layer keeps a sentence's topic. Its mood, person and tense are clearer in the second and the fourth.
@@ -129,7 +131,7 @@ class OnnxModel:
             final: NDArray[np.float32] = self._layers([rows[0][1]])[0].reshape(-1, len(_MIDDLE) + 1, 384)[:, -1]
             return np.asarray(final.sum(axis=0, keepdims=True))
         total: NDArray[np.float32] | None = None
-        for numbers in paced(self._batches([ids for _, ids in rows])):
+        for numbers in paced(self._batches({i: len(ids) for i, (_, ids) in enumerate(rows)})):
             pooled = self._run([rows[i][1] for i in numbers], recipe)
             if total is None:
                 total = np.zeros((len(texts), pooled.shape[1]), np.float32)
@@ -149,26 +151,28 @@ class OnnxModel:
         ]
 
     def _layers(self, rows: list[list[int]]) -> list[NDArray[np.float32]]:
-        if len(rows) == 1 and (known := self._recent.get(tuple(rows[0]))) is not None:
-            return [known]
-        found: dict[int, NDArray[np.float32]] = {}
-        for numbers in paced(self._batches(rows)):
-            layers = np.concatenate(
-                self._session.run([*_MIDDLE, self._outputs[0]], self._feed([rows[i] for i in numbers])[0]), 2
-            )
-            found |= {i: own[: len(rows[i])] for i, own in zip(numbers, layers, strict=True)}
-        if len(rows) == 1:
-            self._recent[tuple(rows[0])] = found[0]
+        keys = list(map(tuple, rows)) if len(rows) <= REMEMBERED else []
+        found = {i: known for i, key in enumerate(keys) if (known := self._recent.get(key)) is not None}
+        for numbers in paced(self._batches({i: len(row) for i, row in enumerate(rows) if i not in found})):
+            outputs = self._session.run([*_MIDDLE, self._outputs[0]], self._feed([rows[i] for i in numbers])[0])
+            found |= {i: own[: len(rows[i])] for i, own in zip(numbers, np.concatenate(outputs, 2), strict=True)}
+        for i, key in enumerate(keys):
+            self._recent[key] = found[i]
         return [found[i] for i in range(len(rows))]
 
-    def _batches(self, rows: list[list[int]]) -> Iterator[list[int]]:
+    def _batches(self, lengths: dict[int, int]) -> Iterator[list[int]]:
         """The rows' numbers, in groups of a like length."""
-        order, start = sorted(range(len(rows)), key=lambda i: -len(rows[i])), 0
         # A graph with no mask would read the padding.
-        room = BATCH_TOKENS if "attention_mask" in self._inputs else 0
-        while start < len(order):
-            yield (numbers := order[start : start + max(1, room // len(rows[order[start]]))])
-            start += len(numbers)
+        room, batch, padding = BATCH_TOKENS if "attention_mask" in self._inputs else 0, list[int](), 0
+        for i in sorted(lengths, key=lambda i: -lengths[i]):
+            longest = lengths[batch[0] if batch else i]
+            padding += longest - lengths[i]
+            if batch and (longest * (len(batch) + 1) > room or padding > _RUN_TOKENS):
+                yield batch
+                batch, padding = [], 0
+            batch.append(i)
+        if batch:
+            yield batch
 
     def _feed(self, batch: list[list[int]]) -> tuple[dict[str, NDArray[np.int64]], NDArray[np.int64]]:
         """The graph's inputs, and the mask."""

@@ -59,16 +59,15 @@ class VectorTable:
 
     def shortlist(self, vector: Array, allowed: Array | None, count: int = SHORTLIST) -> Array:
         """The pieces whose signs agree most with the vector's, among those allowed."""
-        agreeing = np.full(len(self), self.dimensions, np.int16)
+        agreeing = np.full(len(self), self.dimensions + 1, np.int16)
         differing, counts = np.empty(len(self), np.uint64), np.empty(len(self), np.uint8)
         # Where most numbers are 0, as in vectors of words alone, only the shared positive ones tell anything.
         compare, tally = (np.bitwise_and, np.add) if 2 * np.count_nonzero(vector) < len(vector) else _DENSE
         for column, word in zip(self._signs, _signs(vector[None])[0], strict=True):
             tally(agreeing, np.bitwise_count(compare(column.values, word, out=differing), out=counts), out=agreeing)
-        if allowed is None or allowed.all():
+        if allowed is None:
             return best(agreeing, count)
-        pieces = np.flatnonzero(allowed)
-        chosen: Array = pieces[best(agreeing[pieces], count)]
+        chosen: Array = best(np.multiply(agreeing, allowed, out=agreeing), min(count, int(np.count_nonzero(allowed))))
         return chosen
 
     def near(self, vector: Array, allowed: Array, count: int) -> tuple[Array, Array]:

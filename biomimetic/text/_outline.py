@@ -38,7 +38,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, findings: Mapping[str, Any]) -> Outline:
-        return cls(*(findings.get(name, ()) for name in cls._fields))
+        return cls(findings.get("blocks", ()), findings.get("procedures", ()), findings.get("sections", ()))
 
     def _number(self, unit: int) -> int:
         return bisect_right(self.blocks, unit, key=_START) - 1

@@ -248,7 +248,9 @@ def forget(index: MemoryIndex, rows: Sequence[int], *, everything: bool = False,
     going, orphans = set(rows), _orphans(index, rows)
     touched = {index.strings[index.rows.session[row]] or "" for row in rows if index.rows.form[row] == Form.MESSAGE}
     state = index.rows.state
-    emptied = [s for s in touched if all(row in going or state[row] == State.FORGOTTEN for row in index.timelines[s])]
+    emptied = [
+        s for s in touched if all(row in going or state.item(row) == State.FORGOTTEN for row in index.timelines[s])
+    ]
     emptied += named if index.revision else ()
     clears = (everything and index.revision) or emptied
 

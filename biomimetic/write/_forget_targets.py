@@ -131,7 +131,7 @@ class Targets:
             among = hideable(index, asking := index.by_seq[self._seq])
             among[asking] = False
             said = [each for each in Statements.of(index).said if among[each.row]]
-            rows = [said[i].row for i in best(np.array([each.vector @ vector for each in said]), _NEAREST).tolist()]
+            rows = [said[i].row for i in best(Statements.of(index).vectors_of(said) @ vector, _NEAREST).tolist()]
             own = among & (index.rows.role == index.rows.role[asking])
             if len(stored) and len(index.vectors):
                 pieces = np.flatnonzero(own[index.piece_row.values])

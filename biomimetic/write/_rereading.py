@@ -56,7 +56,7 @@ def _unread(view: View, index: MemoryIndex) -> list[int]:
             if (is_read and found.get("reader") not in current) or (role == document and PARSED not in found):
                 known.rows.append(row)
         known.seen = index.size
-    known.rows = [row for row in known.rows if index.rows.live[row] and index.rows.form[row] != Form.DERIVED]
+    known.rows = [row for row in known.rows if index.rows.live[row] and index.rows.form.item(row) != Form.DERIVED]
     return sorted(known.rows, key=lambda row: (-_need(index, row), -row))
 
 
