@@ -14,8 +14,6 @@ from langgraph.pregel._checkpoint import channels_from_checkpoint
 
 _log = logging.getLogger("biomem")
 _NOTE = "biomem_marks"
-_STEPS = 25
-"""How many checkpoints are read for one message. In a longer turn, an adapter has had its chance to mark it."""
 
 
 def place(key: str, position: int, message: BaseMessage) -> str:
@@ -32,12 +30,15 @@ def note_at_exit(loop: Any, unsaved: Callable[[], Mapping[str, object]]) -> None
     loop.stack.callback(note)
 
 
-def limits_of(loop: Any, key: str, places: set[str]) -> dict[str, list[str | None] | None]:
-    """The scopes in which each message may be stored, or None for any. One with no sign of either is left out."""
+def limits_of(loop: Any, key: str, places: set[str], steps: int | None = None) -> dict[str, list[str | None] | None]:
+    """The scopes in which each message may be stored, or None for any. One with no sign of either is left out.
+
+    It reads back to the checkpoint before the oldest of them, or for `steps`.
+    """
     noted: dict[str, Any] = {}
     came_with: dict[str, Mapping[str, Any]] = {}
     try:
-        for saved, messages in islice(_history(loop, key), _STEPS * len(places)):
+        for saved, messages in islice(_history(loop, key), steps):
             held = places.intersection(place(key, i, message) for i, message in enumerate(messages))
             if not held:
                 break
@@ -45,7 +46,7 @@ def limits_of(loop: Any, key: str, places: set[str]) -> dict[str, list[str | Non
             for _, channel, limits in saved.pending_writes or ():
                 noted = {**limits, **noted} if channel == _NOTE else noted
     except (NotImplementedError, asyncio.InvalidStateError) as error:  # It is async only.
-        _log.warning("The checkpointer can't say whether an unanswered message was off the record: %r", error)
+        _log.warning("The checkpointer can't say whether an earlier message was off the record: %r", error)
     found: dict[str, list[str | None] | None] = {}
     # A checkpoint's metadata has its run's `configurable`, but also its `metadata`, which is not for biomem.
     tracing = loop.config.get("metadata", {}).keys() - loop.config["configurable"].keys()

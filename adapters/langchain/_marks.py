@@ -18,6 +18,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place
 from biomem.adapters.langchain._graph import Graph, before_checkpoints, conversations, given_to
 from biomem.adapters.langchain._messages import is_agents
+from biomem.text._caches import Recently
 
 KEY = "biomem"
 """In `response_metadata`, which no client sends. Its `scopes` are the only ones in which the message may be stored.
@@ -26,6 +27,10 @@ KEY = "biomem"
 """
 Scopes = list[str | None] | None
 """None for a message that may be stored anywhere."""
+# The checkpoints that are read for an unanswered message. In a longer turn, an adapter has had its chance to mark it.
+_STEPS = 25
+_traced = Recently[tuple[str, str], bool](65_536)
+"""By thread and place, the messages that turned out to have no limits. One that is never stored would recur."""
 
 
 def identity(message: BaseMessage) -> Hashable:
@@ -139,6 +144,19 @@ class Marks:
             if (messages := dict(conversations(state.loop)).get(key))
         )
 
+    def trace(self, thread: str, requests: Sequence[BaseMessage]) -> None:
+        """Find the limits of earlier requests that no adapter has seen, as when a guardrail's node answered them."""
+        wanted, loop = {identity(message) for message in requests if not _mark_of(message)}, self._states[0].loop
+        for key, messages in conversations(loop) if wanted else ():
+            named = ((place(key, i, m), m) for i, m in enumerate(messages) if identity(m) in wanted)
+            unmarked = {name: message for name, message in named if not _traced.get((thread, name))}
+            found = limits_of(loop, key, set(unmarked)) if unmarked else {}
+            for name, message in unmarked.items():
+                if (limit := found.get(name)) is not None:
+                    self._restored[identity(message)], self._before = limit, _common(self._before, limit)
+                elif message.id:
+                    _traced[thread, name] = True
+
     def join(self, scopes: Iterable[str | None], messages: Sequence[BaseMessage]) -> None:
         """An adapter is about to send `messages`, and stores this run in `scopes`."""
         with self._graph.shared["lock"] if self._graph else nullcontext():
@@ -203,7 +221,7 @@ class Marks:
         }
         if not unmarked:
             return
-        found = limits_of(loop, key, set(unmarked))
+        found = limits_of(loop, key, set(unmarked), _STEPS * len(unmarked))
         # With no sign of its own, it may go where all the thread's other turns may, which is mostly anywhere.
         marked = (_mark_of(message).get(part) for message in messages for part in ("scopes", "before"))
         usual = None if is_resumed else reduce(_common, marked, None)

@@ -108,8 +108,14 @@ class Writer:
         core = Core(self.owner.view(config))
         guard = Guard(core, self.on_error)
         if graph and session is not None:
-            thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
-            guard.refuse_anothers(thread, kept, new, _REUSED)
+            earlier, new = graph.checkpointed()
+            thread, kept = session, [*map(to_dict, earlier)]
+            guard.refuse_anothers(thread, kept, [*map(to_dict, new)], _REUSED)
+            if kept and messages and core.access == "full":
+                every = [*range(len(kept))]
+                unseen = every if guard.degraded else guard.attempt(lambda: core.unseen(thread, kept), every.copy)
+                sent = {message.text for message in messages} if unseen else ()
+                marks.trace(thread, [earlier[i] for i in unseen if earlier[i].text in sent])
         marks.join([written_scope(core)] if core.access == "full" else [], messages)
         inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
 

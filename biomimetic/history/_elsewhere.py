@@ -21,6 +21,11 @@ def unheard(session: str, messages: Sequence[Message], among: Iterable[int], ind
     return [i for i in strange if message_digest(messages[i]) not in said]
 
 
+def unseen(view: View, session: str, messages: Sequence[Message]) -> list[int]:
+    """The places of the messages that no part of a memory has."""
+    return view.read_seen(partial(unheard, session, messages, range(len(messages))))
+
+
 def without_other_scopes(view: View, messages: list[Message], session: str) -> list[Message]:
     """Each earlier turn whose request another scope has, or had, is flagged to be sent but not stored."""
 

@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from biomem.adapters.langchain import BiomemChat, BiomemMiddleware, BiomemPrompt
@@ -228,3 +228,21 @@ def test_a_thread_that_changes_scope_leaves_each_turn_where_it_was_said(plain, s
     for scope in set(scopes):
         turns = [n for n, own in enumerate(scopes) if own == scope]
         assert stored(plain, scope) == [text for n in turns for text in (f"Turn {n}.", f"Reply {n}.")]
+
+
+@pytest.mark.parametrize("shape", ["agent", "chat node"])
+@pytest.mark.parametrize("values", [{"access": "none"}, {"access": "read"}, {"scope": "health"}, {}])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_turn_that_a_guardrail_answered_keeps_the_limits_of_its_own_run(plain, shape, values, durability):
+    model = Scripted(replies=["One.", "Aside.", "Three.", "Four."])
+    chat = BiomemChat(model, memory=plain)
+    work = agent_for(plain, *model.replies, saved=False)[0] if shape == "agent" else None
+    builder = StateGraph(MessagesState).add_node("refuse", lambda _: {"messages": [("ai", "No zebras.")]})
+    builder.add_node("work", work or (lambda state: {"messages": [chat.invoke(state["messages"])]}))
+    builder.add_conditional_edges(START, lambda state: "refuse" if state["messages"][-1].text == SECRET else "work")
+    graph = builder.compile(checkpointer=InMemorySaver())
+    turns = [("First.", {}), (SECRET, values), ("An aside.", {"access": "none"}), ("Third.", {}), ("Fourth.", {})]
+    for text, own in turns:
+        graph.invoke(says(text), on(**own), durability=durability)
+    refused = [] if values else [SECRET, "No zebras."]
+    assert sorted(stored(plain)) == sorted(["First.", "One.", *refused, "Third.", "Three.", "Fourth.", "Four."])
