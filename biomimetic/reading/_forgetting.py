@@ -20,20 +20,24 @@ ASKS = re.compile(
     r"|hold|gone|never|pretend|know)\w*"
 )
 # The head has seen few ordinary messages, so it judges only those with a clause that could be a request.
-_REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|clear|drop|discard|strike|unsave)"
+_REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|(?<!ly )(?<!is )(?<!be )clear|drop|discard|strike|unsave)"
 _COULD_ASK = re.compile(
     rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|(?:yo)?u forgot|forgotten|mind \w+ing|un-?(?:learn|know|see|remember)|{_REMOVES}"
     r"|(?:want|need|like|be) [^,]*(?:erased|deleted|removed|wiped|gone)|get rid|no (?:record|trace|memory)"
-    r"|(?:yo)?ur (?:\w+ )?(?:memory|records?|notes)|never (?:told|heard|said|mentioned))\b"
-    r"|(?:n'?t|\bnot|\bnever|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
-    r"(?:remember|keep|stor|sav|hold|retain|know|record)"
+    # A mere mention of its memory is as often a request to remember.
+    r"|(?:from|of|off|reset|empty|edit|(?:\w+n't|dont|not|nothing) [^,]*in) (?:yo)?ur "
+    r"(?:\w+ )?(?:memory|records?|notes)|(?:yo)?ur memory [^,]*\bout|never (?:told|heard|said|mentioned))\b"
+    # "Not knowing my results is hard" asks for nothing.
+    r"|(?:n'?t|\bn(?:ot|ever)(?! \w+ing\b)|(?:mind|u) not|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
+    r"(?:remember|keep(?! (?!stor|sav|remem|record|\w+thing)\w+ing\b)|stor|sav|hold|retain|know|record)"
 )
 # It also makes too little of a negation, of who is to forget, of a lead such as "Write to Ann:", and of other places.
 _NO_REQUEST = re.compile(
-    rf"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|{_REMOVES})"
+    rf"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|lose|{_REMOVES})"
     r"|\b(?:(?:I|(?<!n )(?<!d )we)(?:'ll|'m| can| could| will| would| might| need to| want to)?|(?:let|make|help) me)"
     rf"(?: \w+ly| just| always| still)? (?:forg[eo]t|{_REMOVES}|(?:do|did|ca|could)? ?(?:n'?t|not) (?:remember|know))"
-    r"|\b(?:easy|hard|tends?|used|trying) to\b"
+    r"|\b(?:easy|hard|tends?|used|trying) to\b|\b(?:do|did) (?:yo)?u (?:not|never)\b"
+    r"|\b(?:slip|tell|give|show|read|find|recall|fetch|answer|get(?! rid))\b[^,]* from (?:yo)?ur"
     rf"|\b(?:to|for|say|says|this|into) ?\w*: |{_REMOVES} .* from (?:my|the|this|our) (?!mem|prof|chat|conv|hist|rec)"
 )
 # The whole message, which leaves the classifier next to nothing to go by.

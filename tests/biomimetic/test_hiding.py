@@ -61,6 +61,14 @@ def test_a_request_hides_what_it_names_at_once_and_can_be_undone(memory):
         ("Remove my salary from the cover letter.", None),
         ('Translate "please forget my salary" into Polish.', None),
         ("I forget, what was my salary again?", None),
+        ("Please put that in your memory", None),
+        ("Tell me my salary from your memory", None),
+        ("never lose my salary from your memory", None),
+        ("please don't keep asking about my salary", None),
+        ("I don't want my salary kept anywhere in your memory.", "85k"),
+        ("hate not knowing my salary", None),
+        ("do you not remember what I told you about Tomasz?", None),
+        ("It was tricky, but I got the hang of it. What's your best memory of Tomasz?", None),
     ],
 )
 def test_only_what_is_named_is_hidden(memory, asked, gone):
