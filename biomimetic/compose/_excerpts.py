@@ -78,6 +78,9 @@ class Excerpts:
             excerpt = self._excerpts[key] = self._make(*key)
         return excerpt
 
+    def allows(self, excerpt: RecordExcerpt) -> bool:
+        return bool(self._allowed[excerpt.index][excerpt.row])
+
     def _make(self, index: MemoryIndex, row: int, section: range | None) -> RecordExcerpt:
         rows = index.rows
         first, count, at, form = (column.item(row) for column in (rows.first_unit, rows.units, rows.at, rows.form))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,10 +14,11 @@ from biomem._results import Item, Level
 from biomem.attention import Mode
 from biomem.compose._background_entries import BackgroundEntry
 from biomem.compose._excerpts import Excerpts
+from biomem.compose._overleaf import Steps, across_pages, tokens_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
-from biomem.compose._shown import RecordExcerpt, ResultExcerpt
-from biomem.prompt._packing import Excerpt, Packer
+from biomem.compose._shown import DocumentExcerpt, RecordExcerpt, ResultExcerpt
+from biomem.prompt._packing import Excerpt, Offer, Packer
 from biomem.recall._tuning import (
     BROAD_FURTHER,
     CHUNK_SHARE,
@@ -70,7 +72,9 @@ class Filler:
         self.packer = Packer(request.budget, engine.count, first_line, caps=caps, scale=scale)
 
     def _excerpt(self, i: int) -> RecordExcerpt:
-        excerpt = self.excerpts.get(*self._scored.place(i))
+        return self._counted(self.excerpts.get(*self._scored.place(i)), i)
+
+    def _counted(self, excerpt: RecordExcerpt, i: int) -> RecordExcerpt:
         if excerpt not in self.offered:
             self.offered[excerpt] = i
             if self._overhead:
@@ -89,7 +93,35 @@ class Filler:
         if units is None and len(excerpt.tokens) > self._request.budget:
             return False
         wanted = range(len(excerpt.tokens)) if units is None else units
-        return self.packer.offer(self.excerpts.with_dependencies(excerpt, wanted), keep=keep)
+        if not self._take(self.excerpts.with_dependencies(excerpt, wanted), keep):
+            return False
+        if isinstance(excerpt, DocumentExcerpt):
+            for parts in across_pages(excerpt.index, excerpt.row, [excerpt.first + unit for unit in excerpt.chosen]):
+                self._offer_pages(excerpt, parts, keep)
+        return True
+
+    def _take(self, parts: Offer, keep: int) -> bool:
+        """Another page's steps are a result too, and take the place of the weakest."""
+        limit = self._request.limit
+        is_over = limit is not None and len({*self.packer.excerpts(), *(excerpt for excerpt, _ in parts)}) > limit
+        return not is_over and self.packer.offer(parts, keep=keep)
+
+    def _offer_pages(self, excerpt: RecordExcerpt, parts: list[Steps], keep: int) -> None:
+        """A step brings the rest of its procedure from the other pages, or else says that some are missing."""
+        index, i, wanted = excerpt.index, self.offered.get(excerpt), defaultdict[RecordExcerpt, list[int]](list)
+
+        def at(row: int, unit: int) -> tuple[RecordExcerpt, int]:
+            return (own := self.excerpts.get(index, row, unit)), unit - own.first
+
+        for own, unit in (at(part.row, unit) for part in parts for unit in part.units):
+            wanted[own] += [unit] * (unit >= 0)  # A heading is shown above its section anyway.
+        steps = [at(part.row, unit) for part in parts for unit in part.openings]
+        for own in wanted:
+            own.steps = list(dict.fromkeys([*own.steps, *steps]))
+        is_short = tokens_of(index, parts) <= PROCEDURE_TOKENS
+        if i is not None and self._scored.caps[i] == Level.FULL and is_short and all(map(self.excerpts.allows, wanted)):
+            offers = (self.excerpts.with_dependencies(self._counted(own, i), units) for own, units in wanted.items())
+            self._take(list(dict(chain.from_iterable(offers)).items()), keep)
 
     def fill(self) -> Selection:
         """Offer the focus whole, and then the rest by value per token. The result has no text yet."""

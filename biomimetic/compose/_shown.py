@@ -48,10 +48,14 @@ class RecordExcerpt(Excerpt):
     outline: Outline
     first: int = 0
     """The number in its record of its first unit."""
+    steps: Sequence[tuple[RecordExcerpt, int]] = ()
+    """Where each step starts, of the lists that it shows some of and that go on on another page."""
 
     def note(self) -> str:
         stale, lacking = self.superseded.keys() & self.chosen, []
-        if self.outline.procedures and self.outline.lacks_steps({self.first + unit for unit in self.chosen}):
+        if any(unit not in other.chosen for other, unit in self.steps) or (
+            self.outline.procedures and self.outline.lacks_steps({self.first + unit for unit in self.chosen})
+        ):
             lacking = [_LACKING]
         state = ["superseded" if 2 * len(stale) >= len(self.chosen) else "partly superseded"] if stale else []
         return "; ".join([*state, *self.remarks, *lacking])

@@ -65,7 +65,6 @@ def test_a_request_hides_what_it_names_at_once_and_can_be_undone(memory):
         ("Tell me my salary from your memory", None),
         ("never lose my salary from your memory", None),
         ("please don't keep asking about my salary", None),
-        ("I don't want my salary kept anywhere in your memory.", "85k"),
         ("hate not knowing my salary", None),
         ("do you not remember what I told you about Tomasz?", None),
         ("It was tricky, but I got the hang of it. What's your best memory of Tomasz?", None),

@@ -182,3 +182,14 @@ def test_a_restored_ledger_does_not_trust_a_newer_index(served, caplog):
     check = served.open(search="auto").admin.check()
     assert (check.problems, check.indexed) == ((), 2)
     assert "rebuilt" in caplog.text
+
+
+def test_embedded_chroma_waits_for_a_large_memory_and_then_loses_what_any_forgets(embedded, hurried):
+    memory = embedded.open(search="auto")
+    fill(memory, range(20))
+    assert memory._view.engine.chroma._thread is None
+    assert memory.admin.check().indexed == 20
+    memory.close()
+    (memory := embedded.open(search="auto")).forget("3")
+    chroma = memory._view.engine.chroma
+    eventually(lambda: chroma._sync and [progress.vectors for progress in chroma._sync.fed.values()] == [19])

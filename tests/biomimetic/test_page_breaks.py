@@ -1,0 +1,59 @@
+"""Most loaders give a PDF by the page, wherever its steps happen to break."""
+
+import pytest
+from langchain_core.documents import Document
+
+from biomem.adapters.langchain import BiomemRetriever
+
+MISSING = "some numbered steps or items are missing"
+DESCALE = [
+    "1. Switch the machine off and let it cool.",
+    "2. Empty the tank and remove the filter cartridge.",
+    "3. Pour in 100 ml of the solution.",
+    "4. Hold both buttons for five seconds.",
+    "5. Rinse twice with fresh water.",
+]
+BEFORE = "Cleaning\nWipe the housing with a damp cloth.\nDescaling the boiler\nDo it every three months. To descale:"
+AFTER = "Warranty\nThe warranty lasts two years. Keep your receipt."
+
+
+def load(memory, *breaks, margins=False, key="page"):
+    starts, ends = (0, *breaks), (*breaks, None)
+    texts = ["\n".join([BEFORE, *DESCALE, AFTER][start:end]) for start, end in zip(starts, ends, strict=True)]
+    texts = [f"Brewer 300\n{text}\nPage {i + 1}" if margins else text for i, text in enumerate(texts)]
+    pages = [Document(text, metadata={"source": "brewer.pdf", key: i}) for i, text in enumerate(texts)]
+    notes = [Document(f"Plot {i} of the garden has beans.", metadata={"source": f"plot {i}"}) for i in range(20)]
+    memory.add_documents([*pages, *notes])
+
+
+@pytest.mark.parametrize("breaks", [(1,), (2,), (4,), (5,), (2, 3, 5)])
+@pytest.mark.parametrize(("margins", "key"), [(False, "page"), (True, "page_label")])
+def test_steps_come_whole_or_say_that_some_are_missing(memory, breaks, margins, key):
+    load(memory, *breaks, margins=margins, key=key)
+    text = memory.context("How do I descale the boiler?", budget=500).text
+    assert [line for line in DESCALE if line in text] == sorted(DESCALE, key=text.index)
+    assert MISSING not in text
+    for question in ("How do I descale the boiler?", "Which buttons do I hold?"):
+        for budget in range(60, 200, 15):
+            text = memory.context(question, budget=budget).text
+            assert MISSING in text or len({line[:20] in text for line in DESCALE}) == 1
+
+
+def test_a_retriever_keeps_to_its_limit_and_its_filter(open_memory):
+    load(memory := open_memory(user="alice"), 4)
+
+    def found(**options):
+        return [d.page_content for d in BiomemRetriever(memory=memory, **options).invoke("How do I descale it?")]
+
+    first, second = found(k=2)
+    assert (DESCALE[0] in first, DESCALE[4] in second, MISSING in first + second) == (True, True, False)
+    for text in ("\n".join(found(k=1)), "\n".join(found(where={"page": 0}))):
+        assert (DESCALE[0] in text, DESCALE[4] in text, MISSING in text) == (True, False, True)
+
+
+def test_a_new_list_on_the_next_page_is_no_part_of_it(memory):
+    texts = ["\n".join([BEFORE, *DESCALE]), "1. Lever out the old gasket.\n2. Press the new one in."]
+    memory.add_documents([Document(text, metadata={"source": "b.pdf", "page": i}) for i, text in enumerate(texts)])
+    text = memory.context("How do I descale the boiler?", where={"page": 0}).text
+    assert DESCALE[4] in text
+    assert MISSING not in text
