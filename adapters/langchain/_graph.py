@@ -9,7 +9,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from langchain.agents import middleware
@@ -22,6 +21,7 @@ from langgraph.types import Command, Overwrite
 
 from biomem.adapters.langchain._messages import is_agents
 from biomem.adapters.shared._provenance import is_among, texts_in
+from biomem.text._caches import cached_property
 
 
 @dataclass(frozen=True)

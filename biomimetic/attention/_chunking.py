@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from biomem._errors import InputError
 from biomem.attention._checks import count, number
 from biomem.attention._repeats import signature
+from biomem.text._caches import cached_property
 from biomem.text._words import FUNCTION_WORDS, words
 
 _TOPIC_WORDS = 3

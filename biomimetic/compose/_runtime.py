@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from datetime import UTC
@@ -28,7 +27,7 @@ from biomem.store._engine import Engine
 from biomem.store._index import MemoryIndex, UnpreparedError
 from biomem.store._ledger import Space
 from biomem.store._view import View
-from biomem.text._caches import Recently
+from biomem.text._caches import Recently, cached_property
 from biomem.text._time import instant
 from biomem.write._analysis import Analysis
 
@@ -116,12 +115,12 @@ class Section:
 class Runtime(Engine):
     """An engine that can write prompts."""
 
-    @functools.cached_property
+    @cached_property
     def backgrounds(self) -> dict[Space | None, dict[str, Section]]:
         """Each user's sections, and under None those of every user."""
         return {}
 
-    @functools.cached_property
+    @cached_property
     def analyses(self) -> Recently[Hashable, Analysis]:
         """Of the documents that other retrievers gave lately."""
         return Recently(4096)

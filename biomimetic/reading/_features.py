@@ -6,12 +6,12 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from biomem.text._caches import cached_property
 from biomem.text._terms import terms_of
 
 Floats = NDArray[np.float32]

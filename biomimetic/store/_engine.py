@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Ledger, Space
 from biomem.store._model_files import DEFAULT_MODEL
 from biomem.store._tables import ERASED
+from biomem.text._caches import cached_property
 from biomem.text._tokens import CachedCounter, Counter, load_counter
 
 _SCRUB_SECONDS = 0.2

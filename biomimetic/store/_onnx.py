@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from biomem._errors import SettingsError
 from biomem.store._model_files import DEFAULT_MODEL, Recipe, locate, read_recipe, refusal
-from biomem.text._caches import Recently
+from biomem.text._caches import Recently, cached_property
 from biomem.text._pacing import paced
 
 WINDOW_TOKENS = 256
@@ -99,7 +98,7 @@ class OnnxModel:
         """The last short texts' states. A message is read, embedded and asked, all in one pass."""
         self._name, self._folder, self._offline = name, tokenizer_file.parent, offline
 
-    @functools.cached_property
+    @cached_property
     def recipe(self) -> Recipe:
         """The model's own. Only a new store needs it, so an old one opens without the files that state it."""
         pooled = _POOLED in self._outputs

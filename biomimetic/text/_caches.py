@@ -1,11 +1,12 @@
-"""A bounded dictionary that threads may share."""
+"""Caches that threads may share, and that outlast a fork."""
 
 from __future__ import annotations
 
 import os
 import threading
 import weakref
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 from cachetools import LRUCache
 
@@ -36,6 +37,19 @@ class Recently(Generic[K, V]):
     def __setitem__(self, key: K, value: V) -> None:
         with self._lock:
             self._entries[key] = value
+
+
+class cached_property(Generic[V]):  # noqa: N801
+    """As functools' own. In Python 3.11 that holds one lock for all instances, which a forked child never gets back."""
+
+    def __init__(self, compute: Callable[[Any], V]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, _: type | None = None) -> V:
+        if instance is None:
+            raise AttributeError(self._compute.__name__)
+        value: V = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 def _after_fork() -> None:

@@ -66,6 +66,15 @@ _loaded: dict[str, Counter] = {}
 _missing: set[tuple[str, bool]] = set()
 
 
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 class _UnavailableError(Exception):
     """An encoding's file is not on this machine and can't be fetched."""
 

@@ -20,8 +20,9 @@ class Place(ExitStack):
         self.folder, self.settings = folder, settings
 
     def open(self, embedder=hashed_words, **settings):
-        """Closed with the test. Unless a test asks for it, Chroma is left out, since it takes a second to start."""
-        chosen = Settings(**{"search": "scan", "context_cache_enabled": False, **self.settings, **settings})
+        """Closed with the test. Unless a test asks for them, Chroma and the model are left out, for speed."""
+        usual = {"search": "scan", "reader": "words", "context_cache_enabled": False}
+        chosen = Settings(**{**usual, **self.settings, **settings})
         return self.enter_context(Memory(self.folder, embedder=embedder, token_counter=len, settings=chosen))
 
     def execute(self, statement, **values):

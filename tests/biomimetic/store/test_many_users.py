@@ -10,7 +10,6 @@ import pytest
 from biomem import Settings
 from biomem.store._ledger import Ledger
 from biomem.text import _pacing
-from tests.conftest import NOW
 
 PATIENCE = 20
 LONG = " ".join(f"Rule {n} says that the lift in block {n} closes early on bank holidays." for n in range(9))
@@ -67,26 +66,26 @@ def test_bulk_work_pauses_for_a_question_unless_that_waits_for_the_application(o
             stalled.set()
             release.wait(PATIENCE)
 
-    def clock():
-        stall("biomem" if threading.get_ident() in _pacing._urgent else "")
-        return NOW
+    def counter(text):
+        stall("biomem")
+        return len(text) // 4
 
     def embedder(texts):
         stall("the embedder")
         return [np.random.default_rng(len(text)).normal(size=8) for text in texts]
 
     monkeypatch.setattr(_pacing, "_WORK_SECONDS", 0)
-    memory = open_memory(embedder=embedder, clock=clock)
+    memory = open_memory(embedder=embedder, token_counter=counter)
     bob = memory.for_user("bob")
     bob.add("My locker code is 4417.")
     with ThreadPoolExecutor(1) as pool:
-        question = pool.submit(bob.assemble, [{"role": "user", "content": "What is my locker code?"}], session="s")
+        question = pool.submit(bob.context, "What is my locker code?")
         assert stalled.wait(PATIENCE)
         for done in _pacing._urgent.values():
             monkeypatch.setattr(done, "wait", waits.append)
         memory.add_messages([{"role": "user", "content": f"Parcel {n} has come."} for n in range(5)])
         release.set()
-    assert "4417" in question.result().context.text
+    assert "4417" in question.result().text
     assert memory.count() == 5
     assert (0 < max(waits) <= 0.04) if stalled_in == "biomem" else not waits
 

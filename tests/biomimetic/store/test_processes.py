@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import scale_kills
 from biomem import Settings, StoreError
+from biomem.reading import _features
 from biomem.store import _forks
 from tests.biomimetic.store.places import (
     FORK,
@@ -94,6 +95,25 @@ def test_forks_in_the_middle_of_other_threads_writes_are_safe(place):
             stop.set()
         list(writers)
     assert place.open().count() == len(acknowledged) + 6
+
+
+def test_a_fork_while_another_thread_reads_a_message_leaves_no_lock_held(embedded, monkeypatch):
+    memory, reading, forked_off, hashed = embedded.open(), threading.Event(), threading.Event(), _features._hashed
+
+    def slowly(*names):
+        if threading.current_thread().name == "slow":
+            reading.set()
+            forked_off.wait(PATIENCE)
+        return hashed(*names)
+
+    monkeypatch.setattr(_features, "_hashed", slowly)
+    (thread := threading.Thread(target=memory.add, args=[parcel(0)], name="slow")).start()
+    reading.wait(PATIENCE)
+    child = forked(memory.add, parcel(1))
+    forked_off.set()
+    succeed(child)
+    thread.join()
+    assert memory.count() == 2
 
 
 def test_a_child_that_inherited_a_transaction_refuses_the_store(embedded, monkeypatch):
