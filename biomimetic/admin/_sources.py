@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from biomem.knowledge import _masking
 from biomem.knowledge._beliefs import Beliefs
+from biomem.knowledge._masking import fact_words
 from biomem.knowledge._statements import Place
 from biomem.recall._lookups import sentence
 from biomem.store._index import MemoryIndex
 from biomem.store._view import View, records_of
-from biomem.text._time import from_micros
 from biomem.write._rereading import catch_up
 
 
@@ -55,9 +53,6 @@ class Standing:
 def sources(view: View) -> tuple[list[Value], list[Standing]]:
     """All values through time, and the instructions and preferences: those in force, and then the rules that ended."""
 
-    def local(micros: int | None) -> datetime | None:
-        return None if micros is None else from_micros(micros).astimezone(view.zone)
-
     def work(index: MemoryIndex) -> tuple[list[Value], list[Standing]]:
         beliefs = Beliefs.of(index)
         kinds = dict.fromkeys(beliefs.preferences, "preference") | dict.fromkeys(beliefs.rules, "instruction")
@@ -70,12 +65,7 @@ def sources(view: View) -> tuple[list[Value], list[Standing]]:
             record = records[place[0]]
             return Sentence(record.id, sentence(index, place), record.at, record.scope)
 
-        def masked(words: str, keys: Iterable[int]) -> str:
-            for content in index.contents(list({beliefs.places[key][0] for key in keys})):
-                words = _masking.quoted(index, content, words)
-            return words
-
-        values = []
+        values, masked = [], fact_words(index)
         for key, mentions in beliefs.mentions.items():
             retractions = {mention.key for mention in mentions if mention.claim.ended}
             values += [
@@ -83,8 +73,8 @@ def sources(view: View) -> tuple[list[Value], list[Standing]]:
                     subject=masked(mentions[0].subject, [mentions[0].key]),
                     predicate=key[1],
                     object=masked(span.object, span.keys),
-                    since=local(span.since),
-                    until=local(span.until),
+                    since=view.local(span.since),
+                    until=view.local(span.until),
                     current=span.current,
                     replaced=span.superseded_by is not None and span.superseded_by not in retractions,
                     veracity=span.veracity,

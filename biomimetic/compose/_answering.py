@@ -27,7 +27,8 @@ from biomem.reading._parts import MOST_SENTENCES
 from biomem.recall._query import Query
 from biomem.store._arrays import Array
 from biomem.store._filters import Filter
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import Form
 from biomem.store._tables import Row
 from biomem.text._hashes import digest_of

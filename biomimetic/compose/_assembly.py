@@ -50,7 +50,8 @@ from biomem.prompt.window._steps import sendable
 from biomem.prompt.window._thinking import finish_turn, plan_turn
 from biomem.prompt.window._window import Fitted, Limits, Need, check_sendable
 from biomem.recall._query import Query
-from biomem.store._index import UNDATED, MemoryIndex, PerIndex
+from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._view import View
 from biomem.text._pacing import urgent
 from biomem.text._time import instant, to_micros

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.text._credentials import masked
 
 _URL = re.compile(r"(?!file:)([a-z][\w+.-]+://)(?:[^/]*@)?([^?]*)(.*)", re.IGNORECASE | re.DOTALL)

@@ -10,7 +10,8 @@ import numpy as np
 from biomem.engrams._matching import Text
 from biomem.engrams._ranking import Pattern, Ranker, Use
 from biomem.engrams._rows import FORGOTTEN, MATCHED_CHARS, is_withheld
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._tables import Tables
 from biomem.store._view import View
 from biomem.text._terms import terms_of

@@ -20,7 +20,8 @@ from biomem.engrams._turns import requests_in
 from biomem.prompt._echoes import OWN_TOOLS
 from biomem.prompt._messages import Message, check_nesting, content_text, message_calls
 from biomem.store._engine import Engine
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._view import View
 from biomem.text._caches import Recently
 from biomem.text._cues import is_follow_up, is_small_talk

@@ -28,7 +28,8 @@ from biomem.prompt._messages import (
     message_calls,
     message_text,
 )
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import State
 from biomem.store._view import View, records_of
 from biomem.text._cuts import CUT

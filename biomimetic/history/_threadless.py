@@ -15,7 +15,8 @@ import numpy as np
 from biomem.history._elsewhere import without_other_scopes
 from biomem.prompt._echoes import message_digest
 from biomem.prompt._messages import SYSTEM_ROLES, Message, is_blank, speaker
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import State
 from biomem.store._view import View
 from biomem.write._drafts import checked, new_id

@@ -160,7 +160,8 @@ class LaterWords(Follower):
 
     def _changes_to(self, said: Said) -> list[Place]:
         statements, vector = self._statements, self._statements.vectors_of([said])[0]
-        near, cosines = self._vectors.near(vector, self._table.values["speaker"] == said.speaker, _SHORTLIST)
+        own = self._table.values["speaker"] == said.speaker if len(statements.speakers) > 1 else None
+        near, cosines = self._vectors.near(vector, own, _SHORTLIST)
         table, cosines = self._table.values[near[cosines >= LEAST_COSINE]], cosines[cosines >= LEAST_COSINE]
         order = statements.order(said, table)
         alike = (cosines >= RESTATED_COSINE) & (order != 0)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import tzinfo
 
 from biomem._results import Record
+from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._statements import Statements
 from biomem.store._index import MemoryIndex, record_of
 from biomem.store._schema import Form
@@ -43,3 +45,17 @@ def quoted(index: MemoryIndex, content: Row, words: str) -> str:
         return words
     text, places = printable(text), re.finditer(re.escape(words), printable(content.text), re.IGNORECASE)
     return next((marked(own) for at in places if (own := text[slice(*at.span())]) != at[0]), words)
+
+
+def fact_words(index: MemoryIndex) -> Callable[[str, Iterable[int]], str]:
+    """Masks a fact's subject or value, given the keys of its mentions."""
+    places = Beliefs.of(index).places
+    rows = sorted({row for row, _ in places.values()}) if index.masks else []
+    risky = {row: c for row, c in zip(rows, index.contents(rows), strict=True) if covered_text(c, True) != c.text}
+
+    def shown(words: str, keys: Iterable[int]) -> str:
+        for row in risky.keys() & (places[key][0] for key in keys):
+            words = quoted(index, risky[row], words)
+        return words
+
+    return shown

@@ -17,7 +17,8 @@ from biomem.reading._heads import area_table, head, total
 from biomem.reading._kinds import RULES
 from biomem.reading._message import Statement, unpacked
 from biomem.store._arrays import Array, Growing, best
-from biomem.store._index import IndexState, MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import IndexState, PerIndex
 from biomem.store._schema import Form
 from biomem.store._vectors import VectorTable
 
@@ -147,6 +148,7 @@ class Statements(IndexState):
         """The rules that the application doesn't allow. No prompt shows them."""
         self.by_row: dict[int, list[Said]] = {}
         self.numbered: list[Said] = []
+        self.speakers: set[int] = set()
         self.vectors = VectorTable(DIMENSIONS, EXACT_STATEMENTS)
         self.areas = Growing(np.float32, len(head("area").labels))
         self.table = Growing([("row", int), ("speaker", int), ("at", int), ("seq", int), ("taste", "f4")])
@@ -195,7 +197,8 @@ class Statements(IndexState):
         table, (at, seq, _) = self.table.values, said.when
         allowed, together = table["at"] < at, np.flatnonzero(table["at"] == at)
         allowed[together] = table["seq"][together] < seq
-        allowed &= (table["speaker"] == said.speaker) & self._index.rows.live.take(table["row"])
+        if len(self.speakers) > 1 or self.gone:
+            allowed &= (table["speaker"] == said.speaker) & self._index.rows.live.take(table["row"])
         numbers, cosines = self.vectors.near(self.vectors_of([said])[0], allowed, max(count, 128))
         return numbers[chosen := best(cosines, count)], cosines[chosen]
 
@@ -240,6 +243,7 @@ class Statements(IndexState):
         if source_of(index, row) == "stated":
             when, speaker = (said_at(index, row), index.rows.seq.item(row)), index.rows.name.item(row)
             self.by_row[row] = []
+            self.speakers.add(speaker)
             for own in stated:
                 given = edits.get(own.key, edits.get(EVERY_SENTENCE, {}))
                 kind = given.get("kind")

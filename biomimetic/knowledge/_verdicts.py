@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biomem.knowledge._statements import metadata_of
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import Form, State
 from biomem.text._hashes import hashed
 

@@ -11,8 +11,9 @@ from biomem.knowledge._verdicts import fingerprints, verdict_at, verdict_rows
 from biomem.recall import _model
 from biomem.recall._model import Signals
 from biomem.store._arrays import Array
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
 from biomem.store._ledger import Space
+from biomem.store._per_index import PerIndex
 
 # In logits. They hold for every question, so larger ones crowd out other records: see `benchmarks.feedback`.
 USEFUL, WRONG, MOST_BY_WEIGHTS = 0.25, -0.5, 1.0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import datetime
 
 import numpy as np
@@ -12,7 +11,7 @@ from biomem._errors import InputError
 from biomem._results import Fact, Hit, Instruction, Page, ProfileEntry, Record, Version
 from biomem.knowledge._beliefs import Beliefs
 from biomem.knowledge._conflicts import Resolved
-from biomem.knowledge._masking import covered_text, quoted, recalled
+from biomem.knowledge._masking import covered_text, fact_words, recalled
 from biomem.knowledge._profile import Profile, entry_id
 from biomem.knowledge._statements import Place
 from biomem.recall._graph import edges
@@ -71,9 +70,6 @@ def sessions(index: MemoryIndex) -> list[str]:
 def facts(view: View, subject: str | None, at: datetime | None, superseded: bool) -> list[Fact]:
     moment = None if at is None else to_micros(at)
 
-    def local(micros: int | None) -> datetime | None:
-        return None if micros is None else from_micros(micros).astimezone(view.zone)
-
     def holds(span: Resolved) -> bool:
         if moment is None:
             return span.current or superseded
@@ -82,14 +78,7 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
 
     def work(index: MemoryIndex) -> list[Fact]:
         beliefs, found, allowed = Beliefs.of(index), [], view.where.narrow(index, index.rows.live)
-        rows = sorted({row for row, _ in beliefs.places.values()}) if index.masks else []
-        risky = {row: c for row, c in zip(rows, index.contents(rows), strict=True) if covered_text(c, True) != c.text}
-
-        def shown(words: str, keys: Iterable[int]) -> str:
-            for row in risky.keys() & (beliefs.places[key][0] for key in keys):
-                words = quoted(index, risky[row], words)
-            return words
-
+        shown = fact_words(index)
         for key, mentions in beliefs.mentions.items():
             if subject is None or key[0] == subject.casefold():
                 found += [
@@ -97,8 +86,8 @@ def facts(view: View, subject: str | None, at: datetime | None, superseded: bool
                         subject=shown(mentions[0].subject, [mentions[0].key]),
                         predicate=key[1],
                         object=shown(span.object, span.keys),
-                        since=local(span.since),
-                        until=local(span.until),
+                        since=view.local(span.since),
+                        until=view.local(span.until),
                         current=span.current,
                         veracity=span.veracity,
                         confidence=span.confidence,

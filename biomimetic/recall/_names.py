@@ -11,7 +11,8 @@ import numpy as np
 from biomem.knowledge._beliefs import Place
 from biomem.reading._claims import asking_terms
 from biomem.store._arrays import Growing
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.text._terms import key_of, terms_of
 
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")

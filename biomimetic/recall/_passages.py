@@ -9,7 +9,8 @@ import numpy as np
 from biomem.recall._routes import Routes
 from biomem.recall._tuning import DOCUMENT_WEIGHT, PASSAGE_CONTRAST, PASSAGE_WORDS, SECTION_WEIGHT
 from biomem.store._arrays import Array, Growing, best, ranges, starts_of
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 
 _PIECE = np.dtype([("first_unit", "i8"), ("units", "i8"), ("terms", "i8"), ("section", "i8")])
 _PIECES = PerIndex(lambda _: Growing(_PIECE))

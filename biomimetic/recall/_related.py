@@ -9,7 +9,8 @@ import numpy as np
 
 from biomem.recall._words import WordMatches, rarity
 from biomem.store._arrays import Array, Growing, best, normalised
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 
 # Cosines between words: from the first they count for something, and from the second as the same word.
 _UNRELATED, _SAME = 0.25, 0.85

@@ -7,7 +7,8 @@ import numpy as np
 from biomem.recall._names import Names
 from biomem.recall._tuning import FADE_DAYS
 from biomem.store._arrays import Array, Growing
-from biomem.store._index import UNDATED, MemoryIndex, PerIndex
+from biomem.store._index import UNDATED, MemoryIndex
+from biomem.store._per_index import PerIndex
 
 DAY = 86_400_000_000
 _SITTINGS = PerIndex(lambda _: (Growing(np.intp), dict[tuple[int, int], int]()))

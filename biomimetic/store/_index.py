@@ -6,12 +6,11 @@ import functools
 import json
 import math
 import threading
-import weakref
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import tzinfo
-from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +31,6 @@ UNIT = np.dtype(
 )
 UNDATED = np.iinfo(np.int64).min
 REPLACED = 9  # The state of a row whose record now stands in a later row.
-T = TypeVar("T")
 CACHED_BYTES = 4_000_000
 _UNWRITTEN = Head(0, 0, 0, 0)
 _MESSAGE = Form.MESSAGE.value  # Looking up a member is slow in a loop over every row.
@@ -428,34 +426,6 @@ class MemoryIndex:
             self._contents, self._cached_bytes = {}, 0
         self._contents[row] = content
         self._cached_bytes += size
-
-
-class PerIndex(Generic[T]):
-    """A module's own state for each index, made anew when that reloads. It must not keep the index alive."""
-
-    def __init__(self, make: Callable[[MemoryIndex], T]) -> None:
-        self._make = make
-        self._states: weakref.WeakKeyDictionary[MemoryIndex, tuple[object, T]] = weakref.WeakKeyDictionary()
-
-    def of(self, index: MemoryIndex, *, until_erasure: bool = False) -> T:
-        """Hold the index's lock. With `until_erasure` it is also made anew once any record stops being recallable."""
-        stamp, known = index.erasures if until_erasure else index.loads, self._states.get(index)
-        if known is None or known[0] != stamp:
-            known = self._states[index] = stamp, self._make(index)
-        return known[1]
-
-
-class IndexState:
-    """A base for `PerIndex` states that go on using their index."""
-
-    def __init__(self, index: MemoryIndex) -> None:
-        self._reference = weakref.ref(index)
-
-    @property
-    def _index(self) -> MemoryIndex:
-        index = self._reference()
-        assert index is not None
-        return index
 
 
 class StaleError(Exception):

@@ -70,10 +70,10 @@ class VectorTable:
         chosen: Array = best(np.multiply(agreeing, allowed, out=agreeing), min(count, int(np.count_nonzero(allowed))))
         return chosen
 
-    def near(self, vector: Array, allowed: Array, count: int) -> tuple[Array, Array]:
+    def near(self, vector: Array, allowed: Array | None, count: int) -> tuple[Array, Array]:
         """The allowed pieces, or of a large table a shortlist of `count`, and their cosines."""
         if self.small:
-            pieces = np.flatnonzero(allowed)
+            pieces = np.arange(len(self)) if allowed is None else np.flatnonzero(allowed)
             return pieces, np.vecdot(self._table.values, vector)[pieces]
         pieces = self.shortlist(vector, allowed, count)
         return pieces, np.vecdot(self.take(pieces), vector)

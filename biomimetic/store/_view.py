@@ -17,7 +17,7 @@ from biomem.store._index import MemoryIndex, StaleError, UnpreparedError, held, 
 from biomem.store._ledger import EVERY_SCOPE, Space
 from biomem.store._schema import NEVER
 from biomem.store._scoped import ScopedIndex
-from biomem.text._time import When, instant, to_micros
+from biomem.text._time import When, from_micros, instant, to_micros
 
 T = TypeVar("T")
 Access = Literal["full", "read", "none"]
@@ -116,6 +116,9 @@ class View:
     def number(self) -> int:
         """This memory's number in the ledger, or 0 if nothing was ever written to it."""
         return 0 if self.is_blank else self.engine.ledger.revision(self.space)[0]
+
+    def local(self, micros: int | None) -> datetime | None:
+        return None if micros is None else from_micros(micros).astimezone(self.zone)
 
     def micros(self) -> int:
         return to_micros(self.now())

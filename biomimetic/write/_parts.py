@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from biomem.store._index import IndexState, MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import IndexState, PerIndex
 from biomem.store._schema import Form
 from biomem.text._hashes import hashed
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from biomem.reading._message import Message, read, reader_name
 from biomem.store._arrays import Array, normalised
-from biomem.store._index import MemoryIndex, PerIndex
+from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import Form, Mark, to_json
 from biomem.store._tables import Row
 from biomem.store._view import View
