@@ -14,6 +14,7 @@ from langgraph.pregel._checkpoint import channels_from_checkpoint
 
 _log = logging.getLogger("biomem")
 _NOTE = "biomem_marks"
+_ASYNC_ONLY = "The checkpointer can't say whether an earlier message was off the record: %r"
 
 
 def place(key: str, position: int, message: BaseMessage) -> str:
@@ -30,6 +31,18 @@ def note_at_exit(loop: Any, unsaved: Callable[[], Mapping[str, object]]) -> None
     loop.stack.callback(note)
 
 
+def was_off_record(loop: Any) -> bool:
+    """Whether any run of the thread had that in its config. The checkpointer finds it without loading the others."""
+    if not loop.checkpointer:
+        return False
+    thread = {"configurable": {"thread_id": loop.checkpoint_config["configurable"]["thread_id"]}}
+    try:
+        return any(list(loop.checkpointer.list(thread, filter={"access": own}, limit=1)) for own in ("read", "none"))
+    except (NotImplementedError, asyncio.InvalidStateError) as error:
+        _log.warning(_ASYNC_ONLY, error)
+        return False
+
+
 def limits_of(loop: Any, key: str, places: set[str], steps: int | None = None) -> dict[str, list[str | None] | None]:
     """The scopes in which each message may be stored, or None for any. One with no sign of either is left out.
 
@@ -38,15 +51,15 @@ def limits_of(loop: Any, key: str, places: set[str], steps: int | None = None) -
     noted: dict[str, Any] = {}
     came_with: dict[str, Mapping[str, Any]] = {}
     try:
-        for saved, messages in islice(_history(loop, key), steps):
+        for saved, messages in islice(_history(loop, key), steps if places else 0):
             held = places.intersection(place(key, i, message) for i, message in enumerate(messages))
             if not held:
                 break
             came_with |= dict.fromkeys(held, saved.metadata)
             for _, channel, limits in saved.pending_writes or ():
                 noted = {**limits, **noted} if channel == _NOTE else noted
-    except (NotImplementedError, asyncio.InvalidStateError) as error:  # It is async only.
-        _log.warning("The checkpointer can't say whether an earlier message was off the record: %r", error)
+    except (NotImplementedError, asyncio.InvalidStateError) as error:
+        _log.warning(_ASYNC_ONLY, error)
     found: dict[str, list[str | None] | None] = {}
     # A checkpoint's metadata has its run's `configurable`, but also its `metadata`, which is not for biomem.
     tracing = loop.config.get("metadata", {}).keys() - loop.config["configurable"].keys()

@@ -15,7 +15,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place
+from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place, was_off_record
 from biomem.adapters.langchain._graph import Graph, before_checkpoints, conversations, given_to
 from biomem.adapters.langchain._messages import is_agents
 from biomem.text._caches import Recently
@@ -29,8 +29,10 @@ Scopes = list[str | None] | None
 """None for a message that may be stored anywhere."""
 # The checkpoints that are read for an unanswered message. In a longer turn, an adapter has had its chance to mark it.
 _STEPS = 25
-_traced = Recently[tuple[str, str], bool](65_536)
-"""By thread and place, the messages that turned out to have no limits. One that is never stored would recur."""
+# A thread that began before biomem was added has many requests that no adapter saw, and reading back to each is slow.
+_TRACED_TURNS = 10
+_traced = Recently[Hashable, bool](65_536)
+"""The requests that need no tracing: an adapter saw their run, or their checkpoints have been read."""
 
 
 def identity(message: BaseMessage) -> Hashable:
@@ -77,12 +79,13 @@ def withheld(
         return [limit is not None and scope not in limit for limit in _limits(listed)]
 
     lists, turn = [messages, *state], _turn(messages)
-    # A template or a node may have copied a message's text without its mark.
-    texts = {m.text for listed in lists for m, is_barred in zip(listed, barred(listed), strict=True) if is_barred}
+    # A template or a node may have copied a message's text or id without its mark.
+    kept_out = [m for listed in lists for m, is_barred in zip(listed, barred(listed), strict=True) if is_barred]
+    texts, ids = {message.text for message in kept_out}, {message.id for message in kept_out} - {None}
     is_mixed = bool(texts) or any(scope not in _mark_of(message).get("before", [scope]) for message in messages)
     return [
         is_barred
-        or (bool(texts) and i < turn and bool(message.text) and message.text in texts)
+        or (bool(texts) and i < turn and (message.id in ids or (bool(message.text) and message.text in texts)))
         or (message.additional_kwargs.get("lc_source") == "summarization" and (is_mixed or has_hidden()))
         for i, (message, is_barred) in enumerate(zip(messages, barred(messages), strict=True))
     ]
@@ -144,18 +147,28 @@ class Marks:
             if (messages := dict(conversations(state.loop)).get(key))
         )
 
-    def trace(self, thread: str, requests: Sequence[BaseMessage]) -> None:
+    def trace(self, thread: str, unstored: Callable[[list[BaseMessage]], list[BaseMessage]]) -> None:
         """Find the limits of earlier requests that no adapter has seen, as when a guardrail's node answered them."""
-        wanted, loop = {identity(message) for message in requests if not _mark_of(message)}, self._states[0].loop
-        for key, messages in conversations(loop) if wanted else ():
-            named = ((place(key, i, m), m) for i, m in enumerate(messages) if identity(m) in wanted)
-            unmarked = {name: message for name, message in named if not _traced.get((thread, name))}
-            found = limits_of(loop, key, set(unmarked)) if unmarked else {}
-            for name, message in unmarked.items():
-                if (limit := found.get(name)) is not None:
-                    self._restored[identity(message)], self._before = limit, _common(self._before, limit)
-                elif message.id:
-                    _traced[thread, name] = True
+        outer: set[Hashable] = set()
+        for loop in (state.loop for state in self._states if state.loop.checkpointer):
+            for key, messages in conversations(loop):
+                requests = {
+                    (id(loop.checkpointer), thread, place(key, i, m), hash(str(m.content))): m
+                    for i, m in enumerate(messages)
+                    if _is_request(m) and not _mark_of(m) and identity(m) not in outer
+                }
+                new = {name: m for name, m in requests.items() if not _traced.get(name)}
+                earlier = [m for m in new.values() if self._earlier.get(identity(m))]
+                if len(unseen := earlier and unstored(earlier)) > _TRACED_TURNS and not was_off_record(loop):
+                    unseen = unseen[-_TRACED_TURNS:]
+                wanted = set(map(identity, unseen))
+                found = limits_of(loop, key, {name[2] for name, m in new.items() if identity(m) in wanted})
+                for name, message in new.items():
+                    if (limit := found.get(name[2])) is None:
+                        _traced[name] = True
+                    else:
+                        self._restored[identity(message)], self._before = limit, _common(self._before, limit)
+                outer.update(map(identity, messages))
 
     def join(self, scopes: Iterable[str | None], messages: Sequence[BaseMessage]) -> None:
         """An adapter is about to send `messages`, and stores this run in `scopes`."""

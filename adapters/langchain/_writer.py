@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -13,6 +14,7 @@ from biomem import _arguments
 from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
+from biomem.adapters.langchain._earlier_runs import was_off_record
 from biomem.adapters.langchain._events import Event, fault_events, is_heard, prompt_event
 from biomem.adapters.langchain._graph import Graph, conversations
 from biomem.adapters.langchain._marks import Marks, identity, withheld
@@ -60,7 +62,12 @@ class Run:
         ]
 
     def _has_hidden(self) -> bool:
-        """Whether anything of this conversation is hidden, in any scope. With no thread id, anything at all."""
+        """Whether anything of this conversation is off the record, or hidden in any scope.
+
+        With no thread id, anything hidden counts.
+        """
+        if self.graph and was_off_record(self.graph.loops[-1]):
+            return True
         whole = self.core.other(self.core.kind, self.core.name, Reach("*"))
         where = None if self.session is None else {"session": self.session}
         return self.core.access == "full" and self.guard.attempt(
@@ -108,14 +115,10 @@ class Writer:
         core = Core(self.owner.view(config))
         guard = Guard(core, self.on_error)
         if graph and session is not None:
-            earlier, new = graph.checkpointed()
-            thread, kept = session, [*map(to_dict, earlier)]
-            guard.refuse_anothers(thread, kept, [*map(to_dict, new)], _REUSED)
-            if kept and messages and core.access == "full":
-                every = [*range(len(kept))]
-                unseen = every if guard.degraded else guard.attempt(lambda: core.unseen(thread, kept), every.copy)
-                sent = {message.text for message in messages} if unseen else ()
-                marks.trace(thread, [earlier[i] for i in unseen if earlier[i].text in sent])
+            thread, (kept, new) = session, ([*map(to_dict, said)] for said in graph.checkpointed())
+            guard.refuse_anothers(thread, kept, new, _REUSED)
+            if messages and core.access == "full":
+                marks.trace(thread, partial(_unstored, guard))
         marks.join([written_scope(core)] if core.access == "full" else [], messages)
         inside = graph and (not is_agent or ((len(graph.loops) > 1 or graph.is_detached) and not graph.is_handed_on()))
 
@@ -161,6 +164,13 @@ class Writer:
     def store(self, run: Run, messages: Sequence[Message]) -> list[Event]:
         run.guard.write("store", messages, run.session)
         return fault_events(run.guard)
+
+
+def _unstored(guard: Guard, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Only an id shows that one is stored: the same words may be said again, off the record."""
+    ids = [message.id for message in messages if message.id and not guard.degraded]
+    stored = guard.attempt(lambda: guard.core.stored_ids(ids), set[str]) if ids else set()
+    return [message for message in messages if message.id not in stored]
 
 
 def _under(thread: str | None, parts: Sequence[str]) -> str:

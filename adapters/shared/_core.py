@@ -92,7 +92,7 @@ class Core:
     chat_history = _on_view(ChatHistory)
     stored_history = _on_view(_chat_history.stored_history)
     without_other_scopes = _on_view(_elsewhere.without_other_scopes)
-    unseen = _on_view(_elsewhere.unseen)
+    stored_ids = _on_view(_elsewhere.stored_ids)
     refuse_anothers = _on_view(_ownership.refuse_anothers)
     forget_if_erased = _on_view(_edits.forget_if_erased)
     unforgotten = _on_view(_edits.unforgotten)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 from biomem.knowledge._statements import metadata_of
 from biomem.recall._tuning import PROCEDURE_TOKENS
 from biomem.store._index import MemoryIndex
+from biomem.store._per_index import PerIndex
 from biomem.store._schema import Mark
 from biomem.text._outline import Outline
 from biomem.write._parts import Parts, owner_of, position_of
 
-_NUMBER = re.compile(r"(?:Step )?(\d{1,3})[.):]\s")
-# A page may end in a footer, and start with a header of a unit or two.
-_LEAD_IN, _HEADER_UNITS = re.compile(r":\s*(?:\n[^\n]{1,60}\s*)?$"), 2
+_NUMBER = re.compile(r"(?i)[#* ]*step (\d{1,3})\b|\(?(\d{1,3})[.)]\s")
+# A colon that ends its page, but for a footer with the page's number.
+_LEAD_IN = re.compile(r":\s*(?:\n(?:.{0,50}\s)?\d{1,3}\W*)?$")
+# A header or a footer has this many units at most. It, a footnote or a step's own list may be numbered too.
+_MARGIN_UNITS, _EDGE_LISTS = 2, 3
+_LISTS = PerIndex(lambda _: dict[int, list["Steps"]]())
 
 
 class Steps(NamedTuple):
@@ -23,7 +26,7 @@ class Steps(NamedTuple):
 
     row: int
     first: int
-    openings: list[int]
+    openings: tuple[int, ...]
     """The unit that each step starts with."""
     units: range
 
@@ -32,21 +35,27 @@ class Steps(NamedTuple):
         return self.first + len(self.openings)
 
 
-def across_pages(index: MemoryIndex, row: int, chosen: Collection[int]) -> list[list[Steps]]:
-    """Each list that has one of a page's `chosen` units and runs over a page break. A long one is cut short."""
-    found, lists = [], _lists(index, row) if _page(index, row, -1) or _page(index, row, 1) else []
-    for steps in lists[:1] + lists[1:][-1:]:
-        parts = [steps]
-        while len(parts) == 1 or tokens_of(index, parts) <= PROCEDURE_TOKENS:
-            if pair := _joined(index, _page(index, parts[0].row, -1), [parts[0].row], parts[0]):
-                parts[:1] = [pair[0], parts[0]._replace(units=range(parts[0].units.stop))]
-            elif pair := _joined(index, [parts[-1].row], _page(index, parts[-1].row, 1), parts[-1]):
-                parts[-1:] = [parts[-1]._replace(units=range(parts[-1].units.start, pair[0].units.stop)), pair[1]]
-            else:
-                break
-        if len(parts) > 1 and any(unit in part.units for part in parts if part.row == row for unit in chosen):
-            found.append(parts)
-    return found
+def at_edges(index: MemoryIndex, row: int) -> list[Steps]:
+    """A page's lists that could go on from the page before, or on the next."""
+    lists = _lists(index, row) if _page(index, row, 0) is not None else []
+    return lists[:_EDGE_LISTS] + lists[_EDGE_LISTS:][-_EDGE_LISTS:]
+
+
+def across_pages(index: MemoryIndex, steps: Steps) -> list[Steps]:
+    """All the parts of a list, each with what lies between its steps and the page's edge. A long one is cut short."""
+    parts = [steps]
+    while len(parts) == 1 or tokens_of(index, parts) <= PROCEDURE_TOKENS:
+        if above := _before(index, parts[0]):
+            parts.insert(0, above)
+        elif below := _after(index, parts[-1]):
+            parts.append(below)
+        else:
+            break
+    return [
+        own._replace(units=range(own.units.start * (not i), index.rows.units[own.row] if more else own.units.stop))
+        for i, own in enumerate(parts)
+        for more in [i + 1 < len(parts)]
+    ]
 
 
 def tokens_of(index: MemoryIndex, parts: list[Steps]) -> int:
@@ -54,40 +63,60 @@ def tokens_of(index: MemoryIndex, parts: list[Steps]) -> int:
     return sum(int(tokens[first[part.row] :][part.units.start : part.units.stop].sum()) for part in parts)
 
 
-def _page(index: MemoryIndex, row: int, shift: int) -> list[int]:
-    """The rows of the page that is so far from this one."""
+def _page(index: MemoryIndex, row: int, shift: int) -> int | None:
+    """The row of the page that is so far from this one."""
     metadata = metadata_of(index, row)
     page, *within = position_of(metadata) or [""]
     if not page.isdecimal() or any(within) or not (owner := owner_of(index.labels[row].get("source"), metadata)):
-        return []
-    return Parts.of(index).at(owner, (str(int(page) + shift), *within))
+        return None
+    rows = Parts.of(index).at(owner, (str(int(page) + shift), *within))
+    return rows[0] if len(rows) == 1 else None
 
 
-def _joined(index: MemoryIndex, above: list[int], below: list[int], own: Steps) -> tuple[Steps, Steps] | None:
-    """The two sides of a page break, if `own` is one of them. All that lies between two steps belongs to them."""
-    if not (above and below and (ends := _lists(index, above[-1])) and (starts := _lists(index, below[0]))):
-        return None
-    end, start = ends[-1], starts[0]
-    is_own = any((side.row, side.openings) == (own.row, own.openings) for side in (end, start))
-    if not is_own or start.first != end.following or (not end.first and start.units.start > _HEADER_UNITS):
-        return None
-    to_the_foot = range(end.units.start, index.rows.units[end.row])
-    return end._replace(units=to_the_foot), start._replace(units=range(start.units.stop))
+def _beside(index: MemoryIndex, row: int, way: int) -> list[Steps]:
+    """The lists of the next page that way, or of the one beyond it, since a figure may come between."""
+    pages = (_page(index, row, way * distance) for distance in (1, 2))
+    return next(filter(None, (_lists(index, page) for page in pages if page is not None)), [])
+
+
+def _before(index: MemoryIndex, steps: Steps) -> Steps | None:
+    return next((end for end in _beside(index, steps.row, -1)[-_EDGE_LISTS:] if _joins(index, end, steps)), None)
+
+
+def _after(index: MemoryIndex, steps: Steps) -> Steps | None:
+    found = next((start for start in _beside(index, steps.row, 1)[:_EDGE_LISTS] if _joins(index, steps, start)), None)
+    row, ends_page = _page(index, steps.row, 1), steps.first and steps.units.stop == index.rows.units[steps.row]
+    if not found and ends_page and row is not None and index.contents([row])[0].text[:1].islower():
+        return Steps(row, 0, (0,), range(1))  # The rest of the last step's sentence.
+    return found
+
+
+def _joins(index: MemoryIndex, end: Steps, start: Steps) -> bool:
+    """The numbers go on, and no section starts between them."""
+    if start.first != end.following or (not end.first and start.units.start > _MARGIN_UNITS):
+        return False
+    above, below = (index.units.values["marks"][index.rows.first_unit[own.row] :] for own in (end, start))
+    foot = above[end.units.stop : max(index.rows.units[end.row] - _MARGIN_UNITS, 0)]
+    return not any((marks & Mark.HEADING).any() for marks in (foot, below[_MARGIN_UNITS : start.units.start]))
 
 
 def _lists(index: MemoryIndex, row: int) -> list[Steps]:
+    if row in (known := _LISTS.of(index)):
+        return known[row]
     text, outline = index.contents([row])[0].text, Outline.of(index.findings.get(row, {}))
     units, lists = index.units.values[index.rows.first_unit[row] :][: index.rows.units[row]], list[Steps]()
     for unit, (start, *_, marks) in enumerate(units.tolist()):
-        if (number := _NUMBER.match(text, start)) and not marks & (Mark.HEADING | Mark.CODE):
-            stop = max(outline.procedure(unit).stop, outline.block(unit).stop) if outline.blocks else len(units)
-            # The last list may be one within a step of the list before it.
-            if at := next((k for k in (-1, -2)[: len(lists)] if lists[k].following == int(number[1])), 0):
-                old = lists[at]
-                lists[at:] = [Steps(row, old.first, [*old.openings, unit], range(old.units.start, stop))]
-            else:
-                lists.append(Steps(row, int(number[1]), [unit], range(unit, stop)))
+        if not (found := _NUMBER.match(text, start)) or marks & (Mark.CODE if found[1] else Mark.CODE | Mark.HEADING):
+            continue
+        body, number = min(unit + bool(marks & Mark.HEADING), len(units) - 1), int(found[1] or found[2])
+        stop = max(outline.procedure(unit).stop, outline.block(body).stop) if outline.blocks else len(units)
+        # The last list may be one within a step of the list before it.
+        if at := next((k for k in (-1, -2)[: len(lists)] if lists[k].following == number), 0):
+            old = lists[at]
+            lists[at:] = [Steps(row, old.first, (*old.openings, unit), range(old.units.start, stop))]
+        else:
+            lists.append(Steps(row, number, (unit,), range(unit, stop)))
     if len(units) and (colon := _LEAD_IN.search(text, max(len(text) - 100, 0))):
         unit = int(units["start"].searchsorted(colon.start(), "right")) - 1
-        lists += [Steps(row, 0, [unit], range(unit, unit + 1))] if not lists or unit >= lists[-1].units.stop else []
-    return lists
+        lists += [Steps(row, 0, (unit,), range(unit, unit + 1))] if not lists or unit >= lists[-1].units.stop else []
+    return known.setdefault(row, lists)

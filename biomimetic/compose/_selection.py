@@ -14,7 +14,7 @@ from biomem._results import Item, Level
 from biomem.attention import Mode
 from biomem.compose._background_entries import BackgroundEntry
 from biomem.compose._excerpts import Excerpts
-from biomem.compose._overleaf import Steps, across_pages, tokens_of
+from biomem.compose._overleaf import Steps, across_pages, at_edges, tokens_of
 from biomem.compose._request import Request
 from biomem.compose._scoring import Scored
 from biomem.compose._shown import DocumentExcerpt, RecordExcerpt, ResultExcerpt
@@ -64,6 +64,9 @@ class Filler:
         self.excerpts = Excerpts.of(scored.results, request)
         self.offered: dict[Excerpt, int] = {}
         """Each excerpt that was offered, and its candidate."""
+        self._followed: set[tuple[RecordExcerpt, tuple[int, ...]]] = set()
+        self._overleaf: list[tuple[int, Mapping[RecordExcerpt, list[int]]]] = []
+        """The procedures that wait to be offered whole, each with the candidate that has a step of it."""
         for i, remark in scored.remarks.items():
             self._excerpt(i).remark(remark)
         engine, best = request.view.engine, scored.best_first()[:1]
@@ -95,33 +98,47 @@ class Filler:
         wanted = range(len(excerpt.tokens)) if units is None else units
         if not self._take(self.excerpts.with_dependencies(excerpt, wanted), keep):
             return False
-        if isinstance(excerpt, DocumentExcerpt):
-            for parts in across_pages(excerpt.index, excerpt.row, [excerpt.first + unit for unit in excerpt.chosen]):
-                self._offer_pages(excerpt, parts, keep)
+        for steps in at_edges(excerpt.index, excerpt.row) if isinstance(excerpt, DocumentExcerpt) else ():
+            is_shown = any(excerpt.first + unit in steps.units for unit in excerpt.chosen)
+            if is_shown and (excerpt, steps.openings) not in self._followed:
+                self._followed.add((excerpt, steps.openings))
+                self._follow(excerpt, across_pages(excerpt.index, steps))
         return True
 
     def _take(self, parts: Offer, keep: int) -> bool:
-        """Another page's steps are a result too, and take the place of the weakest."""
+        """Another page's steps are a result too, so they count toward the limit."""
         limit = self._request.limit
         is_over = limit is not None and len({*self.packer.excerpts(), *(excerpt for excerpt, _ in parts)}) > limit
         return not is_over and self.packer.offer(parts, keep=keep)
 
-    def _offer_pages(self, excerpt: RecordExcerpt, parts: list[Steps], keep: int) -> None:
+    def _follow(self, excerpt: RecordExcerpt, parts: list[Steps]) -> None:
         """A step brings the rest of its procedure from the other pages, or else says that some are missing."""
+        if len(parts) == 1:
+            return
         index, i, wanted = excerpt.index, self.offered.get(excerpt), defaultdict[RecordExcerpt, list[int]](list)
 
         def at(row: int, unit: int) -> tuple[RecordExcerpt, int]:
-            return (own := self.excerpts.get(index, row, unit)), unit - own.first
+            """A heading is shown with its section's first unit."""
+            return (own := self.excerpts.get(index, row, unit)), max(unit - own.first, 0)
 
         for own, unit in (at(part.row, unit) for part in parts for unit in part.units):
-            wanted[own] += [unit] * (unit >= 0)  # A heading is shown above its section anyway.
+            wanted[own].append(unit)
         steps = [at(part.row, unit) for part in parts for unit in part.openings]
         for own in wanted:
             own.steps = list(dict.fromkeys([*own.steps, *steps]))
-        is_short = tokens_of(index, parts) <= PROCEDURE_TOKENS
-        if i is not None and self._scored.caps[i] == Level.FULL and is_short and all(map(self.excerpts.allows, wanted)):
+        if tokens_of(index, parts) > PROCEDURE_TOKENS:
+            self._followed.update((at(part.row, part.openings[0])[0], part.openings) for part in parts)
+        elif i is not None and self._scored.caps[i] == Level.FULL and all(map(self.excerpts.allows, wanted)):
+            self._overleaf.append((i, wanted))
+        # A contract's clauses are numbered too, so unless steps are asked for, the other results go first.
+        if "steps" in self._request.question.query.cues:
+            self._offer_overleaf()
+
+    def _offer_overleaf(self) -> None:
+        while self._overleaf:
+            i, wanted = self._overleaf.pop(0)
             offers = (self.excerpts.with_dependencies(self._counted(own, i), units) for own, units in wanted.items())
-            self._take(list(dict(chain.from_iterable(offers)).items()), keep)
+            self._take(list(dict(chain.from_iterable(offers)).items()), 0)
 
     def fill(self) -> Selection:
         """Offer the focus whole, and then the rest by value per token. The result has no text yet."""
@@ -144,6 +161,7 @@ class Filler:
                 if sum(excerpt.tokens) > room or not self.offer(excerpt):
                     self.offer(excerpt, (best_units[i],), keep=max(self.packer.left - 2 * room, 0))
         self._offer_units(wanted, limits)
+        self._offer_overleaf()
         return Selection(focus=focus, wanted=wanted)
 
     def fill_uncut(self) -> Selection:
@@ -154,6 +172,7 @@ class Filler:
             # A section may be a whole table. Another retriever's document is never parted.
             if not self.offer(excerpt) and i in self._scored.passages and self._request.prior is None:
                 self._offer_passage(i, self._scored.passages[i])
+        self._offer_overleaf()
         return Selection()
 
     def _offer_units(self, wanted: Sequence[tuple[int, int]], limits: Sequence[float]) -> None:

@@ -12,6 +12,7 @@ from biomem.prompt._messages import Message, speaker
 from biomem.store._index import MemoryIndex
 from biomem.store._view import View
 from biomem.write._arrivals import unstored
+from biomem.write._changes import is_unique
 
 
 def unheard(session: str, messages: Sequence[Message], among: Iterable[int], index: MemoryIndex) -> list[int]:
@@ -21,9 +22,9 @@ def unheard(session: str, messages: Sequence[Message], among: Iterable[int], ind
     return [i for i in strange if message_digest(messages[i]) not in said]
 
 
-def unseen(view: View, session: str, messages: Sequence[Message]) -> list[int]:
-    """The places of the messages that no part of a memory has."""
-    return view.read_seen(partial(unheard, session, messages, range(len(messages))))
+def stored_ids(view: View, ids: Sequence[str]) -> set[str]:
+    """Those that any part of a memory has, or had. A short one may be another conversation's."""
+    return view.read_seen(lambda index: {given for given in ids if given in index.by_id and is_unique(given)})
 
 
 def without_other_scopes(view: View, messages: list[Message], session: str) -> list[Message]:

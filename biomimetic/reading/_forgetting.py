@@ -20,24 +20,31 @@ ASKS = re.compile(
     r"|hold|gone|never|pretend|know)\w*"
 )
 # The head has seen few ordinary messages, so it judges only those with a clause that could be a request.
-_REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|(?<!ly )(?<!is )(?<!be )clear|drop|discard|strike|unsave)"
+_REMOVES = r"(?:erase|delete|remove|wipe|scrub|purge|(?<!is )(?<!be )clear(?= \w)|drop|discard|strike|unsave)"
 _COULD_ASK = re.compile(
-    rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|(?:yo)?u forgot|forgotten|mind \w+ing|un-?(?:learn|know|see|remember)|{_REMOVES}"
-    r"|(?:want|need|like|be) [^,]*(?:erased|deleted|removed|wiped|gone)|get rid|no (?:record|trace|memory)"
-    # A mere mention of its memory is as often a request to remember.
-    r"|(?:from|of|off|reset|empty|edit|(?:\w+n't|dont|not|nothing) [^,]*in) (?:yo)?ur "
-    r"(?:\w+ )?(?:memory|records?|notes)|(?:yo)?ur memory [^,]*\bout|never (?:told|heard|said|mentioned))\b"
-    # "Not knowing my results is hard" asks for nothing.
+    rf"(?i)\b(?:f[or]{{1,2}}ge?tt?|(?:if|rather|wish|prefer) (?:yo)?u forgot|forgotten|{_REMOVES}|get rid"
+    r"|mind (?:forgett|eras|delet|remov|wip|scrubb|purg|clear|dropp|discard)ing|un-?(?:learn|know|see|remember)"
+    r"|(?:want|need|like|be|get) [^,]*(?:erased|deleted|removed|wiped|gone)|no (?:record|trace|memory)"
+    r"|never (?:told|heard|said|mentioned))\b"
+    # "Not knowing my results is hard" and "don't keep asking" ask for no such thing.
     r"|(?:n'?t|\bn(?:ot|ever)(?! \w+ing\b)|(?:mind|u) not|\bstop|no longer) (?:(?:want|need) \w+ )?(?:to |be )?"
     r"(?:remember|keep(?! (?!stor|sav|remem|record|\w+thing)\w+ing\b)|stor|sav|hold|retain|know|record)"
 )
+# A mere mention of its memory is as often a request to remember, or to look something up.
+_FROM_MEMORY = re.compile(
+    r"(?i)\b(?:from|(?:out|part) of|off|reset|empty|edit|(?:\w+n't|dont|not|nothing) [^,]*in) (?:yo)?ur (?:\w+ )?"
+    r"(?:memory|records?|notes)\b|ur memory [^,]*(?:\bout|n't|\bnot)\b"
+)
+_LOOKS_UP = re.compile(r"(?i)\b(?:slip|tell|give|show|read|find|recall|fetch|answer|get)\b[^,]* from (?:yo)?ur")
 # It also makes too little of a negation, of who is to forget, of a lead such as "Write to Ann:", and of other places.
 _NO_REQUEST = re.compile(
-    rf"(?i)(?:n'?t|\bnot|\bnever|no need to)(?: ever| have to| need to| \w+ you to)? (?:forget|lose|{_REMOVES})"
+    r"(?i)(?:(?<!wa)n'?t|\bnot|\bnever|no need to|hate)(?: ever| have to| need to| \w+ you to| \w+ly| go| and)*"
+    rf" (?:forget|lose|{_REMOVES})"
     r"|\b(?:(?:I|(?<!n )(?<!d )we)(?:'ll|'m| can| could| will| would| might| need to| want to)?|(?:let|make|help) me)"
     rf"(?: \w+ly| just| always| still)? (?:forg[eo]t|{_REMOVES}|(?:do|did|ca|could)? ?(?:n'?t|not) (?:remember|know))"
+    r"|(?<!it )(?<!great )(?<!good )(?<!better )(?<!best )\bif (?:yo)?u forget"
+    r"|(?:^(?:always|sometimes|often)|(?:want|need|told|asked) (?!you |u |it |the )(?:my )?\w+ to) forget"
     r"|\b(?:easy|hard|tends?|used|trying) to\b|\b(?:do|did) (?:yo)?u (?:not|never)\b"
-    r"|\b(?:slip|tell|give|show|read|find|recall|fetch|answer|get(?! rid))\b[^,]* from (?:yo)?ur"
     rf"|\b(?:to|for|say|says|this|into) ?\w*: |{_REMOVES} .* from (?:my|the|this|our) (?!mem|prof|chat|conv|hist|rec)"
 )
 # The whole message, which leaves the classifier next to nothing to go by.
@@ -119,7 +126,8 @@ def _sentences(text: str) -> dict[int, str]:
 
 
 def _could_ask(text: str) -> bool:
-    return bool(_COULD_ASK.search(text)) and not _NO_REQUEST.search(text)
+    could = _COULD_ASK.search(text) or (_FROM_MEMORY.search(text) and not _LOOKS_UP.search(text))
+    return bool(could) and not _NO_REQUEST.search(text)
 
 
 def _chance(sentences: dict[int, str], encoder: Encoder | None) -> float:

@@ -42,6 +42,7 @@ _CUES = {
         "assistant": r"\b(?:did|have|had) you\b|\bhow did we\b|"
         r"\byou(?:'ve| have| had)?(?: \w+ly)? (?:\w+ed|said|told|gave|wrote|"
         r"made|sent)\b|\byour (?:\w+ )?(?:answer|advice|suggestions?|recommendations?|reply|list)\b|\bremind me\b",
+        "steps": r"\bhow (?:to|(?:do|can|should|would) (?:i|we|you|u))\b|\b(?:steps?|procedure|instructions)\b",
         "self": r"\b(?:i|my|me|we|our)\b",
         "latest": r"\b(?:now|current(?:ly)?|latest|these days|most recent(?:ly)?|still|anymore)\b",
     }.items()

@@ -57,3 +57,33 @@ def test_a_new_list_on_the_next_page_is_no_part_of_it(memory):
     text = memory.context("How do I descale the boiler?", where={"page": 0}).text
     assert DESCALE[4] in text
     assert MISSING not in text
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "\n1) Use only citric acid.\nPage 1\f",
+        "\n   1. Open the lid.\n   2. Use the funnel.\f",
+        "\f2. Care and cleaning\n",
+        "\f\f",
+        "\fFigure 3: the tank\f",
+    ],
+)
+@pytest.mark.parametrize("number", ["{}. ", "STEP {}: ", "({}) "])
+def test_footnotes_figures_and_other_numbering_part_nothing(memory, between, number):
+    steps = [number.format(step[0]) + step[3:] for step in DESCALE]
+    texts = ("\n".join([BEFORE, *steps[:3]]) + between + "\n".join(steps[3:])).split("\f")
+    memory.add_documents([Document(text, metadata={"source": "b.pdf", "page": i}) for i, text in enumerate(texts)])
+    memory.add_documents([Document(f"Plot {i} has beans.", metadata={"source": f"plot {i}"}) for i in range(20)])
+    text = memory.context("How do I descale the boiler?", budget=500).text
+    assert all(step[3:] in text for step in DESCALE)
+
+
+def test_a_contracts_other_clauses_take_no_results_place(open_memory):
+    memory, topics = open_memory(user="alice"), ["delivery", "warranty", "liability", "insurance", "notices", "audit"]
+    clauses = ["Invoices are payable within 45 days.", *(f"The supplier keeps records of {own}." for own in topics)]
+    pages = [Document(f"{i + 1}. {text}", metadata={"source": "c.pdf", "page": i}) for i, text in enumerate(clauses)]
+    amendment = "From March, invoices are payable within 30 days."
+    memory.add_documents([*pages, Document(amendment, metadata={"source": "mail"})])
+    found = BiomemRetriever(memory=memory, k=2).invoke("When are invoices payable?")
+    assert amendment in [document.page_content for document in found]

@@ -230,8 +230,8 @@ def test_a_thread_that_changes_scope_leaves_each_turn_where_it_was_said(plain, s
         assert stored(plain, scope) == [text for n in turns for text in (f"Turn {n}.", f"Reply {n}.")]
 
 
-@pytest.mark.parametrize("shape", ["agent", "chat node"])
-@pytest.mark.parametrize("values", [{"access": "none"}, {"access": "read"}, {"scope": "health"}, {}])
+@pytest.mark.parametrize("shape", ["agent", "chat node", "own history"])
+@pytest.mark.parametrize("values", [{"access": "read"}, {"scope": "health"}, {}])
 @pytest.mark.parametrize("durability", ["async", "exit"])
 def test_a_turn_that_a_guardrail_answered_keeps_the_limits_of_its_own_run(plain, shape, values, durability):
     model = Scripted(replies=["One.", "Aside.", "Three.", "Four."])
@@ -240,9 +240,42 @@ def test_a_turn_that_a_guardrail_answered_keeps_the_limits_of_its_own_run(plain,
     builder = StateGraph(MessagesState).add_node("refuse", lambda _: {"messages": [("ai", "No zebras.")]})
     builder.add_node("work", work or (lambda state: {"messages": [chat.invoke(state["messages"])]}))
     builder.add_conditional_edges(START, lambda state: "refuse" if state["messages"][-1].text == SECRET else "work")
-    graph = builder.compile(checkpointer=InMemorySaver())
+    graph = builder.compile(checkpointer=True if shape == "own history" else InMemorySaver())
+    if shape == "own history":
+        inner, outer = graph, StateGraph(TypedDict("state", {"messages": list}))
+        outer.add_node("chat", lambda state: {"messages": inner.invoke(state)["messages"][:0]})
+        graph = outer.add_edge(START, "chat").compile(checkpointer=InMemorySaver())
     turns = [("First.", {}), (SECRET, values), ("An aside.", {"access": "none"}), ("Third.", {}), ("Fourth.", {})]
     for text, own in turns:
         graph.invoke(says(text), on(**own), durability=durability)
     refused = [] if values else [SECRET, "No zebras."]
     assert sorted(stored(plain)) == sorted(["First.", "One.", *refused, "Third.", "Three.", "Fourth.", "Four."])
+
+
+@pytest.mark.parametrize("sent", [lambda said: said[-2:], lambda said: [_tagged(message) for message in said]])
+def test_nor_is_it_stored_when_a_later_run_trims_or_rewords_it(plain, sent):
+    chat = BiomemChat(Scripted(replies=["Two."]), memory=plain)
+    builder = StateGraph(MessagesState).add_node("refuse", lambda _: {"messages": [("ai", "No zebra fever.")]})
+    builder.add_node("work", lambda state: {"messages": [chat.invoke(sent(state["messages"]))]})
+    builder.add_conditional_edges(START, lambda state: "refuse" if state["messages"][-1].text == SECRET else "work")
+    graph = builder.compile(checkpointer=InMemorySaver())
+    graph.invoke(says(SECRET), on(access="none"))
+    graph.invoke(says("Second."), on())
+    assert [text.strip("<>") for text in stored(plain)] == ["Second.", "Two."]
+
+
+def _tagged(message):
+    return message.model_copy(update={"content": f"<{message.text}>"})
+
+
+def test_a_long_thread_from_before_biomem_is_stored_without_reading_all_its_checkpoints(plain, monkeypatch):
+    saver, reads = InMemorySaver(), []
+    builder = StateGraph(MessagesState).add_node("work", lambda _: {"messages": [("ai", "Noted.")]})
+    old = builder.add_edge(START, "work").compile(checkpointer=saver)
+    for turn in range(40):
+        old.invoke(says(f"Turn {turn}."), on())
+    chat, read = BiomemChat(Scripted(replies=["Done."]), memory=plain), saver.get_tuple
+    monkeypatch.setattr(saver, "get_tuple", lambda config: reads.append(config) or read(config))
+    builder = StateGraph(MessagesState).add_node("work", lambda state: {"messages": [chat.invoke(state["messages"])]})
+    builder.add_edge(START, "work").compile(checkpointer=saver).invoke(says("New."), on())
+    assert (len(stored(plain)), len(reads) < 40) == (82, True)
