@@ -14,6 +14,7 @@ from langgraph.pregel._checkpoint import channels_from_checkpoint
 
 _log = logging.getLogger("biomem")
 _NOTE = "biomem_marks"
+_SUMMARISED_STEPS = 1000
 _ASYNC_ONLY = "The checkpointer can't say whether an earlier message was off the record: %r"
 
 
@@ -33,14 +34,26 @@ def note_at_exit(loop: Any, unsaved: Callable[[], Mapping[str, object]]) -> None
 
 def was_off_record(loop: Any) -> bool:
     """Whether any run of the thread had that in its config. The checkpointer finds it without loading the others."""
-    if not loop.checkpointer:
-        return False
-    thread = {"configurable": {"thread_id": loop.checkpoint_config["configurable"]["thread_id"]}}
+    return any(_listed(loop, 1, {"access": access}) for access in ("read", "none"))
+
+
+def recent_limits(loop: Any) -> list[list[str | None] | None]:
+    """Those of the thread's latest runs, whose messages a summary may have replaced."""
+    return [_limit(loop, metadata) for metadata in _listed(loop, _SUMMARISED_STEPS)]
+
+
+def _listed(loop: Any, most: int, values: Mapping[str, str] | None = None) -> list[Mapping[str, Any]]:
+    """The metadata of the newest checkpoints that have these values."""
     try:
-        return any(list(loop.checkpointer.list(thread, filter={"access": own}, limit=1)) for own in ("read", "none"))
+        return [saved.metadata for saved in loop.checkpointer.list(_thread(loop), filter=values, limit=most)]
     except (NotImplementedError, asyncio.InvalidStateError) as error:
         _log.warning(_ASYNC_ONLY, error)
-        return False
+        return []
+
+
+def _thread(loop: Any, **more: str) -> dict[str, Any]:
+    own = {name: loop.checkpoint_config["configurable"].get(name) for name in ("thread_id", "checkpoint_ns")}
+    return {"configurable": {**own, **more}}
 
 
 def limits_of(loop: Any, key: str, places: set[str], steps: int | None = None) -> dict[str, list[str | None] | None]:
@@ -60,24 +73,28 @@ def limits_of(loop: Any, key: str, places: set[str], steps: int | None = None) -
                 noted = {**limits, **noted} if channel == _NOTE else noted
     except (NotImplementedError, asyncio.InvalidStateError) as error:
         _log.warning(_ASYNC_ONLY, error)
-    found: dict[str, list[str | None] | None] = {}
-    # A checkpoint's metadata has its run's `configurable`, but also its `metadata`, which is not for biomem.
-    tracing = loop.config.get("metadata", {}).keys() - loop.config["configurable"].keys()
-    for name, metadata in came_with.items():
-        access, scope = (None if option in tracing else metadata.get(option) for option in ("access", "scope"))
-        if access in ("read", "none"):
-            found[name] = []
-        elif scope not in (None, "*"):
-            found[name] = [str(scope)]
-        elif access == "full":
-            found[name] = None
+    found = {
+        name: limit
+        for name, metadata in came_with.items()
+        if (limit := _limit(loop, metadata)) is not None or _given(loop, metadata, "access") == "full"
+    }
     return found | noted
+
+
+def _limit(loop: Any, metadata: Mapping[str, Any]) -> list[str | None] | None:
+    access, scope = _given(loop, metadata, "access"), _given(loop, metadata, "scope")
+    return [] if access in ("read", "none") else None if scope in (None, "*") else [str(scope)]
+
+
+def _given(loop: Any, metadata: Mapping[str, Any], option: str) -> object:
+    """A checkpoint's metadata has its run's `configurable`, but also its `metadata`, which is not for biomem."""
+    is_tracing = option in loop.config.get("metadata", {}) and option not in loop.config["configurable"]
+    return None if is_tracing else metadata.get(option)
 
 
 def _history(loop: Any, key: str) -> Iterator[tuple[Any, list[BaseMessage]]]:
     """The checkpoints from before this run, newest first, each with one list's messages."""
-    thread = {name: loop.checkpoint_config["configurable"].get(name) for name in ("thread_id", "checkpoint_ns")}
-    config = {"configurable": {**thread, "checkpoint_id": loop.checkpoint_id_saved}}
+    config = _thread(loop, checkpoint_id=loop.checkpoint_id_saved)
     while loop.checkpointer and config and (saved := loop.checkpointer.get_tuple(config)):
         channel = channels_from_checkpoint(
             {key: loop.specs[key]}, saved.checkpoint, saver=loop.checkpointer, config=saved.config

@@ -15,7 +15,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place, was_off_record
+from biomem.adapters.langchain._earlier_runs import limits_of, note_at_exit, place, recent_limits, was_off_record
 from biomem.adapters.langchain._graph import Graph, before_checkpoints, conversations, given_to
 from biomem.adapters.langchain._messages import is_agents
 from biomem.text._caches import Recently
@@ -41,6 +41,10 @@ def identity(message: BaseMessage) -> Hashable:
 
 def _is_request(message: BaseMessage) -> bool:
     return isinstance(message, HumanMessage) and not is_agents(message)
+
+
+def _is_summary(message: BaseMessage) -> bool:
+    return bool(message.additional_kwargs.get("lc_source") == "summarization")
 
 
 def _mark_of(message: BaseMessage) -> dict[str, Any]:
@@ -86,7 +90,7 @@ def withheld(
     return [
         is_barred
         or (bool(texts) and i < turn and (message.id in ids or (bool(message.text) and message.text in texts)))
-        or (message.additional_kwargs.get("lc_source") == "summarization" and (is_mixed or has_hidden()))
+        or (_is_summary(message) and (is_mixed or has_hidden()))
         for i, (message, is_barred) in enumerate(zip(messages, barred(messages), strict=True))
     ]
 
@@ -155,10 +159,12 @@ class Marks:
                 requests = {
                     (id(loop.checkpointer), thread, place(key, i, m), hash(str(m.content))): m
                     for i, m in enumerate(messages)
-                    if _is_request(m) and not _mark_of(m) and identity(m) not in outer
+                    if (_is_summary(m) or (_is_request(m) and not _mark_of(m))) and identity(m) not in outer
                 }
                 new = {name: m for name, m in requests.items() if not _traced.get(name)}
-                earlier = [m for m in new.values() if self._earlier.get(identity(m))]
+                if any(map(_is_summary, new.values())):
+                    self._before = reduce(_common, recent_limits(loop), self._before)
+                earlier = [m for m in new.values() if _is_request(m) and self._earlier.get(identity(m))]
                 if len(unseen := earlier and unstored(earlier)) > _TRACED_TURNS and not was_off_record(loop):
                     unseen = unseen[-_TRACED_TURNS:]
                 wanted = set(map(identity, unseen))

@@ -14,7 +14,6 @@ from biomem import _arguments
 from biomem._errors import SettingsError
 from biomem._memory import Memory
 from biomem._results import Prompt
-from biomem.adapters.langchain._earlier_runs import was_off_record
 from biomem.adapters.langchain._events import Event, fault_events, is_heard, prompt_event
 from biomem.adapters.langchain._graph import Graph, conversations
 from biomem.adapters.langchain._marks import Marks, identity, withheld
@@ -62,12 +61,7 @@ class Run:
         ]
 
     def _has_hidden(self) -> bool:
-        """Whether anything of this conversation is off the record, or hidden in any scope.
-
-        With no thread id, anything hidden counts.
-        """
-        if self.graph and was_off_record(self.graph.loops[-1]):
-            return True
+        """Whether anything of this conversation is hidden, in any scope. With no thread id, anything at all."""
         whole = self.core.other(self.core.kind, self.core.name, Reach("*"))
         where = None if self.session is None else {"session": self.session}
         return self.core.access == "full" and self.guard.attempt(

@@ -4,6 +4,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from deepagents import create_deep_agent
+from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
@@ -279,3 +280,18 @@ def test_a_long_thread_from_before_biomem_is_stored_without_reading_all_its_chec
     builder = StateGraph(MessagesState).add_node("work", lambda state: {"messages": [chat.invoke(state["messages"])]})
     builder.add_edge(START, "work").compile(checkpointer=saver).invoke(says("New."), on())
     assert (len(stored(plain)), len(reads) < 40) == (82, True)
+
+
+@pytest.mark.parametrize("values", [{"access": "none"}, {"scope": "health"}, {}])
+def test_nor_is_a_summary_of_a_turn_that_a_guardrail_answered(plain, values):
+    summariser = Scripted(replies=["The user has zebra fever."] * 3)
+    middleware = [SummarizationMiddleware(summariser, trigger=("messages", 3), keep=("messages", 1))]
+    work = create_agent(Scripted(replies=["Two."]), [], middleware=[*middleware, BiomemMiddleware(memory=plain)])
+    builder = StateGraph(MessagesState).add_node("refuse", lambda _: {"messages": [("ai", "No zebras.")]})
+    builder.add_node("work", work)
+    builder.add_conditional_edges(START, lambda state: "refuse" if state["messages"][-1].text == SECRET else "work")
+    graph = builder.compile(checkpointer=InMemorySaver())
+    graph.invoke(says(SECRET), on(**values))
+    graph.invoke(says("Second."), on())
+    assert "Second." in stored(plain)
+    assert any("zebra" in text.lower() for text in stored(plain)) == (not values)
