@@ -33,6 +33,8 @@ _STEPS = 25
 _TRACED_TURNS = 10
 _traced = Recently[Hashable, bool](65_536)
 """The requests that need no tracing: an adapter saw their run, or their checkpoints have been read."""
+_summarised = Recently[Hashable, list[Scopes]](4096)
+"""For each summary, the one limit of the runs that it may stand for. A run that fails saves no mark of that."""
 
 
 def identity(message: BaseMessage) -> Hashable:
@@ -156,15 +158,17 @@ class Marks:
         outer: set[Hashable] = set()
         for loop in (state.loop for state in self._states if state.loop.checkpointer):
             for key, messages in conversations(loop):
-                requests = {
+                named = {
                     (id(loop.checkpointer), thread, place(key, i, m), hash(str(m.content))): m
                     for i, m in enumerate(messages)
-                    if (_is_summary(m) or (_is_request(m) and not _mark_of(m))) and identity(m) not in outer
+                    if isinstance(m, HumanMessage) and identity(m) not in outer
                 }
-                new = {name: m for name, m in requests.items() if not _traced.get(name)}
-                if any(map(_is_summary, new.values())):
-                    self._before = reduce(_common, recent_limits(loop), self._before)
-                earlier = [m for m in new.values() if _is_request(m) and self._earlier.get(identity(m))]
+                for name in (name for name, m in named.items() if _is_summary(m)):
+                    if (limits := _summarised.get(name)) is None:
+                        limits = _summarised[name] = [reduce(_common, recent_limits(loop), None)]
+                    self._before = _common(self._before, limits[0])
+                new = {n: m for n, m in named.items() if _is_request(m) and not _mark_of(m) and not _traced.get(n)}
+                earlier: list[BaseMessage] = [m for m in new.values() if self._earlier.get(identity(m))]
                 if len(unseen := earlier and unstored(earlier)) > _TRACED_TURNS and not was_off_record(loop):
                     unseen = unseen[-_TRACED_TURNS:]
                 wanted = set(map(identity, unseen))

@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware, before_agent, wrap_model_call
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.channels.transcript import TranscriptChannel
@@ -295,3 +295,29 @@ def test_nor_is_a_summary_of_a_turn_that_a_guardrail_answered(plain, values):
     graph.invoke(says("Second."), on())
     assert "Second." in stored(plain)
     assert any("zebra" in text.lower() for text in stored(plain)) == (not values)
+
+
+def test_nor_is_that_summary_stored_by_a_retry(plain):
+    failures = [TimeoutError()]
+
+    @wrap_model_call
+    def failing_once(request, handler):
+        if failures:
+            raise failures.pop()
+        return handler(request)
+
+    @before_agent(can_jump_to=["end"])
+    def guardrail(state, runtime):
+        return {"messages": [("ai", "No.")], "jump_to": "end"} if state["messages"][-1].text == SECRET else None
+
+    summariser = Scripted(replies=["The user has zebra fever."] * 3)
+    summarising = SummarizationMiddleware(summariser, trigger=("messages", 3), keep=("messages", 1))
+    saver, middleware = InMemorySaver(), [summarising, BiomemMiddleware(memory=plain), failing_once]
+    create_agent(Scripted(replies=[]), [], middleware=[guardrail], checkpointer=saver).invoke(
+        says(SECRET), on(access="none")
+    )
+    agent = create_agent(Scripted(replies=["Two."]), [], middleware=middleware, checkpointer=saver)
+    with pytest.raises(TimeoutError):
+        agent.invoke(says("Second."), on())
+    agent.invoke(None, on())
+    assert stored(plain) == ["Second.", "Two."]
