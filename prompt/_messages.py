@@ -64,7 +64,8 @@ def check_message(message: object, position: int) -> Message:
         found = "no role" if given is None else f"the role {given!r:.60}"
         raise _fault(position, f"has {found}. Use system, developer, user, assistant, tool or function")
     checked["role"] = role
-    if len(checked) - (type(checked.get("id")) is str) != 2 or type(checked.get("content")) is not str:
+    plain_keys = 3 if type(checked.get("id")) is str else 2
+    if len(checked) != plain_keys or type(checked.get("content")) is not str:
         checked.pop(FOLLOWING, None)
         check_nesting([value for key, value in checked.items() if key != "metadata"], f"Message {position}")
         _check_fields(checked, position)

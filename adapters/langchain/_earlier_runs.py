@@ -45,13 +45,13 @@ def recent_limits(loop: Any) -> list[list[str | None] | None]:
 def _listed(loop: Any, most: int, values: Mapping[str, str] | None = None) -> list[Mapping[str, Any]]:
     """The metadata of the newest checkpoints that have these values."""
     try:
-        return [saved.metadata for saved in loop.checkpointer.list(_thread(loop), filter=values, limit=most)]
+        return [saved.metadata for saved in loop.checkpointer.list(thread_config(loop), filter=values, limit=most)]
     except (NotImplementedError, asyncio.InvalidStateError) as error:
         _log.warning(_ASYNC_ONLY, error)
         return []
 
 
-def _thread(loop: Any, **more: str) -> dict[str, Any]:
+def thread_config(loop: Any, **more: str) -> dict[str, Any]:
     own = {name: loop.checkpoint_config["configurable"].get(name) for name in ("thread_id", "checkpoint_ns")}
     return {"configurable": {**own, **more}}
 
@@ -94,7 +94,7 @@ def _given(loop: Any, metadata: Mapping[str, Any], option: str) -> object:
 
 def _history(loop: Any, key: str) -> Iterator[tuple[Any, list[BaseMessage]]]:
     """The checkpoints from before this run, newest first, each with one list's messages."""
-    config = _thread(loop, checkpoint_id=loop.checkpoint_id_saved)
+    config = thread_config(loop, checkpoint_id=loop.checkpoint_id_saved)
     while loop.checkpointer and config and (saved := loop.checkpointer.get_tuple(config)):
         channel = channels_from_checkpoint(
             {key: loop.specs[key]}, saved.checkpoint, saver=loop.checkpointer, config=saved.config

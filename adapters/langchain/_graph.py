@@ -19,6 +19,7 @@ from langgraph.channels.transcript import TranscriptChannel
 from langgraph.constants import START
 from langgraph.types import Command, Overwrite
 
+from biomem.adapters.langchain._earlier_runs import thread_config
 from biomem.adapters.langchain._messages import is_agents
 from biomem.adapters.shared._provenance import is_among, texts_in
 from biomem.text._caches import cached_property
@@ -105,9 +106,8 @@ class Graph:
         loop = self.loops[-1]
         if not (isinstance(loop.input, Command) and loop.checkpointer):
             return None
-        thread = {key: loop.checkpoint_config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}
         try:
-            found = list(loop.checkpointer.list({"configurable": thread}, filter={"source": "input"}, limit=1))
+            found = list(loop.checkpointer.list(thread_config(loop), filter={"source": "input"}, limit=1))
         except NotImplementedError:  # It is async only.
             return None
         return found[0].checkpoint["channel_values"].get(START) if found else None

@@ -42,7 +42,7 @@ def to_dict(message: BaseMessage) -> Message:
     if message.id:
         converted["id"] = message.id
     if isinstance(message, AIMessage):
-        if calls := (message.tool_calls or message.invalid_tool_calls) and _calls(message):
+        if calls := _calls(message):
             converted["tool_calls"] = calls
         # Some clients repeat the last of `tool_calls` as a `function_call`.
         converted |= {key: extras[key] for key in _SENT_EXTRAS[bool(calls) :] if extras.get(key)}
@@ -78,6 +78,8 @@ def _role(message: BaseMessage) -> str:
 
 
 def _calls(message: AIMessage) -> list[dict[str, Any]]:
+    if not message.tool_calls and not message.invalid_tool_calls:  # As in most of a resent history.
+        return []
     check_nesting([call["args"] for call in message.tool_calls], "A tool call")
     valid = [(c["id"], c["name"], json.dumps(c["args"], ensure_ascii=False, default=str)) for c in message.tool_calls]
     invalid = [(c["id"], c["name"] or "", c["args"] or "") for c in message.invalid_tool_calls if c["id"]]

@@ -51,11 +51,11 @@ def across_pages(index: MemoryIndex, steps: Steps) -> list[Steps]:
             parts.append(below)
         else:
             break
-    return [
-        own._replace(units=range(own.units.start * (not i), index.rows.units[own.row] if more else own.units.stop))
-        for i, own in enumerate(parts)
-        for more in [i + 1 < len(parts)]
-    ]
+    for i in range(1, len(parts)):
+        end, start = parts[i - 1], parts[i]
+        parts[i - 1] = end._replace(units=range(end.units.start, index.rows.units[end.row]))
+        parts[i] = start._replace(units=range(start.units.stop))
+    return parts
 
 
 def tokens_of(index: MemoryIndex, parts: list[Steps]) -> int:

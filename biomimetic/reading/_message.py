@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import binascii
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -43,7 +43,7 @@ class Statement(NamedTuple):
 
 def unpacked(statements: Sequence[Statement]) -> NDArray[np.float16]:
     """Their vectors, at length 1."""
-    packed = np.frombuffer(b"".join([binascii.a2b_base64(each.packed) for each in statements]), np.int8)
+    packed = np.frombuffer(b"".join([base64.b64decode(each.packed) for each in statements]), np.int8)
     vectors = packed.reshape(-1, DIMENSIONS).astype(np.float32)
     vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1)[:, None]
     return vectors.astype(np.float16)
@@ -137,9 +137,7 @@ def _statement(unit: int, sentence: Seen, kinds: Chances) -> Statement:
         aspect = best if chance > _SURE_ASPECT and best != "other" else ""
     packed = np.round(vector * 127 / max(np.abs(vector).max(), 1e-9)).astype(np.int8).tobytes()
     areas, key = likely(classify("area", sentence), 0.15), hashed(*sentence.text.casefold().rstrip(".!").split())[:10]
-    return Statement(
-        unit, likely(kinds, FAINT), aspect, areas, binascii.b2a_base64(packed, newline=False).decode(), key
-    )
+    return Statement(unit, likely(kinds, FAINT), aspect, areas, base64.b64encode(packed).decode(), key)
 
 
 def _type(message: Message, sentences: list[Seen]) -> str:

@@ -59,7 +59,7 @@ class VectorTable:
 
     def shortlist(self, vector: Array, allowed: Array | None, count: int = SHORTLIST) -> Array:
         """The pieces whose signs agree most with the vector's, among those allowed."""
-        agreeing = np.full(len(self), self.dimensions + 1, np.int16)
+        agreeing = np.full(len(self), self.dimensions + 1, np.int16)  # So that only a barred piece has 0.
         differing, counts = np.empty(len(self), np.uint64), np.empty(len(self), np.uint8)
         # Where most numbers are 0, as in vectors of words alone, only the shared positive ones tell anything.
         compare, tally = (np.bitwise_and, np.add) if 2 * np.count_nonzero(vector) < len(vector) else _DENSE
